@@ -1,0 +1,1 @@
+//! Exchange with Python objects.

@@ -1,0 +1,4 @@
+//! One typed buffer for the CPU, CUDA and OpenCL.
+
+mod backends;
+pub mod compute;
