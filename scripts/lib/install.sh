@@ -1,0 +1,98 @@
+# shellcheck shell=bash
+# Installs the tools that the scripts need, if they are missing. Source it; it runs nothing itself.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+tools=$(realpath -m "${DEVBUF_TOOLS:-$root/.tools}")
+target=$(realpath -m "${CARGO_TARGET_DIR:-$root/target}")
+export DEVBUF_TOOLS=$tools
+
+note() { printf 'devbuf: %s\n' "$*" >&2; }
+die() { note "$@" && exit 1; }
+has() { command -v "$1" >/dev/null; }
+
+# Runs a command while no other process installs into the same folder.
+locked() {
+    mkdir -p "$tools"
+    (
+        flock 9
+        "$@" >&2 </dev/null
+    ) 9>"$tools/install.lock"
+}
+
+# install_once NAME RECIPE COMMAND…: runs COMMAND unless it has already succeeded for this RECIPE.
+install_once() {
+    is_installed "$1" "$2" || locked install_and_stamp "$@"
+}
+
+# Environments hold absolute paths, so one that has moved counts as missing.
+is_installed() {
+    [[ -d $tools/$1 && -f $tools/$1.stamp && $(<"$tools/$1.stamp") == "$tools $2" ]]
+}
+
+install_and_stamp() {
+    local name=$1 recipe=$2
+    shift 2
+    if is_installed "$name" "$recipe"; then return; fi
+    note "installing $name in $tools"
+    "$@"
+    printf '%s %s' "$tools" "$recipe" >"$tools/$name.stamp"
+}
+
+missing_system_packages() {
+    has cc || echo build-essential
+    has git || echo git
+    has oclgrind || echo oclgrind
+    has shellcheck || echo shellcheck
+    [[ -e /etc/OpenCL/vendors/pocl.icd ]] || echo pocl-opencl-icd
+    if [[ ! -x $tools/python/bin/python ]] && ! has micromamba; then
+        python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv
+    fi
+}
+
+apt_install() {
+    local as_root=(env DEBIAN_FRONTEND=noninteractive)
+    ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+    note "installing $*"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" apt-get install -qq -y --no-install-recommends "$@"
+}
+
+install_system_packages() {
+    local missing
+    mapfile -t missing < <(missing_system_packages)
+    ((${#missing[@]})) || return 0
+    has apt-get || die "install your system's equivalent of these Debian packages: ${missing[*]}"
+    locked apt_install "${missing[@]}"
+}
+
+conda_create() {
+    local prefix=$1
+    shift
+    rm -rf "$prefix"
+    micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@"
+}
+
+pip_install() { "$tools/python/bin/python" -m pip install --quiet "$@"; }
+
+# The first PyTorch on which the tests were run with `__dlpack_c_exchange_api__`.
+torch_version='>=2.13'
+
+create_python() {
+    local python=$tools/python/bin/python
+    if ! "$python" -m pip --version &>/dev/null; then
+        if has micromamba; then
+            # conda-forge has a CPU build of 200 MB, where PyPI's brings 3 GB of CUDA libraries.
+            conda_create "$tools/python" python=3.12 pip "pytorch${torch_version}[build=cpu_generic*]"
+        else
+            python3 -m venv --clear "$tools/python"
+        fi
+    fi
+    pip_install "torch$torch_version" --requirement "$root/scripts/lib/requirements.txt"
+    "$python" -c 'import torch; torch.Tensor.__dlpack_c_exchange_api__'
+}
+
+install_tools() {
+    has cargo || die "cargo is missing: install Rust with rustup"
+    install_system_packages
+    install_once python "torch$torch_version $(<"$root/scripts/lib/requirements.txt")" create_python
+}
