@@ -3,12 +3,19 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 tools=$(realpath -m "${DEVBUF_TOOLS:-$root/.tools}")
+# shellcheck disable=SC2034 # The scripts that source this one use it.
 target=$(realpath -m "${CARGO_TARGET_DIR:-$root/target}")
 export DEVBUF_TOOLS=$tools
 
 note() { printf 'devbuf: %s\n' "$*" >&2; }
 die() { note "$@" && exit 1; }
 has() { command -v "$1" >/dev/null; }
+
+system_has_library() {
+    [[ $(PATH=$PATH:/sbin:/usr/sbin ldconfig -p) == *"$1"* ]]
+}
+
+has_cuda_driver() { [[ -e /dev/nvidiactl ]] || system_has_library libcuda.so.1; }
 
 # Runs a command while no other process installs into the same folder.
 locked() {
@@ -72,7 +79,7 @@ conda_create() {
     micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@"
 }
 
-pip_install() { "$tools/python/bin/python" -m pip install --quiet "$@"; }
+pip_install() { "$tools/python/bin/python" -m pip install --quiet --root-user-action=ignore "$@"; }
 
 # The first PyTorch on which the tests were run with `__dlpack_c_exchange_api__`.
 torch_version='>=2.13'
@@ -95,4 +102,26 @@ install_tools() {
     has cargo || die "cargo is missing: install Rust with rustup"
     install_system_packages
     install_once python "torch$torch_version $(<"$root/scripts/lib/requirements.txt")" create_python
+}
+
+intel_opencl_packages=(intel-opencl-rt intel-cmplr-lib-rt)
+
+# A second OpenCL runtime, which unlike PoCL has fp16. Its libraries land in `intel-opencl/lib`.
+install_intel_opencl() {
+    install_once intel-opencl "${intel_opencl_packages[*]}" \
+        pip_install --ignore-installed --no-warn-script-location \
+        --prefix "$tools/intel-opencl" "${intel_opencl_packages[@]}"
+}
+
+# Prints the folder that holds the source of this compiler's standard library.
+rust_library_source() {
+    local source=lib/rustlib/src/rust/library version
+    if [[ -d $(rustc --print sysroot)/$source ]]; then
+        echo "$(rustc --print sysroot)/$source"
+        return
+    fi
+    has micromamba || die "the standard library's source is missing: run 'rustup component add rust-src'"
+    version=$(rustc --version | cut -d' ' -f2)
+    install_once rust-src "$version" conda_create "$tools/rust-src" --no-deps "rust-src=$version"
+    echo "$tools/rust-src/$source"
 }
