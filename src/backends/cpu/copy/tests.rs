@@ -1,0 +1,263 @@
+//! Compares every instruction set and kind of store with a plain loop, over random layouts.
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+
+/// Where the elements of one side lie in a block of bytes.
+#[derive(Clone, Debug)]
+struct Side {
+    first: usize,
+    strides: Vec<isize>,
+    bytes: usize,
+}
+
+#[derive(Clone, Debug)]
+struct Case {
+    shape: Vec<usize>,
+    size: usize,
+    dst: Side,
+    src: Side,
+}
+
+impl Side {
+    /// Nests the axes in `order`, innermost first. Each has a step, and padding after it.
+    fn new(
+        shape: &[usize],
+        size: usize,
+        order: &[usize],
+        spacing: &[(isize, usize)],
+        lead: usize,
+    ) -> Self {
+        let mut strides = vec![0; shape.len()];
+        let (mut span, mut first) = (1, 0);
+        for (&axis, &(step, padding)) in order.iter().zip(spacing) {
+            let last = shape[axis].saturating_sub(1);
+            strides[axis] = step * span as isize;
+            if step < 0 {
+                first += last * strides[axis].unsigned_abs();
+            }
+            span += last * strides[axis].unsigned_abs() + padding;
+        }
+        Self {
+            first: lead + first * size,
+            strides,
+            bytes: lead + span * size,
+        }
+    }
+
+    fn dense(shape: &[usize], size: usize, order: &[usize], lead: usize) -> Self {
+        Self::new(shape, size, order, &vec![(1, 0); shape.len()], lead)
+    }
+
+    fn offset(&self, shape: &[usize], size: usize, mut index: usize) -> usize {
+        let mut elements = 0;
+        for (len, stride) in shape.iter().zip(&self.strides) {
+            elements += (index % len) as isize * stride;
+            index /= len;
+        }
+        self.first
+            .checked_add_signed(elements * size as isize)
+            .unwrap()
+    }
+}
+
+fn side(shape: Vec<usize>, size: usize, steps: &'static [isize]) -> impl Strategy<Value = Side> {
+    let step = prop_oneof![4 => Just(1), 1 => prop::sample::select(steps)];
+    let padding = prop_oneof![5 => Just(0), 1 => 1..4usize];
+    let order = Just(Vec::from_iter(0..shape.len())).prop_shuffle();
+    (
+        order,
+        prop::collection::vec((step, padding), shape.len()),
+        0..64usize,
+    )
+        .prop_map(move |(order, spacing, lead)| Side::new(&shape, size, &order, &spacing, lead))
+}
+
+fn case(shape: impl Strategy<Value = Vec<usize>>) -> impl Strategy<Value = Case> {
+    let size = prop_oneof![
+        3 => prop::sample::select(&[1usize, 2, 4, 8]),
+        1 => prop::sample::select(&[3usize, 5, 6, 12, 16, 70]),
+    ];
+    (shape, size).prop_flat_map(|(shape, size)| {
+        let dst = side(shape.clone(), size, &[-2, -1, 2]);
+        let src = side(shape.clone(), size, &[-2, -1, 0, 3]);
+        (dst, src).prop_map(move |(dst, src)| Case {
+            shape: shape.clone(),
+            size,
+            dst,
+            src,
+        })
+    })
+}
+
+/// Bytes with no short period, so that an element in the wrong place shows.
+fn noise(len: usize, mut state: u32) -> Vec<u8> {
+    let mut next = || {
+        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        (state >> 24) as u8
+    };
+    (0..len).map(|_| next()).collect()
+}
+
+type Runner = unsafe fn(usize, &Plan, Stores);
+
+fn runners() -> Vec<(&'static str, Runner)> {
+    let portable = ("portable", run_with::<Portable> as Runner);
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        return vec![portable, ("AVX2", run_with::<avx2::Avx2>)];
+    }
+    vec![portable]
+}
+
+/// Checks the gaps as well as the elements.
+fn check(case: &Case, threads: usize) {
+    let Case {
+        shape,
+        size,
+        dst,
+        src,
+    } = case;
+    let (source, before) = (noise(src.bytes, 1), noise(dst.bytes, 2));
+    let mut expected = before.clone();
+    for index in 0..shape.iter().product() {
+        let (to, from) = (
+            dst.offset(shape, *size, index),
+            src.offset(shape, *size, index),
+        );
+        expected[to..to + size].copy_from_slice(&source[from..from + size]);
+    }
+
+    for (name, runner) in runners() {
+        for stores in [Stores::Cached, Stores::Streamed] {
+            // The destination starts `lead` bytes into a cache line, wherever it was allocated.
+            let mut block = vec![0u8; dst.bytes + simd::CACHE_LINE];
+            let start = block.as_ptr().addr().wrapping_neg() % simd::CACHE_LINE;
+            let actual = &mut block[start..start + dst.bytes];
+            actual.copy_from_slice(&before);
+            let plan = Plan::new(
+                shape,
+                *size,
+                (actual.as_mut_ptr().wrapping_add(dst.first), &dst.strides),
+                (
+                    source.as_ptr().wrapping_add(src.first),
+                    src.strides.iter().copied(),
+                ),
+            );
+            if let Some(plan) = plan {
+                // SAFETY: each side lies in a block of its own, no destination step is zero, and
+                // `runners` lists only what this processor has.
+                unsafe { runner(threads, &plan, stores) };
+            }
+            assert!(*actual == *expected, "{name}, {stores:?}: {case:?}");
+        }
+    }
+}
+
+fn seeded(cases: u32) -> Config {
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(400))]
+
+    #[test]
+    fn any_layout_up_to_rank_seven_is_copied(case in case(prop_oneof![
+        prop::collection::vec(0..7usize, 0..5),
+        prop::collection::vec(1..4usize, 5..8),
+    ])) {
+        check(&case, 1);
+    }
+
+    #[test]
+    fn batches_of_planes_are_copied(case in case((1..3usize, 1..80usize, 1..80usize).prop_map(|(a, b, c)| vec![a, b, c]))) {
+        check(&case, 1);
+    }
+
+    #[test]
+    fn pixels_of_a_few_channels_are_copied(case in case((1..1200usize, 2..6usize).prop_map(|(a, b)| vec![a, b]))) {
+        check(&case, 1);
+    }
+}
+
+#[test]
+fn transposes_are_right_on_both_sides_of_every_block_edge() {
+    for size in [1, 2, 4, 8] {
+        for row_bytes in [
+            256,
+            256 + size,
+            320,
+            320 + size,
+            512,
+            512 + size,
+            576 - size,
+        ] {
+            for (rows, lead) in [(16, 0), (64, 1), (65, 0), (67, 48)] {
+                let shape = vec![rows, row_bytes / size];
+                let dst = Side::dense(&shape, size, &[1, 0], lead);
+                let src = Side::dense(&shape, size, &[0, 1], 3);
+                check(
+                    &Case {
+                        shape,
+                        size,
+                        dst,
+                        src,
+                    },
+                    1,
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn an_element_of_any_size_fills_a_long_run() {
+    for (size, len) in [(1, 20_001), (3, 5000), (4, 4096), (24, 999), (5000, 3)] {
+        let shape = vec![len];
+        let dst = Side::dense(&shape, size, &[0], 5);
+        let src = Side::new(&shape, size, &[0], &[(0, 0)], 0);
+        check(
+            &Case {
+                shape,
+                size,
+                dst,
+                src,
+            },
+            1,
+        );
+    }
+}
+
+#[test]
+fn threads_share_rows_columns_and_planes() {
+    let permutations: [(&[usize], &[usize]); 4] = [
+        (&[140_001], &[0]),
+        (&[371, 373], &[0, 1]),
+        (&[3, 45_001], &[0, 1]),
+        (&[3, 211, 213], &[1, 2, 0]),
+    ];
+    for (shape, order) in permutations {
+        let row_major = Vec::from_iter((0..shape.len()).rev());
+        let (dst, src) = (
+            Side::dense(shape, 8, &row_major, 8),
+            Side::dense(shape, 8, order, 0),
+        );
+        assert!(dst.bytes > 2 * MIN_BYTES_PER_THREAD);
+        check(
+            &Case {
+                shape: shape.to_vec(),
+                size: 8,
+                dst,
+                src,
+            },
+            0,
+        );
+    }
+}
