@@ -1,1 +1,40 @@
-//! Benchmarks against peers.
+//! What the benchmark groups in `src/bin` share: timing, Python peers, and result rows.
+//!
+//! A group times devbuf and its peers in one call to [`measure`], and prints rows for
+//! `scripts/bench` to put in a table.
+//!
+//! ```no_run
+//! use devbuf_benches::{Contender, Python, Target, measure, report};
+//!
+//! let values = vec![1.0f32; 1000];
+//! let python = Python::start(1);
+//! python.run("x = np.ones(1000, 'f4')");
+//! let [ours, numpy] = measure([
+//!     Contender::new("devbuf", || values.iter().sum::<f32>()),
+//!     python.contender("NumPy", "x.sum()"),
+//! ]);
+//! report("sum of 1000", ours, numpy, Target::Within(0.10));
+//! ```
+
+mod python;
+mod rows;
+mod timing;
+
+pub use python::Python;
+pub use rows::{Target, report, report_limit, report_skip};
+pub use timing::{Contender, Timing, fastest, measure};
+
+/// The thread counts to compare at: one, and one for each core.
+pub fn thread_counts() -> Vec<usize> {
+    let mut counts = vec![
+        1,
+        std::thread::available_parallelism().map_or(1, usize::from),
+    ];
+    counts.dedup();
+    counts
+}
+
+/// "1 thread" or "8 threads", for the name of a row.
+pub fn threads_label(threads: usize) -> String {
+    format!("{threads} thread{}", if threads == 1 { "" } else { "s" })
+}
