@@ -1,0 +1,134 @@
+//! Symbolic values: what a closure given to `map` receives and returns.
+
+mod builder;
+pub(super) mod function;
+mod methods;
+pub(super) mod node;
+mod operators;
+
+use std::fmt;
+use std::marker::PhantomData;
+
+pub(super) use builder::Builder;
+pub use node::Input;
+use node::{Identity, Literal, Slot, Tree};
+
+use super::Primitive;
+use super::host::INDEX_SLOT;
+
+/// A value of type `T` that is yet to be computed, for each element of some buffers.
+///
+/// Operators and methods do no arithmetic: they record it in `N`, the expression's type tree. A
+/// closure that builds an `Expr` therefore runs once, on the host, however many elements there are.
+/// The other operand may be an `Expr` or a plain `T`.
+///
+/// Write `impl Node` for the tree to make a function that any expression can call:
+///
+/// ```
+/// use devbuf::prelude::*;
+///
+/// fn sigmoid<T: Float>(x: Expr<T, impl Node>) -> Expr<T, impl Node> {
+///     constant(T::one()) / ((-x).exp() + T::one())
+/// }
+///
+/// let x = Buffer::from_slice(&Cpu::new(), &[0.0f32, 1000.0])?;
+/// assert_eq!(x.map(sigmoid)?.to_vec()?, [0.5, 1.0]);
+/// assert_eq!(x.map(|x| x * sigmoid(2.0 * x))?.to_vec()?, [0.0, 1000.0]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Copy)]
+#[must_use = "an expression computes nothing until a closure returns it"]
+pub struct Expr<T, N> {
+    pub(super) node: N,
+    ty: PhantomData<T>,
+}
+
+impl<T, N> Expr<T, N> {
+    /// The node must give a `T`.
+    #[inline(always)]
+    const fn new(node: N) -> Self {
+        Self {
+            node,
+            ty: PhantomData,
+        }
+    }
+}
+
+impl<T, const SLOT: usize> Expr<T, Input<T, SLOT>> {
+    pub(super) const ARGUMENT: Self = Self::new(Input(PhantomData));
+}
+
+impl<T: Primitive, N> fmt::Debug for Expr<T, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Expr<{}>", std::any::type_name::<T>())
+    }
+}
+
+/// The type tree of an [`Expr`]. This trait is sealed.
+pub trait Node: Tree {}
+
+impl<N: Tree> Node for N {}
+
+/// What can stand beside an `Expr<T, _>`: another, or a plain `T`. This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be an operand in an expression of type `{T}`",
+    label = "expected `{T}`, or an expression of that type",
+    note = "convert an expression with `.cast::<{T}>()`; in generic code, write a constant as `T::lit(0.5)`"
+)]
+pub trait IntoExpr<T>: sealed::Sealed {
+    /// The tree of the expression.
+    type Node: Node;
+
+    /// Makes the expression.
+    fn into_expr(self) -> Expr<T, Self::Node>;
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl<T: super::Primitive> Sealed for T {}
+    impl<T, N> Sealed for super::Expr<T, N> {}
+}
+
+impl<T: Primitive> IntoExpr<T> for T {
+    type Node = Literal<T::Register>;
+
+    #[inline]
+    fn into_expr(self) -> Expr<T, Self::Node> {
+        Expr::new(Literal(T::into_register(self), Identity::fresh()))
+    }
+}
+
+impl<T, N: Node> IntoExpr<T> for Expr<T, N> {
+    type Node = N;
+
+    #[inline]
+    fn into_expr(self) -> Self {
+        self
+    }
+}
+
+/// The same value for every element. It lets a generic scalar stand on the left of an operator.
+///
+/// Like every scalar in an expression it is passed to kernels as an argument, so a new value
+/// compiles nothing.
+#[inline]
+pub fn constant<T: Primitive>(value: T) -> Expr<T, impl Node> {
+    value.into_expr()
+}
+
+/// Each element's position in row-major order, in the shape that the operands broadcast to.
+///
+/// ```
+/// use devbuf::prelude::*;
+///
+/// let mut eye = Buffer::<f32, _>::zeros(&Cpu::new(), &[2, 2])?;
+/// let i = element_index();
+/// eye.map_in_place(|_| (i / 2).eq(i % 2).cast())?;
+/// assert_eq!(eye.to_vec()?, [1.0, 0.0, 0.0, 1.0]);
+/// # Ok::<(), Error>(())
+/// ```
+#[inline]
+pub fn element_index() -> Expr<i64, impl Node> {
+    Expr::new(Slot::<INDEX_SLOT>)
+}

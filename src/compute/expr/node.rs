@@ -1,0 +1,301 @@
+//! The nodes of an expression's type tree. Each can be evaluated on the host and lowered to IR.
+//!
+//! Nodes do not know their result type. [`Expr`](super::Expr) does, and passes it down as `R`.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+
+use super::builder::Builder;
+use super::function::{BinaryFn, CompareFn, UnaryFn};
+use crate::compute::Primitive;
+use crate::compute::host::{Binding, INDEX_SLOT, Register, Scope, Step};
+use crate::compute::ir::{Id, Op, Type};
+
+/// What a [`Node`](super::Node) can do. Unnameable, so it seals that trait.
+pub trait Tree: Copy + Send + Sync + 'static {
+    /// Roughly how much code inlining makes, counting a subexpression each time it is used.
+    const COST: usize;
+    /// The inputs that the tree reads, and as which types.
+    const READS: Reads;
+    /// Whether this is just the first input.
+    const IS_FIRST_INPUT: bool = false;
+
+    fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R;
+
+    /// Adds the tree to a program. With `STEPS`, each instruction gets a host loop of its own.
+    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id;
+}
+
+/// A set of pairs of an input's position and its type.
+#[derive(Clone, Copy)]
+pub struct Reads(u128);
+
+impl Reads {
+    pub(crate) const NONE: Self = Self(0);
+    pub(crate) const INDEX: Self = Self::input(INDEX_SLOT, Type::I64);
+
+    pub(crate) const fn input(slot: usize, ty: Type) -> Self {
+        Self(1 << (slot * 16 + ty as usize))
+    }
+
+    pub(crate) const fn and(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub(crate) const fn is_within(self, other: Self) -> bool {
+        self.0 & !other.0 == 0
+    }
+
+    pub(crate) const fn has_slot(self, slot: usize) -> bool {
+        (self.0 >> (slot * 16)) as u16 != 0
+    }
+}
+
+/// Tells a constant or variable from all but its own copies.
+///
+/// Comparing constants by value instead would make the program depend on the values.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Identity(u32);
+
+impl Identity {
+    #[inline]
+    pub(super) fn fresh() -> Self {
+        thread_local!(static NEXT: Cell<u32> = const { Cell::new(0) });
+        Self(NEXT.replace(NEXT.get().wrapping_add(1)))
+    }
+}
+
+/// The node of a closure's argument: an element of input number `SLOT`, from 0.
+#[derive(Clone, Copy, Debug)]
+pub struct Input<T, const SLOT: usize>(pub(super) PhantomData<T>);
+
+impl<T: Primitive, const SLOT: usize> Tree for Input<T, SLOT> {
+    const COST: usize = 0;
+    const READS: Reads = Reads::input(SLOT, T::STORED_AS);
+    const IS_FIRST_INPUT: bool = SLOT == 0;
+
+    #[inline(always)]
+    fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
+        scope.input(SLOT)
+    }
+
+    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
+        Slot::<SLOT>.lower::<R, STEPS>(builder)
+    }
+}
+
+/// An input of whatever type is asked for: the index, or an operand of a single step.
+#[derive(Clone, Copy)]
+pub struct Slot<const SLOT: usize>;
+
+impl<const SLOT: usize> Tree for Slot<SLOT> {
+    const COST: usize = 0;
+    const READS: Reads = if SLOT == INDEX_SLOT {
+        Reads::INDEX
+    } else {
+        Reads::NONE
+    };
+
+    #[inline(always)]
+    fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
+        scope.input(SLOT)
+    }
+
+    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
+        let op = if SLOT == INDEX_SLOT {
+            Op::Index
+        } else {
+            Op::Input(SLOT)
+        };
+        builder.push(R::TYPE, op, Step::of::<R, _, STEPS>(&Self))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Literal<V>(pub(super) V, pub(super) Identity);
+
+impl<V: Register> Tree for Literal<V> {
+    const COST: usize = 1;
+    const READS: Reads = Reads::NONE;
+
+    #[inline(always)]
+    fn eval<R: Register, const FMA: bool>(&self, _: &impl Scope) -> R {
+        R::from_raw(self.0.to_raw())
+    }
+
+    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
+        builder.constant(V::TYPE, self.0.to_raw(), self.1)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Unary<F, A>(pub(super) F, pub(super) A);
+
+impl<F: UnaryFn, A: Tree> Tree for Unary<F, A> {
+    const COST: usize = A::COST.saturating_add(F::COST);
+    const READS: Reads = A::READS;
+
+    #[inline(always)]
+    fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
+        F::apply::<R, FMA>(self.1.eval::<R, FMA>(scope))
+    }
+
+    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
+        let a = self.1.lower::<R, STEPS>(builder);
+        let Some(op) = F::OP else { return a };
+        let step = Step::of::<R, _, STEPS>(&Unary(self.0, Slot::<0>));
+        builder.push(R::TYPE, Op::Unary(op, a), step)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Binary<F, A, B>(pub(super) F, pub(super) A, pub(super) B);
+
+impl<F: BinaryFn, A: Tree, B: Tree> Tree for Binary<F, A, B> {
+    const COST: usize = A::COST.saturating_add(B::COST).saturating_add(F::COST);
+    const READS: Reads = A::READS.and(B::READS);
+
+    #[inline(always)]
+    fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
+        F::apply::<R, FMA>(self.1.eval::<R, FMA>(scope), self.2.eval::<R, FMA>(scope))
+    }
+
+    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
+        let a = self.1.lower::<R, STEPS>(builder);
+        let b = self.2.lower::<R, STEPS>(builder);
+        let step = Step::of::<R, _, STEPS>(&Binary(self.0, Slot::<0>, Slot::<1>));
+        builder.push(R::TYPE, Op::Binary(F::OP, a, b), step)
+    }
+}
+
+/// Compares two values of type `V`.
+#[derive(Clone, Copy)]
+pub struct Compare<F, V, A, B>(
+    pub(super) F,
+    pub(super) PhantomData<V>,
+    pub(super) A,
+    pub(super) B,
+);
+
+impl<F: CompareFn, V: Register, A: Tree, B: Tree> Tree for Compare<F, V, A, B> {
+    const COST: usize = A::COST.saturating_add(B::COST).saturating_add(1);
+    const READS: Reads = A::READS.and(B::READS);
+
+    #[inline(always)]
+    fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
+        F::apply(self.2.eval::<V, FMA>(scope), self.3.eval::<V, FMA>(scope)).convert()
+    }
+
+    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
+        let a = self.2.lower::<V, STEPS>(builder);
+        let b = self.3.lower::<V, STEPS>(builder);
+        let step = Step::of::<R, _, STEPS>(&Compare(self.0, self.1, Slot::<0>, Slot::<1>));
+        builder.push(Type::Bool, Op::Compare(F::OP, a, b), step)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Select<C, A, B>(pub(super) C, pub(super) A, pub(super) B);
+
+impl<C: Tree, A: Tree, B: Tree> Tree for Select<C, A, B> {
+    const COST: usize = C::COST
+        .saturating_add(A::COST)
+        .saturating_add(B::COST)
+        .saturating_add(1);
+    const READS: Reads = C::READS.and(A::READS).and(B::READS);
+
+    #[inline(always)]
+    fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
+        // Both sides first, so that this is a blend and not a branch.
+        let (a, b) = (self.1.eval::<R, FMA>(scope), self.2.eval::<R, FMA>(scope));
+        if self.0.eval::<bool, FMA>(scope) {
+            a
+        } else {
+            b
+        }
+    }
+
+    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
+        let condition = self.0.lower::<bool, STEPS>(builder);
+        let a = self.1.lower::<R, STEPS>(builder);
+        let b = self.2.lower::<R, STEPS>(builder);
+        let step = Step::of::<R, _, STEPS>(&Select(Slot::<0>, Slot::<1>, Slot::<2>));
+        builder.push(R::TYPE, Op::Select(condition, a, b), step)
+    }
+}
+
+/// Converts a value of type `V`.
+#[derive(Clone, Copy)]
+pub struct Cast<V, A>(pub(super) PhantomData<V>, pub(super) A);
+
+impl<V: Register, A: Tree> Tree for Cast<V, A> {
+    const COST: usize = A::COST.saturating_add(1);
+    const READS: Reads = A::READS;
+
+    #[inline(always)]
+    fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
+        self.1.eval::<V, FMA>(scope).convert()
+    }
+
+    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
+        let a = self.1.lower::<V, STEPS>(builder);
+        if V::TYPE == R::TYPE {
+            return a;
+        }
+        builder.push(
+            R::TYPE,
+            Op::Cast(a),
+            Step::of::<R, _, STEPS>(&Cast(self.0, Slot::<0>)),
+        )
+    }
+}
+
+/// Computes `value`, of type `V`, once for all the [`Variable`]s in `body` that name it.
+#[derive(Clone, Copy)]
+pub struct Let<V, A, B> {
+    pub(super) name: Identity,
+    pub(super) ty: PhantomData<V>,
+    pub(super) value: A,
+    pub(super) body: B,
+}
+
+impl<V: Register, A: Tree, B: Tree> Tree for Let<V, A, B> {
+    const COST: usize = A::COST.saturating_add(B::COST);
+    const READS: Reads = A::READS.and(B::READS);
+
+    #[inline(always)]
+    fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
+        let value = self.value.eval::<V, FMA>(scope);
+        self.body.eval::<R, FMA>(&Binding {
+            name: self.name,
+            value,
+            outer: *scope,
+        })
+    }
+
+    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
+        let value = self.value.lower::<V, STEPS>(builder);
+        builder.bind(self.name, value);
+        let result = self.body.lower::<R, STEPS>(builder);
+        builder.unbind();
+        result
+    }
+}
+
+/// The node of the argument that [`Expr::reuse`](super::Expr::reuse) passes to its closure.
+#[derive(Clone, Copy)]
+pub struct Variable(pub(super) Identity);
+
+impl Tree for Variable {
+    const COST: usize = 0;
+    const READS: Reads = Reads::NONE;
+
+    #[inline(always)]
+    fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
+        scope.variable(self.0)
+    }
+
+    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
+        builder.variable(R::TYPE, self.0)
+    }
+}

@@ -1,0 +1,77 @@
+//! Where the leaves of a tree get their values, for one element.
+
+use super::{Inputs, Register};
+use crate::compute::expr::node::Identity;
+
+/// The inputs and variables that a node can see.
+pub trait Scope: Copy {
+    /// The types that have a variable here, one bit each.
+    const BOUND_TYPES: u32;
+
+    fn input<R: Register>(&self, slot: usize) -> R;
+
+    /// The variable called `name`; failing that, the outermost of its type, or zero.
+    ///
+    /// The fallback means that a lone variable is found with no comparison at all.
+    fn variable<R: Register>(&self, name: Identity) -> R;
+}
+
+/// One position in the input arrays.
+#[derive(Clone, Copy)]
+pub(super) struct Element<'a> {
+    inputs: &'a Inputs,
+    index: usize,
+}
+
+impl<'a> Element<'a> {
+    /// # Safety
+    ///
+    /// Whichever input is asked for has an element at `index`, of the type asked for.
+    #[inline(always)]
+    pub(super) unsafe fn new(inputs: &'a Inputs, index: usize) -> Self {
+        Self { inputs, index }
+    }
+}
+
+impl Scope for Element<'_> {
+    const BOUND_TYPES: u32 = 0;
+
+    #[inline(always)]
+    fn input<R: Register>(&self, slot: usize) -> R {
+        // SAFETY: promised by the caller of `new`.
+        unsafe { R::load(self.inputs[slot], self.index) }
+    }
+
+    #[inline(always)]
+    fn variable<R: Register>(&self, _: Identity) -> R {
+        R::from_raw(0)
+    }
+}
+
+/// A scope with one more variable.
+#[derive(Clone, Copy)]
+pub struct Binding<V, S> {
+    pub name: Identity,
+    pub value: V,
+    pub outer: S,
+}
+
+impl<V: Register, S: Scope> Scope for Binding<V, S> {
+    const BOUND_TYPES: u32 = S::BOUND_TYPES | 1 << V::TYPE as u32;
+
+    #[inline(always)]
+    fn input<R: Register>(&self, slot: usize) -> R {
+        self.outer.input(slot)
+    }
+
+    #[inline(always)]
+    fn variable<R: Register>(&self, name: Identity) -> R {
+        let same_type = const { V::TYPE as u32 == R::TYPE as u32 };
+        let outermost = const { S::BOUND_TYPES & 1 << R::TYPE as u32 == 0 };
+        if same_type && (outermost || name == self.name) {
+            R::from_raw(self.value.to_raw())
+        } else {
+            self.outer.variable(name)
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Generates CUDA and OpenCL source from a [`Program`](super::ir::Program).

@@ -1,0 +1,139 @@
+//! The element types that expressions work on, grouped by what they can do.
+
+use std::fmt::{Debug, Display};
+
+use half::{bf16, f16};
+use num_traits::{FloatConst, NumAssign, NumCast, PrimInt};
+
+use super::expr::function::{Keep, RoundToBF16, RoundToF16, UnaryFn};
+use super::host::Register;
+use super::ir::Type;
+use crate::element::{Bool, Element};
+
+/// How a [`Primitive`] is held while it is computed with. Unnameable, so it seals the traits.
+pub trait Computed: Sized {
+    /// The type in memory.
+    const STORED_AS: Type;
+    /// The type in a register.
+    type Register: Register;
+    /// Drops the precision that a register has and memory does not.
+    type Rounding: UnaryFn;
+
+    /// Converts exactly.
+    fn into_register(value: Self) -> Self::Register;
+}
+
+/// An element type that expressions can read and produce: a [`Number`] or [`Bool`].
+///
+/// This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "expressions cannot compute with `{Self}`",
+    note = "they work on integers up to 64 bits, `f16`, `bf16`, `f32`, `f64` and `Bool`"
+)]
+pub trait Primitive: Element + Computed {}
+
+/// An [`Integer`] or a [`Float`].
+pub trait Number: Primitive + NumAssign + NumCast + PartialOrd + Default + Debug + Display {
+    /// Makes a constant in generic code: the nearest float, or the integer that `as` gives.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// fn halve<T: Float, D: Backend>(x: &Buffer<T, D>) -> Result<Buffer<T, D>> {
+    ///     x.map(|x| x * T::lit(0.5))
+    /// }
+    /// ```
+    fn lit(value: f64) -> Self;
+}
+
+/// `f16`, `bf16`, `f32` or `f64`.
+pub trait Float: Number + num_traits::Float + FloatConst {}
+
+/// A signed or unsigned integer of 8, 16, 32 or 64 bits.
+pub trait Integer: Number + Bits + PrimInt {}
+
+/// A type with `&`, `|`, `^` and `!`: an [`Integer`] or [`Bool`].
+pub trait Bits: Primitive {}
+
+macro_rules! native {
+    ($($ty:ident as $stored:ident: $($kind:ident)+;)*) => {$(
+        impl Computed for $ty {
+            const STORED_AS: Type = Type::$stored;
+            type Register = Self;
+            type Rounding = Keep;
+
+            #[inline]
+            fn into_register(value: Self) -> Self {
+                value
+            }
+        }
+
+        impl Primitive for $ty {}
+
+        impl Number for $ty {
+            #[inline]
+            fn lit(value: f64) -> Self {
+                value as Self
+            }
+        }
+
+        $(impl $kind for $ty {})+
+    )*};
+}
+
+native! {
+    i8 as I8: Integer Bits;
+    i16 as I16: Integer Bits;
+    i32 as I32: Integer Bits;
+    i64 as I64: Integer Bits;
+    u8 as U8: Integer Bits;
+    u16 as U16: Integer Bits;
+    u32 as U32: Integer Bits;
+    u64 as U64: Integer Bits;
+    f32 as F32: Float;
+    f64 as F64: Float;
+}
+
+macro_rules! widened {
+    ($($ty:ident as $stored:ident by $rounding:ident;)*) => {$(
+        impl Computed for $ty {
+            const STORED_AS: Type = Type::$stored;
+            type Register = f32;
+            type Rounding = $rounding;
+
+            #[inline]
+            fn into_register(value: Self) -> f32 {
+                value.to_f32()
+            }
+        }
+
+        impl Primitive for $ty {}
+
+        impl Number for $ty {
+            #[inline]
+            fn lit(value: f64) -> Self {
+                Self::from_f64(value)
+            }
+        }
+
+        impl Float for $ty {}
+    )*};
+}
+
+widened! {
+    f16 as F16 by RoundToF16;
+    bf16 as BF16 by RoundToBF16;
+}
+
+impl Computed for Bool {
+    const STORED_AS: Type = Type::Bool;
+    type Register = bool;
+    type Rounding = Keep;
+
+    #[inline]
+    fn into_register(value: Self) -> bool {
+        value.into()
+    }
+}
+
+impl Primitive for Bool {}
+impl Bits for Bool {}
