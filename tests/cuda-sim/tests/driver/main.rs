@@ -1,0 +1,10 @@
+//! Drives the stand-in through unmodified cudarc.
+
+#![cfg(target_os = "linux")]
+
+mod arithmetic;
+mod faults;
+mod images;
+mod kernels;
+mod memory;
+mod support;
