@@ -1,18 +1,18 @@
 //! One GPU thread, and what each operation does to it.
 
+mod access;
+
 use std::cmp::Ordering;
 
 use super::block::Launch;
 use super::float::{self, FloatOp, Mode};
 use super::integer::with_carry;
 use super::ir::{
-    Address, AtomicOp, Collective, Op, Operand, Program, Register, Space, Special, Type, read_le,
-    write_le,
+    AtomicOp, Collective, Op, Operand, Program, Register, Special, Type, read_le, write_le,
 };
 use super::shared::{SharedMemory, WARP};
 use crate::POISON;
-use crate::error::{Error, Result, Status};
-use crate::model::image::Boundary;
+use crate::error::{Result, Status};
 use crate::model::kernel::KernelMemory;
 use crate::model::memory::Access;
 
@@ -460,96 +460,6 @@ impl Thread {
             }
         }
         self.local.truncate(self.frame.base + caller.frame_size);
-    }
-
-    #[inline(always)]
-    fn bytes<'m>(
-        &'m mut self,
-        address: &Address,
-        size: usize,
-        access: Access,
-        env: &'m mut Environment,
-    ) -> Result<&'m mut [u8]> {
-        let (mut space, mut at) = (
-            address.space,
-            self.get(&address.base, env).wrapping_add(address.offset),
-        );
-        if at & (size as u64).wrapping_sub(1) != 0 {
-            return Err(Status::MISALIGNED_ADDRESS.violation(format!(
-                "misaligned {} of {size} bytes at {at:#x}",
-                access.noun()
-            )));
-        }
-        if space == Space::Generic {
-            space = Space::WINDOWED
-                .into_iter()
-                .find(|space| space.window() >> 32 == at >> 32)
-                .unwrap_or(Space::Global);
-            at -= space.window();
-        }
-        // Addresses in the small spaces may be held in 32-bit registers.
-        let offset = at as u32 as usize;
-        let overrun = |what: &str| -> Error {
-            Status::ILLEGAL_ADDRESS.violation(format!(
-                "overrun: a {} of {size} bytes at offset {offset} of {what}",
-                access.noun()
-            ))
-        };
-        match space {
-            Space::Generic | Space::Global => env.memory.bytes(at, size, access),
-            Space::Shared => env.shared.bytes(offset, size, access, self.number),
-            Space::Local => self
-                .local
-                .get_mut(offset..offset + size)
-                .ok_or_else(|| overrun("local memory")),
-            Space::Parameter => {
-                let bytes = env.parameters.get_mut(offset..offset + size);
-                bytes
-                    .filter(|_| access == Access::Read)
-                    .ok_or_else(|| overrun("the parameters"))
-            }
-        }
-    }
-
-    fn texel<'m>(
-        &self,
-        surface: &Operand,
-        at: &[Operand],
-        size: usize,
-        boundary: Boundary,
-        access: Access,
-        env: &'m mut Environment,
-    ) -> Result<Option<&'m mut [u8]>> {
-        let array = env.memory.surface(self.get(surface, env))?;
-        array.check_rank(at.len())?;
-        let at =
-            std::array::from_fn(|axis| at.get(axis).map_or(0, |index| self.get(index, env) as i32));
-        array
-            .surface_address(at, size, boundary)?
-            .map(|address| env.memory.bytes(address, size, access))
-            .transpose()
-    }
-
-    fn sample(
-        &self,
-        texture: &Operand,
-        at: &[Operand],
-        floats: bool,
-        env: &mut Environment,
-    ) -> Result<[u32; 4]> {
-        let (array, sampler) = env.memory.texture(self.get(texture, env))?;
-        array.check_rank(at.len())?;
-        if floats != sampler.yields_floats(array.format) {
-            return Err(Status::ILLEGAL_INSTRUCTION
-                .violation("a texture of floats is read as integers, or the reverse"));
-        }
-        let point: Vec<_> = at
-            .iter()
-            .map(|x| f32::from_bits(self.get(x, env) as u32))
-            .collect();
-        sampler.sample(&array, &point, |address, size| {
-            Ok(read_le(env.memory.bytes(address, size, Access::Read)?))
-        })
     }
 }
 
