@@ -20,8 +20,8 @@ use crate::layout::Layout;
 use plan::Plan;
 use simd::{Portable, Simd, Stores};
 
-/// The least that is worth waking a thread for.
-const MIN_BYTES_PER_THREAD: usize = 512 << 10;
+/// Where a plain copy, the cheapest kind, was measured to repay the waking of a thread.
+const MIN_BYTES_PER_THREAD: usize = 256 << 10;
 
 /// An output this large overflows the caches that are much faster than memory.
 const MIN_STREAMED_BYTES: usize = 4 << 20;
