@@ -5,11 +5,13 @@
 
 mod host;
 mod id;
+mod pool;
 mod region;
 pub(crate) mod staged;
 
 pub use host::{Access, HostAccess};
 pub use id::{DeviceId, DeviceType};
+pub use pool::PoolStats;
 pub use region::{AnyRegion, Region};
 
 pub use crate::layout::Layout;

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 /// The most axes a buffer or a tensor may have.
 pub const MAX_RANK: usize = 64;
 
-pub(crate) const INLINE_RANK: usize = 4;
+const INLINE_RANK: usize = 4;
 
 /// One value for each axis, with no heap allocation at the usual ranks.
 pub(crate) type PerAxis<T> = SmallVec<[T; INLINE_RANK]>;
@@ -258,6 +258,13 @@ impl Layout {
     pub(crate) fn with_footprint(mut self, element: Footprint) -> Self {
         assert_eq!(element.size(), self.element.size());
         self.element = element;
+        self
+    }
+
+    /// The same layout with its lowest element at byte 0.
+    #[inline]
+    pub(crate) fn rebased(mut self) -> Self {
+        self.offset -= self.span().start;
         self
     }
 

@@ -1,0 +1,27 @@
+//! Typed buffers and views, and every check that stands between them and a device.
+
+mod allocation;
+mod host;
+mod operand;
+mod owned;
+mod raw;
+mod rearrange;
+mod reference;
+mod scalar;
+mod shared;
+mod transfer;
+mod view;
+
+pub use allocation::Allocation;
+pub use host::{HostMut, HostRef};
+pub use operand::{AsView, AsViewMut};
+pub use owned::Buffer;
+pub use reference::BufferRef;
+pub use scalar::{Scalar, ScalarView, ScalarViewMut};
+pub use shared::SharedBuffer;
+pub use view::{View, ViewMut};
+
+pub(crate) use allocation::{Handle, Owner, Rights};
+pub(crate) use host::{Mapping, not_a_slice};
+pub(crate) use raw::RawBuffer;
+pub(crate) use transfer::Source;
