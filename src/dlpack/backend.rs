@@ -1,0 +1,179 @@
+//! What a backend implements to take part in the exchange.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::fmt;
+use std::sync::Arc;
+
+use super::{ManagedTensor, Stream};
+use crate::device::{Access, Device, DeviceId};
+use crate::error::{Error, Result};
+
+/// Work that was still queued when a tensor was exported, such as a CUDA event.
+///
+/// An importer on the same kind of device can downcast it and wait on the device.
+pub trait Pending: Any + Send + Sync + fmt::Debug {
+    /// Blocks until the work is done.
+    ///
+    /// # Errors
+    /// If the work failed.
+    fn wait(&self) -> Result<()>;
+}
+
+/// One export, as a backend sees it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct ExportRequest {
+    /// The label that the tensor will carry.
+    pub label: DeviceId,
+    /// The consumer's stream. Always `None` under the `cpu` label.
+    pub stream: Option<Stream>,
+    /// Whether the consumer may write.
+    pub access: Access,
+}
+
+/// A backend's answer to an [`ExportRequest`].
+#[derive(Debug)]
+pub struct Exported {
+    pub(super) data: *mut c_void,
+    pub(super) pending: Option<Arc<dyn Pending>>,
+}
+
+impl Exported {
+    /// `data` is the address of the storage's byte 0, or its handle under the
+    /// OpenCL, Vulkan, Metal and WebGPU labels.
+    #[inline]
+    pub fn new(data: *mut c_void) -> Self {
+        Self {
+            data,
+            pending: None,
+        }
+    }
+
+    /// Says that the data is complete only after `pending`.
+    #[must_use]
+    pub fn after(mut self, pending: Arc<dyn Pending>) -> Self {
+        self.pending = Some(pending);
+        self
+    }
+}
+
+/// A device whose buffers can become DLPack tensors.
+///
+/// # Safety
+/// What [`export`](Self::export) returns is valid under the request's label and
+/// access until the matching [`end_export`](Self::end_export), which a leaked
+/// tensor never brings. The data is complete on return, unless a stream was given
+/// and [`Exported::after`] names what is left. A tensor with no [`Pending`] is read
+/// at once by safe code, so returning early without one is a data race.
+#[diagnostic::on_unimplemented(message = "`{Self}` cannot export DLPack tensors")]
+pub unsafe trait DlpackExport: Device {
+    /// Whether `storage` can go under `label` without a copy.
+    #[inline]
+    fn can_export_as(&self, storage: &Self::Storage, label: DeviceId) -> bool {
+        let _ = storage;
+        label == self.id()
+    }
+
+    /// Makes `storage` ready for a consumer. It may be empty.
+    ///
+    /// # Errors
+    /// If the request cannot be served, as with a stream on a device that has none.
+    ///
+    /// # Safety
+    /// `storage` belongs to this device's context and allows the access, and
+    /// [`can_export_as`](Self::can_export_as) accepts the label.
+    unsafe fn export(&self, storage: &Self::Storage, request: ExportRequest) -> Result<Exported>;
+
+    /// Runs when the consumer lets go, on any thread. Work that the consumer has
+    /// queued may still be running.
+    ///
+    /// # Safety
+    /// It pairs with one successful [`export`](Self::export) with the same arguments.
+    #[inline]
+    unsafe fn end_export(&self, storage: &Self::Storage, request: ExportRequest) {
+        let _ = (storage, request);
+    }
+}
+
+/// The memory of a validated tensor that is not empty.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct ForeignMemory {
+    /// The tensor's label.
+    pub label: DeviceId,
+    /// The lowest address in use, or the handle under the OpenCL, Vulkan, Metal and
+    /// WebGPU labels. It becomes byte 0 of the storage, and is never null.
+    pub data: *mut c_void,
+    /// Bytes from there to the end of the highest element.
+    pub bytes: usize,
+    /// Whether the buffer will be writable.
+    pub access: Access,
+}
+
+/// A device whose buffers can be made from DLPack tensors.
+///
+/// # Safety
+/// The storage from [`import`](Self::import) refers to the tensor's own memory and
+/// never frees it. The tensor's deleter runs right after that storage is dropped,
+/// so its drop must first wait for queued work that touches it.
+/// [`Device::alignment`] is true of such a storage too.
+#[diagnostic::on_unimplemented(message = "`{Self}` cannot import DLPack tensors")]
+pub unsafe trait DlpackImport: Device {
+    /// A device that can import `tensor`, whose label [`accepts_type`](Self::accepts_type).
+    ///
+    /// # Errors
+    /// If there is none.
+    fn for_tensor(tensor: &ManagedTensor) -> Result<Self>;
+
+    /// Whether some device of this type can import tensors with this label's type.
+    #[inline]
+    fn accepts_type(label: DeviceId) -> bool {
+        label.device_type() == Self::DEVICE_TYPE
+    }
+
+    /// Whether this device can import tensors with this label.
+    #[inline]
+    fn accepts(&self, label: DeviceId) -> bool {
+        label == self.id()
+    }
+
+    /// Wraps foreign memory, after whatever checks the driver makes possible.
+    ///
+    /// # Errors
+    /// If the memory is of another context, too small, or otherwise unusable.
+    ///
+    /// # Safety
+    /// [`accepts`](Self::accepts) holds for the label. The memory stays valid, for the
+    /// access given, until the storage is dropped.
+    unsafe fn import(&self, memory: ForeignMemory) -> Result<Self::Storage>;
+
+    /// The stream that a producer should order its work before, if there are streams.
+    fn consumer_stream(&self) -> Option<Stream> {
+        None
+    }
+
+    /// Makes every later use of `storage` wait for `pending`. The default blocks.
+    ///
+    /// # Errors
+    /// If the device fails.
+    ///
+    /// # Safety
+    /// `storage` came from this device's [`import`](Self::import).
+    unsafe fn order_after(&self, storage: &Self::Storage, pending: &dyn Pending) -> Result<()> {
+        let _ = storage;
+        pending.wait()
+    }
+
+    /// Makes this device's later work wait for what is queued on `stream` now.
+    ///
+    /// # Errors
+    /// If the device fails, or has no streams.
+    fn wait_for_stream(&self, stream: Stream) -> Result<()> {
+        let _ = stream;
+        Err(Error::unsupported(
+            "wait for a stream",
+            format_args!("{} has none", self.id()),
+        ))
+    }
+}

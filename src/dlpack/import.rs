@@ -1,0 +1,275 @@
+//! Tensors as buffers.
+
+use std::alloc;
+use std::fmt::Display;
+
+use super::descriptor::Descriptor;
+use super::{DlpackImport, Flags, ForeignMemory, ManagedTensor};
+use crate::buffer::{Allocation, Buffer, Owner, RawBuffer, Rights, SharedBuffer};
+use crate::device::Access;
+use crate::element::{DType, Element, Footprint};
+use crate::error::{Error, Rejected, Result, short_name};
+use crate::layout::Layout;
+
+impl<T: Element, D: DlpackImport> SharedBuffer<T, D> {
+    /// Uses a tensor's memory in place. Its deleter runs when the last clone is
+    /// dropped and queued work is done.
+    ///
+    /// The result is read-only whatever the flags, since a tensor that may be
+    /// written may still be shared with its producer.
+    ///
+    /// # Errors
+    /// Hands the tensor back if its dtype or device is another, or its data is not
+    /// aligned for `T`, for which there is [`Buffer::copy_from_dlpack`].
+    #[inline]
+    pub fn from_dlpack(device: &D, tensor: ManagedTensor) -> Result<Self, Rejected<ManagedTensor>> {
+        let target = Target::of::<T>("SharedBuffer", Rights::ReadOnly);
+        // SAFETY: a managed tensor's elements are not written while Rust reads them.
+        unsafe {
+            let (allocation, layout) = target.adopt(device, tensor)?;
+            Ok(Self::from_raw(RawBuffer::new(allocation, layout)))
+        }
+    }
+}
+
+impl<T: Element, D: DlpackImport> Buffer<T, D> {
+    /// Uses in place, for writing, a tensor that its flags say is ours alone.
+    ///
+    /// # Errors
+    /// Hands the tensor back as [`SharedBuffer::from_dlpack`] does, and also if it
+    /// lacks [`Flags::IS_COPIED`], is read-only, or overlaps itself.
+    pub fn from_dlpack(device: &D, tensor: ManagedTensor) -> Result<Self, Rejected<ManagedTensor>> {
+        let target = Target::of::<T>("Buffer", Rights::Owned);
+        if !tensor.flags().contains(Flags::IS_COPIED) && !tensor.is_read_only() {
+            let reason = "the tensor is not flagged IS_COPIED, so its producer may still use it; \
+                          import a SharedBuffer, or call copy_from_dlpack";
+            let error = target.check_type(device, &tensor.descriptor).err();
+            let error = error.unwrap_or_else(|| Error::access(target.operation::<D>(), reason));
+            return Err(Rejected::new(tensor, error));
+        }
+        // SAFETY: the flag says that nothing else uses the memory; read-only is refused next.
+        unsafe { Self::from_dlpack_unique(device, tensor) }
+    }
+
+    /// Uses a tensor in place, for writing, on the caller's word that it is unique.
+    ///
+    /// # Errors
+    /// As [`from_dlpack`](Self::from_dlpack), except that no flag is required.
+    ///
+    /// # Safety
+    /// Nothing else reads or writes the elements until the tensor's deleter runs.
+    pub unsafe fn from_dlpack_unique(
+        device: &D,
+        tensor: ManagedTensor,
+    ) -> Result<Self, Rejected<ManagedTensor>> {
+        // SAFETY: the caller vouches for uniqueness, and `adopt` checks the rest.
+        unsafe {
+            let (allocation, layout) =
+                Target::of::<T>("Buffer", Rights::Owned).adopt(device, tensor)?;
+            Ok(Self::from_parts(allocation, layout))
+        }
+    }
+
+    /// Copies a tensor on this device into a new row-major buffer. The tensor may be
+    /// read-only, overlapping or misaligned.
+    ///
+    /// # Errors
+    /// If its dtype or device is another, memory runs out or the device fails.
+    pub fn copy_from_dlpack(device: &D, tensor: &ManagedTensor) -> Result<Self> {
+        let target = Target::of::<T>("Buffer", Rights::ReadOnly);
+        // SAFETY: the copy is new and holds `T`s.
+        Ok(unsafe { Self::from_raw(target.copy(device, tensor)?) })
+    }
+}
+
+/// What a tensor is being imported as.
+#[derive(Clone, Copy)]
+pub(crate) struct Target {
+    /// The type's name, for errors.
+    pub(crate) holder: &'static str,
+    pub(crate) dtype: DType,
+    pub(crate) element: Footprint,
+    pub(crate) rights: Rights,
+}
+
+impl Target {
+    #[inline]
+    pub(crate) fn of<T: Element>(holder: &'static str, rights: Rights) -> Self {
+        Self {
+            holder,
+            dtype: T::DTYPE,
+            element: Footprint::of::<T>(),
+            rights,
+        }
+    }
+
+    /// Checks the tensor and makes an allocation that owns it.
+    ///
+    /// # Safety
+    /// Unless the rights are read-only, nothing else uses the elements meanwhile.
+    #[inline(always)]
+    pub(crate) unsafe fn adopt<D: DlpackImport>(
+        self,
+        device: &D,
+        tensor: ManagedTensor,
+    ) -> Result<(Allocation<D>, Layout), Rejected<ManagedTensor>> {
+        let checked = self.check(device, &tensor.descriptor, tensor.is_read_only());
+        // SAFETY: the allocation takes over the tensor, which keeps the memory valid.
+        match checked.and_then(|()| unsafe { self.wrap_managed(device, &tensor) }) {
+            Ok((storage, layout)) => {
+                let owner = tensor.into_owner();
+                Ok((
+                    Allocation::with_owner(device, storage, owner, self.rights),
+                    layout,
+                ))
+            }
+            Err(error) => Err(Rejected::new(tensor, error)),
+        }
+    }
+
+    /// Checks a description and wraps its memory without owning it.
+    ///
+    /// # Safety
+    /// The description is true, for the rights asked, while the result lives.
+    #[inline]
+    pub(super) unsafe fn borrow<D: DlpackImport>(
+        self,
+        device: &D,
+        descriptor: &Descriptor,
+    ) -> Result<RawBuffer<D>> {
+        self.check(device, descriptor, false)?;
+        // SAFETY: the caller's contract; the layout is the one that was imported.
+        unsafe {
+            let (storage, layout) = self.wrap(device, descriptor)?;
+            Ok(RawBuffer::new(
+                Allocation::with_owner(device, storage, Owner::None, self.rights),
+                layout,
+            ))
+        }
+    }
+
+    pub(crate) fn copy<D: DlpackImport>(
+        self,
+        device: &D,
+        tensor: &ManagedTensor,
+    ) -> Result<RawBuffer<D>> {
+        self.check_type(device, &tensor.descriptor)?;
+        let reader = Self {
+            rights: Rights::ReadOnly,
+            ..self
+        };
+        // SAFETY: the borrow of `tensor` outlasts `source`, whose drop waits for the copy.
+        let source = unsafe {
+            let (storage, layout) = reader.wrap_managed(device, tensor)?;
+            RawBuffer::new(
+                Allocation::with_owner(device, storage, Owner::None, reader.rights),
+                layout,
+            )
+        };
+        source.to_contiguous()
+    }
+
+    #[inline(always)]
+    fn check<D: DlpackImport>(
+        self,
+        device: &D,
+        descriptor: &Descriptor,
+        read_only: bool,
+    ) -> Result<()> {
+        self.check_type(device, descriptor)?;
+        let writes = self.rights != Rights::ReadOnly;
+        let layout = &descriptor.layout;
+        let obstacle = if writes && read_only {
+            "the tensor is read-only or legacy"
+        } else if writes && layout.may_overlap_itself() {
+            "the tensor's strides make its elements overlap"
+        } else if !layout.is_empty() && descriptor.first_byte() & (self.element.align() - 1) != 0 {
+            "the tensor's data is not aligned for its dtype"
+        } else {
+            return Ok(());
+        };
+        let reason = format_args!("{obstacle}; Buffer::copy_from_dlpack copies it");
+        Err(Error::access(self.operation::<D>(), reason))
+    }
+
+    #[inline(always)]
+    fn check_type<D: DlpackImport>(self, device: &D, descriptor: &Descriptor) -> Result<()> {
+        if descriptor.dtype == self.dtype && device.accepts(descriptor.device) {
+            return Ok(());
+        }
+        Err(self.mismatch::<D>(descriptor.dtype, descriptor.device, device.id()))
+    }
+
+    /// Says that a tensor of `dtype` on `found` is not this target on `expected`.
+    #[cold]
+    pub(crate) fn mismatch<D>(
+        self,
+        dtype: DType,
+        found: impl Display,
+        expected: impl Display,
+    ) -> Error {
+        Error::mismatch(
+            self.operation::<D>(),
+            format_args!("the tensor holds {dtype} on {found}"),
+            format_args!("{} on {expected}", self.dtype),
+        )
+    }
+
+    #[cold]
+    fn operation<D>(self) -> String {
+        format!(
+            "import as {}<{}, {}>",
+            self.holder,
+            self.dtype,
+            short_name::<D>()
+        )
+    }
+
+    /// # Safety
+    /// As [`wrap`](Self::wrap).
+    #[inline(always)]
+    unsafe fn wrap_managed<D: DlpackImport>(
+        self,
+        device: &D,
+        tensor: &ManagedTensor,
+    ) -> Result<(D::Storage, Layout)> {
+        // SAFETY: the same contract.
+        let (storage, layout) = unsafe { self.wrap(device, &tensor.descriptor) }?;
+        if let Some(pending) = tensor.pending().filter(|_| !layout.is_empty()) {
+            // SAFETY: a storage that is not empty came from `import`.
+            unsafe { device.order_after(&storage, &**pending) }?;
+        }
+        Ok((storage, layout))
+    }
+
+    /// # Safety
+    /// `check_type` passed, and the description is true while the storage lives.
+    #[inline(always)]
+    unsafe fn wrap<D: DlpackImport>(
+        self,
+        device: &D,
+        descriptor: &Descriptor,
+    ) -> Result<(D::Storage, Layout)> {
+        if descriptor.layout.is_empty() {
+            let layout = descriptor.layout.clone().with_footprint(self.element);
+            return Ok((device.allocate(alloc::Layout::new::<()>())?, layout));
+        }
+        let (data, layout) = descriptor.origin()?;
+        let access = if self.rights == Rights::ReadOnly {
+            Access::Read
+        } else {
+            Access::Write
+        };
+        let memory = ForeignMemory {
+            label: descriptor.device,
+            data,
+            bytes: layout.span().end,
+            access,
+        };
+        // SAFETY: the device accepts the label, and the caller keeps the memory valid.
+        Ok((
+            unsafe { device.import(memory) }?,
+            layout.with_footprint(self.element),
+        ))
+    }
+}

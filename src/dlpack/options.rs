@@ -1,0 +1,118 @@
+//! What a consumer can ask of an export.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use super::Version;
+use crate::device::DeviceId;
+
+/// Whether an export may copy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CopyPolicy {
+    /// Fail rather than copy.
+    #[default]
+    Never,
+    /// Copy only if the request cannot be served otherwise.
+    IfNeeded,
+    /// Give the consumer a row-major copy of its own.
+    Always,
+}
+
+/// A CUDA-style stream on which a consumer will use a tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stream(isize);
+
+impl Stream {
+    /// The legacy default stream.
+    pub const LEGACY_DEFAULT: Self = Self(1);
+    /// The calling thread's default stream.
+    pub const PER_THREAD_DEFAULT: Self = Self(2);
+    /// No stream: the consumer orders its own work after the producer's.
+    pub const UNORDERED: Self = Self(-1);
+
+    /// Wraps a `CUstream` or the like. Null means the legacy default stream.
+    ///
+    /// # Safety
+    /// `handle` is a live stream, of the context of the memory it is used with,
+    /// whenever this value or a copy of it is passed to this crate.
+    pub unsafe fn from_raw(handle: *mut c_void) -> Self {
+        match handle.expose_provenance() as isize {
+            0 => Self::LEGACY_DEFAULT,
+            value => Self(value),
+        }
+    }
+
+    /// The driver's handle, or `None` for [`UNORDERED`](Self::UNORDERED).
+    pub fn as_raw(self) -> Option<*mut c_void> {
+        (self != Self::UNORDERED).then(|| ptr::with_exposed_provenance_mut(self.0 as usize))
+    }
+}
+
+/// A consumer's wishes. The default asks for the buffer's own device, the current
+/// version, no copy, and data that is complete when the export returns.
+///
+/// ```
+/// use devbuf::dlpack::Version;
+/// use devbuf::prelude::*;
+///
+/// let shared = Buffer::from_slice(&Cpu::new(), &[1u8, 2])?.into_shared();
+/// let legacy = ExportOptions::new().max_version(Version::LEGACY);
+///
+/// // A legacy tensor cannot say that it is read-only, so it has to be a copy.
+/// assert!(shared.to_dlpack_with(legacy).is_err());
+/// assert!(shared.to_dlpack_with(legacy.copy(CopyPolicy::IfNeeded))?.is_legacy());
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct ExportOptions {
+    pub(crate) device: Option<DeviceId>,
+    pub(crate) stream: Option<Stream>,
+    pub(crate) max_version: Version,
+    pub(crate) copy: CopyPolicy,
+}
+
+impl ExportOptions {
+    /// The default wishes.
+    #[inline]
+    pub const fn new() -> Self {
+        Self {
+            device: None,
+            stream: None,
+            max_version: Version::CURRENT,
+            copy: CopyPolicy::Never,
+        }
+    }
+
+    /// Asks for a device. Host-visible memory can be labelled `cpu` without a
+    /// copy, and any memory can be copied there.
+    pub const fn device(mut self, device: DeviceId) -> Self {
+        self.device = Some(device);
+        self
+    }
+
+    /// Makes `stream` wait for the data, so that the host need not.
+    pub const fn stream(mut self, stream: Stream) -> Self {
+        self.stream = Some(stream);
+        self
+    }
+
+    /// Sets the newest version the consumer knows. Below 1.0 it gets a legacy tensor.
+    pub const fn max_version(mut self, version: Version) -> Self {
+        self.max_version = version;
+        self
+    }
+
+    /// Says whether the export may copy.
+    pub const fn copy(mut self, policy: CopyPolicy) -> Self {
+        self.copy = policy;
+        self
+    }
+}
+
+impl Default for ExportOptions {
+    fn default() -> Self {
+        Self::new()
+    }
+}

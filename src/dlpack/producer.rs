@@ -1,0 +1,162 @@
+//! The one heap block behind each tensor that this crate makes.
+
+use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use super::descriptor::Descriptor;
+use super::ffi::{DLManagedTensor, DLManagedTensorVersioned, DLTensor};
+use super::{Flags, Pending, Version};
+use crate::layout::{PerAxis, per_axis_from};
+
+/// The part of a block that does not depend on its keep-alive's type.
+#[repr(C)]
+pub(super) struct Header {
+    // First, so that its address is the block's.
+    versioned: DLManagedTensorVersioned,
+    /// Filled in on request, so that a legacy export needs no second block.
+    legacy: MaybeUninit<DLManagedTensor>,
+    shape: PerAxis<i64>,
+    strides: PerAxis<i64>,
+    pending: Option<Arc<dyn Pending>>,
+    free: unsafe fn(*mut Header),
+}
+
+#[repr(C)]
+struct Block<K> {
+    header: Header,
+    keep_alive: K,
+}
+
+// A function can have several addresses, but a static holds one. Comparing
+// deleters with these recognises our own tensors.
+static DELETE_VERSIONED: unsafe extern "C" fn(*mut DLManagedTensorVersioned) = delete_versioned;
+static DELETE_LEGACY: unsafe extern "C" fn(*mut DLManagedTensor) = delete_legacy;
+
+/// Makes a tensor whose deleter drops `keep_alive`.
+#[inline(always)]
+pub(super) fn produce<K: Send + 'static>(
+    descriptor: &Descriptor,
+    version: Version,
+    flags: Flags,
+    pending: Option<Arc<dyn Pending>>,
+    keep_alive: K,
+) -> NonNull<DLManagedTensorVersioned> {
+    let (shape, strides) = (descriptor.layout.shape(), descriptor.layout.strides());
+    let rank = shape.len();
+    let block = Box::new_uninit();
+    let header = Header {
+        versioned: DLManagedTensorVersioned {
+            version,
+            manager_ctx: ptr::null_mut(),
+            deleter: Some(DELETE_VERSIONED),
+            flags,
+            dl_tensor: DLTensor {
+                data: descriptor.data,
+                device: descriptor.device,
+                ndim: rank as i32,
+                dtype: descriptor.dtype,
+                shape: ptr::null_mut(),
+                strides: ptr::null_mut(),
+                byte_offset: descriptor.byte_offset as u64,
+            },
+        },
+        legacy: MaybeUninit::uninit(),
+        shape: per_axis_from(rank, |axis| shape[axis] as i64),
+        strides: per_axis_from(rank, |axis| strides[axis] as i64),
+        pending,
+        free: free::<K>,
+    };
+    let block = NonNull::from(Box::leak(Box::write(block, Block { header, keep_alive })));
+    let header = block.cast::<Header>().as_ptr();
+    // SAFETY: the block is live, and from here on is reached only through raw pointers,
+    // so the ones that point into it stay valid.
+    unsafe {
+        (*header).versioned.manager_ctx = header.cast();
+        (*header).versioned.dl_tensor.shape = (*header).shape.as_mut_ptr();
+        (*header).versioned.dl_tensor.strides = (*header).strides.as_mut_ptr();
+    }
+    block.cast()
+}
+
+impl Header {
+    /// The block behind `tensor`, if this copy of the crate made it.
+    ///
+    /// # Safety
+    /// `tensor` is live.
+    #[inline]
+    pub(super) unsafe fn of_versioned(
+        tensor: NonNull<DLManagedTensorVersioned>,
+    ) -> Option<NonNull<Self>> {
+        // SAFETY: the caller's contract.
+        let deleter = unsafe { tensor.as_ref() }.deleter?;
+        ptr::fn_addr_eq(deleter, DELETE_VERSIONED).then(|| tensor.cast())
+    }
+
+    /// # Safety
+    /// As [`of_versioned`](Self::of_versioned).
+    #[inline]
+    pub(super) unsafe fn of_legacy(tensor: NonNull<DLManagedTensor>) -> Option<NonNull<Self>> {
+        // SAFETY: the caller's contract.
+        let tensor = unsafe { tensor.as_ref() };
+        let is_ours = ptr::fn_addr_eq(tensor.deleter?, DELETE_LEGACY);
+        NonNull::new(tensor.manager_ctx.cast()).filter(|_| is_ours)
+    }
+
+    /// # Safety
+    /// `header` stays live for `'a`.
+    #[inline]
+    pub(super) unsafe fn pending<'a>(header: NonNull<Self>) -> Option<&'a Arc<dyn Pending>> {
+        // SAFETY: the caller's contract; the field never changes.
+        unsafe { (*header.as_ptr()).pending.as_ref() }
+    }
+
+    /// The same block as a legacy tensor, which takes over its deletion.
+    ///
+    /// # Safety
+    /// The caller owns the block.
+    pub(super) unsafe fn into_legacy(header: NonNull<Self>) -> NonNull<DLManagedTensor> {
+        let header = header.as_ptr();
+        // SAFETY: the block is live and the caller's alone.
+        unsafe {
+            let legacy = (&raw mut (*header).legacy).cast::<DLManagedTensor>();
+            legacy.write(DLManagedTensor {
+                dl_tensor: (*header).versioned.dl_tensor,
+                manager_ctx: header.cast(),
+                deleter: Some(DELETE_LEGACY),
+            });
+            NonNull::new_unchecked(legacy)
+        }
+    }
+}
+
+/// # Safety
+/// `header` starts a `Block<K>` that is not used again.
+unsafe fn free<K>(header: *mut Header) {
+    // SAFETY: `produce` leaked this box.
+    let block = unsafe { Box::from_raw(header.cast::<Block<K>>()) };
+    // A keep-alive that panics must not unwind into C, and nor must the panic's payload.
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(|| drop(block))) {
+        std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
+    }
+}
+
+/// # Safety
+/// `tensor` is null, or came from `produce` and is not used again.
+unsafe extern "C" fn delete_versioned(tensor: *mut DLManagedTensorVersioned) {
+    let header = tensor.cast::<Header>();
+    if !header.is_null() {
+        // SAFETY: the tensor starts its block, whose `free` matches its type.
+        unsafe { ((*header).free)(header) }
+    }
+}
+
+/// # Safety
+/// `tensor` is null, or came from `Header::into_legacy` and is not used again.
+unsafe extern "C" fn delete_legacy(tensor: *mut DLManagedTensor) {
+    if !tensor.is_null() {
+        // SAFETY: its context is the block that it lives in.
+        unsafe { delete_versioned((*tensor).manager_ctx.cast()) }
+    }
+}

@@ -1,0 +1,339 @@
+//! An owned, validated tensor of any device and dtype.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::descriptor::Descriptor;
+use super::ffi::{DLManagedTensor, DLManagedTensorVersioned, DLTensor};
+use super::producer::{Header, produce};
+use super::{Flags, Pending, Version};
+use crate::buffer::Owner;
+use crate::device::DeviceId;
+use crate::element::DType;
+use crate::error::{Error, Rejected, Result};
+
+/// A DLPack tensor that has been validated, and whose deleter runs on drop.
+///
+/// It can hold, describe and pass on any device and dtype, known to this crate or
+/// not, and never reads the data. To use the data, import it with
+/// [`SharedBuffer::from_dlpack`](crate::SharedBuffer::from_dlpack).
+pub struct ManagedTensor {
+    pointer: Pointer,
+    pub(super) descriptor: Descriptor,
+    version: Version,
+    flags: Flags,
+}
+
+// SAFETY: `from_raw`'s caller allows the deleter on any thread, and ours allow it.
+unsafe impl Send for ManagedTensor {}
+// SAFETY: a shared reference only reads the description.
+unsafe impl Sync for ManagedTensor {}
+
+/// The producer's struct, deleted on drop.
+enum Pointer {
+    Versioned(NonNull<DLManagedTensorVersioned>),
+    Legacy(NonNull<DLManagedTensor>),
+}
+
+impl ManagedTensor {
+    /// Takes over a versioned tensor and validates it.
+    ///
+    /// # Errors
+    /// If the pointer is null, the major version is not 1, or a field is invalid.
+    /// The deleter has then been called.
+    ///
+    /// # Safety
+    /// `tensor` is null or points to a live tensor that the caller owns, and:
+    /// - its deleter may be called on any thread;
+    /// - its `shape` and `strides` are null or hold `ndim` values;
+    /// - if its description is valid, it is true until the deleter is called, and
+    ///   the elements are initialised;
+    /// - work that writes the elements is complete, or ordered before the stream of
+    ///   the device that imports it;
+    /// - nothing else writes the elements while Rust reads them, and with
+    ///   [`Flags::IS_COPIED`] nothing else uses them at all.
+    #[inline]
+    pub unsafe fn from_raw(tensor: *mut DLManagedTensorVersioned) -> Result<Self> {
+        let pointer = Pointer::Versioned(NonNull::new(tensor).ok_or_else(null_tensor)?);
+        // SAFETY: every version starts with this field; the rest may not exist yet.
+        let version = unsafe { (*tensor).version };
+        if version.major != Version::CURRENT.major {
+            return Err(Error::descriptor("version", version, "major version 1"));
+        }
+        // SAFETY: the struct has the layout of version 1, and the caller vouches for its arrays.
+        let (flags, descriptor) =
+            unsafe { ((*tensor).flags, Descriptor::read(&(*tensor).dl_tensor)?) };
+        Ok(Self {
+            pointer,
+            descriptor,
+            version,
+            flags,
+        })
+    }
+
+    /// Takes over a legacy tensor and validates it. It has no flags to say that it
+    /// may be written, so it counts as read-only.
+    ///
+    /// # Errors
+    /// As [`from_raw`](Self::from_raw).
+    ///
+    /// # Safety
+    /// As [`from_raw`](Self::from_raw).
+    pub unsafe fn from_raw_legacy(tensor: *mut DLManagedTensor) -> Result<Self> {
+        let pointer = Pointer::Legacy(NonNull::new(tensor).ok_or_else(null_tensor)?);
+        // SAFETY: the struct is live, and the caller vouches for its arrays.
+        let descriptor = unsafe { Descriptor::read(&(*tensor).dl_tensor) }?;
+        Ok(Self {
+            pointer,
+            descriptor,
+            version: Version::LEGACY,
+            flags: Flags::READ_ONLY,
+        })
+    }
+
+    /// # Safety
+    /// `descriptor` and `flags` are true, as `from_raw` requires, while `keep_alive` lives.
+    #[inline(always)]
+    pub(super) unsafe fn new(
+        descriptor: Descriptor,
+        version: Version,
+        flags: Flags,
+        pending: Option<Arc<dyn Pending>>,
+        keep_alive: impl Send + 'static,
+    ) -> Self {
+        let pointer = Pointer::Versioned(produce(&descriptor, version, flags, pending, keep_alive));
+        Self {
+            pointer,
+            descriptor,
+            version,
+            flags,
+        }
+    }
+
+    /// Gives the tensor to a consumer, who must call its deleter once.
+    ///
+    /// A versioned tensor goes on untouched. A legacy one is wrapped, read-only.
+    #[inline]
+    #[must_use = "the tensor leaks unless its deleter is called"]
+    pub fn into_raw(self) -> *mut DLManagedTensorVersioned {
+        match self.pointer {
+            Pointer::Versioned(tensor) => {
+                std::mem::forget(self.pointer);
+                tensor.as_ptr()
+            }
+            Pointer::Legacy(_) => self.wrapped().as_ptr(),
+        }
+    }
+
+    /// Gives the tensor to a consumer from before DLPack 1.0, who must call its
+    /// deleter once.
+    ///
+    /// # Errors
+    /// Hands the tensor back if it is flagged read-only or padded, which a legacy
+    /// tensor cannot say.
+    pub fn into_raw_legacy(self) -> Result<*mut DLManagedTensor, Rejected<Self>> {
+        let legacy = self.into_legacy()?;
+        match *ManuallyDrop::new(legacy.pointer) {
+            Pointer::Legacy(tensor) => Ok(tensor.as_ptr()),
+            Pointer::Versioned(_) => unreachable!("just converted"),
+        }
+    }
+
+    pub(crate) fn into_legacy(self) -> Result<Self, Rejected<Self>> {
+        if self.is_legacy() {
+            return Ok(self);
+        }
+        if self.is_read_only() || self.flags.contains(Flags::IS_SUBBYTE_TYPE_PADDED) {
+            let reason = "it is flagged read-only or padded, and legacy tensors have no flags";
+            return Err(Rejected::new(
+                self,
+                Error::unsupported("make a legacy tensor", reason),
+            ));
+        }
+        let descriptor = self.descriptor.clone();
+        let ours = match self.header() {
+            Some(_) => self.into_raw(),
+            None => self.wrapped().as_ptr(),
+        };
+        // SAFETY: either way `ours` starts a block from `produce`, which we own.
+        let pointer =
+            Pointer::Legacy(unsafe { Header::into_legacy(NonNull::new_unchecked(ours).cast()) });
+        Ok(Self {
+            pointer,
+            descriptor,
+            version: Version::LEGACY,
+            flags: Flags::READ_ONLY,
+        })
+    }
+
+    /// A tensor of ours that describes the same memory and owns this one.
+    #[cold]
+    fn wrapped(self) -> NonNull<DLManagedTensorVersioned> {
+        let (descriptor, pending) = (self.descriptor.clone(), self.pending().cloned());
+        produce(&descriptor, Version::CURRENT, self.flags, pending, self)
+    }
+
+    /// Another tensor over the same memory, read-only, that holds a count of this one.
+    pub(crate) fn share(self: &Arc<Self>, version: Version) -> Self {
+        let flags = Flags(self.flags.0 & !Flags::IS_COPIED.0) | Flags::READ_ONLY;
+        let (descriptor, pending) = (self.descriptor.clone(), self.pending().cloned());
+        // SAFETY: the description is this tensor's, which the count keeps alive and unwritten.
+        unsafe { Self::new(descriptor, version, flags, pending, Arc::clone(self)) }
+    }
+
+    /// Keeps only the duty to call the deleter.
+    #[inline]
+    pub(super) fn into_owner(self) -> Owner {
+        // SAFETY: each function rebuilds the pointer that is forgotten here, and so
+        // deletes it once; the deleter may run on any thread.
+        unsafe {
+            match *ManuallyDrop::new(self.pointer) {
+                Pointer::Versioned(tensor) => Owner::foreign(tensor.cast(), |tensor| {
+                    drop(Pointer::Versioned(tensor.cast()))
+                }),
+                Pointer::Legacy(tensor) => {
+                    Owner::foreign(tensor.cast(), |tensor| drop(Pointer::Legacy(tensor.cast())))
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn header(&self) -> Option<NonNull<Header>> {
+        // SAFETY: the struct lives as long as `self`.
+        unsafe {
+            match self.pointer {
+                Pointer::Versioned(tensor) => Header::of_versioned(tensor),
+                Pointer::Legacy(tensor) => Header::of_legacy(tensor),
+            }
+        }
+    }
+
+    /// The work that must finish before the data is complete, if we exported it.
+    #[inline]
+    pub(crate) fn pending(&self) -> Option<&Arc<dyn Pending>> {
+        // SAFETY: the block lives as long as `self`.
+        unsafe { Header::pending(self.header()?) }
+    }
+
+    /// Where the memory is, as the producer labelled it.
+    #[inline]
+    pub fn device(&self) -> DeviceId {
+        self.descriptor.device
+    }
+
+    /// The element type.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.descriptor.dtype
+    }
+
+    /// The length of each axis.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        self.descriptor.layout.shape()
+    }
+
+    /// The step along each axis in elements, normalised as in
+    /// [`Layout`](crate::device::Layout).
+    #[inline]
+    pub fn strides(&self) -> &[isize] {
+        self.descriptor.layout.strides()
+    }
+
+    /// Whether the elements follow each other in row-major order with no gaps.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        self.descriptor.layout.is_contiguous()
+    }
+
+    /// The address or handle. It means nothing if the tensor is empty.
+    #[inline]
+    pub fn data(&self) -> *mut c_void {
+        self.descriptor.data
+    }
+
+    /// Bytes from [`data`](Self::data) to the first element.
+    #[inline]
+    pub fn byte_offset(&self) -> usize {
+        self.descriptor.byte_offset
+    }
+
+    /// The producer's version, or [`Version::LEGACY`].
+    #[inline]
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// Whether this is a `DLManagedTensor`, from before versions and flags.
+    #[inline]
+    pub fn is_legacy(&self) -> bool {
+        matches!(self.pointer, Pointer::Legacy(_))
+    }
+
+    /// The producer's flags, or [`Flags::READ_ONLY`] for a legacy tensor.
+    #[inline]
+    pub fn flags(&self) -> Flags {
+        self.flags
+    }
+
+    /// Whether the consumer must not write.
+    #[inline]
+    pub fn is_read_only(&self) -> bool {
+        self.flags.contains(Flags::READ_ONLY)
+    }
+
+    /// The producer's own description, for a C function that borrows one.
+    #[inline]
+    pub fn as_dl_tensor(&self) -> &DLTensor {
+        // SAFETY: the struct lives as long as `self`.
+        unsafe {
+            match self.pointer {
+                Pointer::Versioned(tensor) => &tensor.as_ref().dl_tensor,
+                Pointer::Legacy(tensor) => &tensor.as_ref().dl_tensor,
+            }
+        }
+    }
+}
+
+impl Drop for Pointer {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: we own the tensor, and `deleter` has its place in every major version.
+        unsafe {
+            match *self {
+                Self::Versioned(tensor) => {
+                    if let Some(deleter) = (*tensor.as_ptr()).deleter {
+                        deleter(tensor.as_ptr());
+                    }
+                }
+                Self::Legacy(tensor) => {
+                    if let Some(deleter) = (*tensor.as_ptr()).deleter {
+                        deleter(tensor.as_ptr());
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Debug for ManagedTensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ManagedTensor")
+            .field("dtype", &self.dtype())
+            .field("device", &self.device())
+            .field("shape", &self.shape())
+            .field("strides", &self.strides())
+            .field("version", &format_args!("{}", self.version))
+            .field("flags", &self.flags)
+            .finish()
+    }
+}
+
+#[cold]
+fn null_tensor() -> Error {
+    Error::invalid("take a DLPack tensor", "the pointer is null", "a tensor")
+}
