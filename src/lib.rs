@@ -1,12 +1,46 @@
 //! One typed buffer for the CPU, CUDA and OpenCL.
 
+#![warn(missing_docs, missing_debug_implementations)]
+
 mod backends;
+mod buffer;
 pub mod compute;
 pub mod device;
+pub mod dlpack;
 mod element;
 mod error;
+pub mod image;
+mod interop;
 mod layout;
 
+pub use backends::cpu;
+#[cfg(feature = "cuda")]
+pub use backends::cuda;
+#[cfg(feature = "opencl")]
+pub use backends::opencl;
+#[cfg(feature = "python")]
+pub use interop::python;
+
+pub use buffer::{
+    Allocation, AsView, AsViewMut, Buffer, BufferRef, HostMut, HostRef, Scalar, ScalarView,
+    ScalarViewMut, SharedBuffer, View, ViewMut,
+};
 pub use element::{Bool, DType, DTypeCode, Element};
 pub use error::{Error, Rejected, Result};
 pub use layout::MAX_RANK;
+
+pub use {bytemuck, half, num_complex};
+
+/// The names that most programs need: `use devbuf::prelude::*`.
+pub mod prelude {
+    pub use half::{bf16, f16};
+
+    pub use crate::backends::cpu::Cpu;
+    pub use crate::compute::prelude::*;
+    pub use crate::device::{Device, DeviceId, DeviceType, HostAccess};
+    pub use crate::dlpack::{CopyPolicy, DlpackExport, DlpackImport, ExportOptions, ManagedTensor};
+    pub use crate::{
+        AsView, AsViewMut, Bool, Buffer, DType, Element, Error, Result, Scalar, ScalarView,
+        ScalarViewMut, SharedBuffer, View, ViewMut,
+    };
+}

@@ -1,1 +1,12 @@
 //! The host processor.
+
+mod block;
+mod copy;
+mod device;
+mod dlpack;
+mod pool;
+mod storage;
+mod threads;
+
+pub use device::Cpu;
+pub use storage::CpuStorage;

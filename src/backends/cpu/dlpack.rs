@@ -1,0 +1,44 @@
+//! Host memory as DLPack tensors, and back.
+
+use std::ptr::NonNull;
+
+use super::{Cpu, CpuStorage};
+use crate::device::DeviceId;
+use crate::dlpack::{
+    DlpackExport, DlpackImport, ExportRequest, Exported, ForeignMemory, ManagedTensor,
+};
+use crate::error::{Error, Result};
+
+// SAFETY: the address is valid while the storage lives, and no work is ever queued.
+unsafe impl DlpackExport for Cpu {
+    #[inline]
+    unsafe fn export(&self, storage: &CpuStorage, _request: ExportRequest) -> Result<Exported> {
+        Ok(Exported::new(storage.as_ptr().cast()))
+    }
+}
+
+// SAFETY: a borrowed storage frees nothing, and no work outlives its call.
+unsafe impl DlpackImport for Cpu {
+    fn for_tensor(_tensor: &ManagedTensor) -> Result<Self> {
+        Ok(Self::new())
+    }
+
+    /// Pinned memory is ordinary memory to the host. Managed memory is not: on some
+    /// systems touching it while a kernel runs is a fault.
+    #[inline]
+    fn accepts_type(label: DeviceId) -> bool {
+        label.device_type().is_host()
+    }
+
+    #[inline]
+    fn accepts(&self, label: DeviceId) -> bool {
+        Self::accepts_type(label)
+    }
+
+    #[inline]
+    unsafe fn import(&self, memory: ForeignMemory) -> Result<CpuStorage> {
+        let start = NonNull::new(memory.data.cast());
+        let start = start.ok_or_else(|| Error::descriptor("data", "null", "an address"))?;
+        Ok(CpuStorage::borrowed(start, memory.bytes))
+    }
+}

@@ -1,0 +1,1 @@
+//! Opaque images in one to three dimensions.
