@@ -1,6 +1,7 @@
 //! The host processor.
 
 mod block;
+mod compute;
 mod copy;
 mod device;
 mod dlpack;

@@ -1,5 +1,10 @@
 //! Symbolic values: what a closure given to `map` receives and returns.
 
+#![allow(
+    missing_debug_implementations,
+    reason = "nodes cannot be named; `Expr` has its own"
+)]
+
 mod builder;
 pub(super) mod function;
 mod methods;
@@ -55,7 +60,7 @@ impl<T, N> Expr<T, N> {
 }
 
 impl<T, const SLOT: usize> Expr<T, Input<T, SLOT>> {
-    pub(super) const ARGUMENT: Self = Self::new(Input(PhantomData));
+    pub(in crate::compute) const NEW: Self = Self::new(Input(PhantomData));
 }
 
 impl<T: Primitive, N> fmt::Debug for Expr<T, N> {

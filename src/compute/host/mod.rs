@@ -42,6 +42,7 @@ type Loop = unsafe fn(*const (), Isa, &Inputs, *mut u8, usize);
 pub(crate) struct Evaluator<'a> {
     how: How<'a>,
     reads: Reads,
+    cost: usize,
     is_first_input: bool,
 }
 
@@ -62,6 +63,7 @@ impl<'a> Evaluator<'a> {
         Self {
             how,
             reads: N::READS,
+            cost: N::COST.min(MOST_INLINED),
             is_first_input: N::IS_FIRST_INPUT,
         }
     }
@@ -69,6 +71,12 @@ impl<'a> Evaluator<'a> {
     #[inline]
     pub(crate) fn reads(&self, slot: usize) -> bool {
         self.reads.has_slot(slot)
+    }
+
+    /// Roughly how many simple operations an element takes.
+    #[inline]
+    pub(crate) fn cost(&self) -> usize {
+        self.cost
     }
 
     /// Whether the results are just the elements of the first input.
@@ -143,6 +151,32 @@ impl<R: Register, N: Tree> Vectorise for Fill<'_, R, N> {
             let element = unsafe { Element::new(self.inputs, index) };
             out[index] = MaybeUninit::new(self.node.eval::<R, FMA>(&element));
             index += 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compute::Arg;
+
+    /// The public API reaches only the portable path and the widest.
+    #[test]
+    fn every_instruction_set_computes_the_same_function() {
+        let x = Arg::<f32, 0>::NEW;
+        let expr = (x.exp() + 1.0).ln() * x.tanh() + x.sin().abs().pow(1.5);
+        let values: Vec<f32> = (-100..103).map(|i| i as f32 / 8.0).collect();
+        let mut inputs: Inputs = [std::ptr::null(); _];
+        inputs[0] = values.as_ptr().cast();
+
+        for isa in Isa::available() {
+            let mut out = vec![0f32; values.len()];
+            // SAFETY: the one input and the output are separate arrays of that many `f32`.
+            unsafe { Evaluator::new(&expr).run(isa, &inputs, out.as_mut_ptr().cast(), out.len()) };
+            for (found, x) in out.iter().zip(&values) {
+                let expected = x.exp().ln_1p() * x.tanh() + x.sin().abs().powf(1.5);
+                assert!((found - expected).abs() < 1e-5, "{isa:?} at {x}: {found}");
+            }
         }
     }
 }

@@ -18,7 +18,7 @@ const BLOCK: usize = 256;
 struct Block([u8; BLOCK * 8]);
 
 /// The loop of a single instruction.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Step(Loop);
 
 impl Step {

@@ -1,0 +1,100 @@
+//! Fills an output with an expression's values.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::ptr;
+
+use super::super::threads;
+use super::block::{self, BLOCK, Sources, is_half};
+use super::operand::{Operand, memory_order};
+use super::{Array, Job, stream};
+use crate::compute::host::{INDEX_SLOT, Inputs};
+
+/// # Safety
+/// The job may be run, as an `evaluate`. `in_place` says whether its first input is its output.
+#[inline]
+pub(super) unsafe fn run(job: &Job<'_>, in_place: bool) {
+    let is_plain = |array: &Array<'_>| array.layout.is_contiguous() && !is_half(array.ty);
+    let aliased = in_place && job.inputs[0].is_some();
+    let streamed = !aliased && stream::suits(job);
+    let needs_blocks = aliased
+        || job.evaluator.reads(INDEX_SLOT)
+        || !is_plain(&job.output)
+        || !job.inputs.iter().flatten().all(is_plain);
+    if needs_blocks {
+        // SAFETY: the same contract.
+        return unsafe { run_in_blocks(job, aliased, streamed) };
+    }
+    split(job, |range| {
+        let address = |array: &Array<'_>| {
+            array
+                .first
+                .wrapping_add(range.start * array.layout.element_size())
+        };
+        let mut inputs: Inputs = [ptr::null(); _];
+        for (input, array) in inputs.iter_mut().zip(&job.inputs) {
+            *input = array
+                .as_ref()
+                .map_or(ptr::null(), |array| address(array).cast_const());
+        }
+        // SAFETY: the arrays are contiguous and in their computed types, the output is apart from
+        // those that are read, and no other thread has this range.
+        unsafe {
+            if streamed {
+                stream::evaluate(job, inputs, address(&job.output), range.len());
+                stream::finish();
+            } else {
+                job.evaluator
+                    .run(job.isa, &inputs, address(&job.output), range.len());
+            }
+        }
+    });
+}
+
+/// # Safety
+/// As for [`run`]. Unless `aliased`, the output is apart from every input that is read.
+unsafe fn run_in_blocks(job: &Job<'_>, aliased: bool, streamed: bool) {
+    let order = memory_order(&job.output);
+    let (sources, output) = (Sources::new(job, &order), Operand::new(job.output, &order));
+    let row = sources.row_len(&output);
+    let is_direct = !aliased && !is_half(output.ty());
+    let streamed = streamed && output.walk.row.len >= BLOCK;
+
+    split(job, |range| {
+        let mut scratch = MaybeUninit::uninit();
+        let mut reader = sources.reader(&mut scratch);
+        let mut position = range.start;
+        while position < range.end {
+            let len = BLOCK.min(range.end - position).min(row - position % row);
+            // SAFETY: the positions are in this thread's range. The expression writes straight to
+            // the output only if that is apart from its inputs, and in its computed type.
+            unsafe {
+                match output.adjacent(position, len).filter(|_| is_direct) {
+                    Some(out) if streamed => {
+                        stream::evaluate(job, reader.inputs(position, len), out, len);
+                    }
+                    Some(out) => reader.evaluate_into(position, len, out),
+                    None => block::store(&output, position, len, reader.evaluate(position, len)),
+                }
+            }
+            position += len;
+        }
+        if streamed {
+            stream::finish();
+        }
+    });
+}
+
+/// Shares the positions among threads, in whole blocks so that vectors stay aligned.
+#[inline]
+fn split(job: &Job<'_>, work: impl Fn(Range<usize>) + Sync) {
+    let len = job.output.layout.len();
+    threads::split(
+        job.threads,
+        len.div_ceil(BLOCK),
+        job.elements_per_thread() / BLOCK,
+        |blocks| {
+            work(blocks.start * BLOCK..len.min(blocks.end * BLOCK));
+        },
+    );
+}

@@ -1,0 +1,1 @@
+//! The suite on the OpenCL and CUDA devices.

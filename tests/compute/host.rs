@@ -1,0 +1,116 @@
+//! What only the CPU backend has or promises: threads, streaming stores and very large buffers.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use devbuf::prelude::*;
+
+use crate::cases::{noise, shaped};
+
+fn configurations() -> [Cpu; 4] {
+    let cpu = Cpu::new();
+    [
+        cpu.with_threads(1),
+        cpu.with_threads(2),
+        cpu,
+        cpu.portable(),
+    ]
+}
+
+#[test]
+fn float_sums_have_the_same_bits_for_any_threads_path_or_strides() -> Result<()> {
+    let values: Vec<f32> = (0..600_000).map(|i| noise(i) as i32 as f32).collect();
+    let sums = |x: View<'_, f32, Cpu>| -> Result<_> {
+        Ok([
+            vec![x.sum()?],
+            x.sum_axis(0)?.to_vec()?,
+            x.sum_axis(1)?.to_vec()?,
+        ])
+    };
+    for shape in [[3, 200_000], [1000, 600]] {
+        let expected = sums(shaped(&configurations()[0], &values, &shape)?.view())?;
+        for cpu in &configurations()[1..] {
+            assert!(
+                sums(shaped(cpu, &values, &shape)?.view())? == expected,
+                "{cpu:?} {shape:?}"
+            );
+        }
+        let x = shaped(&Cpu::new(), &values, &shape)?;
+        let column_major = x.view().permute(&[1, 0])?.to_contiguous()?;
+        assert!(
+            sums(column_major.view().permute(&[1, 0])?)? == expected,
+            "strided {shape:?}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn threads_share_a_map_without_gaps_or_overlaps() -> Result<()> {
+    let (rows, columns) = (701, 1003);
+    let mut x = Buffer::<i64, _>::zeros(&Cpu::new(), &[rows, columns])?;
+    x.map_in_place(|x| x + element_index())?;
+    let doubled = x.map(|x| x * 2)?;
+    assert!(
+        doubled
+            .to_vec()?
+            .into_iter()
+            .eq((0..rows * columns).map(|i| 2 * i as i64))
+    );
+
+    let transposed = x.view().permute(&[1, 0])?.map(|x| x * 2)?;
+    let expected = (0..rows * columns).map(|i| 2 * (i % rows * columns + i / rows) as i64);
+    assert!(transposed.to_vec()?.into_iter().eq(expected));
+    Ok(())
+}
+
+#[test]
+fn outputs_larger_than_the_cache_are_right_at_any_alignment() -> Result<()> {
+    let (cpu, len) = (Cpu::new(), (32 << 20) / 8 + 3);
+    let mut out = Buffer::<i64, _>::zeros(&cpu, &[len + 2])?;
+    let one = Buffer::from_slice(&cpu, &[1i64])?;
+    one.map_into(&mut out.view_mut().slice(0, 1..=len)?, |one| {
+        one + element_index()
+    })?;
+    assert!(out.host()?.iter().copied().eq((0..=len as i64).chain([0])));
+    Ok(())
+}
+
+#[test]
+fn a_closure_that_panics_leaves_the_buffer_as_it_was() -> Result<()> {
+    let mut x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    let scale = || -> i32 { panic!("no scale") };
+    assert!(catch_unwind(AssertUnwindSafe(|| x.map_in_place(|x| x * scale()))).is_err());
+    assert_eq!(x.map(|x| x + 1)?.to_vec()?, [2, 3]);
+    Ok(())
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn strides_reach_elements_past_four_billion() -> Result<()> {
+    let step = (1 << 31) + 1;
+    // SAFETY: only the three elements that are filled below are ever read.
+    let mut huge = unsafe { Buffer::<u8, _>::uninit(&Cpu::new(), &[2 * step + 1]) }?;
+    huge.view_mut().step_by(0, step)?.fill(5)?;
+    huge.view_mut()
+        .step_by(0, step)?
+        .map_in_place(|x| x + element_index().cast::<u8>())?;
+    assert_eq!(huge.view().slice(0, 2 * step..)?.to_vec()?, [7]);
+    assert_eq!(huge.view().step_by(0, step)?.sum()?, 18);
+    Ok(())
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+#[ignore = "needs 4 GiB, and --release to be quick"]
+fn positions_past_four_billion_are_exact() -> Result<()> {
+    let len = (1 << 32) + 1000;
+    let mut x = Buffer::<u8, _>::zeros(&Cpu::new(), &[len])?;
+    x.map_in_place(|_| element_index().ge(len as i64 - 7).cast())?;
+    assert_eq!((x.argmax()?, x.sum()?), (len - 7, 7));
+    assert_eq!(
+        x.map_reduce(reduce::Sum, |x| (1 - x).cast::<u64>())?
+            .get()?,
+        len as u64 - 7
+    );
+    Ok(())
+}
