@@ -5,6 +5,8 @@
 mod backends;
 mod buffer;
 pub mod compute;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 pub mod device;
 pub mod dlpack;
 mod element;

@@ -12,8 +12,15 @@ pub fn or_skip<D>(device: devbuf::Result<D>) -> Option<D> {
 }
 
 pub fn skip(reason: impl std::fmt::Display) {
-    assert!(std::env::var_os("DEVBUF_NO_SKIP").is_none(), "may not skip: {reason}");
+    assert!(
+        std::env::var_os("DEVBUF_NO_SKIP").is_none(),
+        "may not skip: {reason}"
+    );
     let thread = std::thread::current();
     // Written directly, because the harness hides `eprintln!` from a passing test.
-    let _ = writeln!(std::io::stderr(), "skipped {}: {reason}", thread.name().unwrap_or("a test"));
+    let _ = writeln!(
+        std::io::stderr(),
+        "skipped {}: {reason}",
+        thread.name().unwrap_or("a test")
+    );
 }
