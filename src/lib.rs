@@ -9,6 +9,7 @@ pub mod compute;
 pub mod conformance;
 pub mod device;
 pub mod dlpack;
+pub mod dynamic;
 mod element;
 mod error;
 pub mod image;
@@ -20,6 +21,8 @@ pub use backends::cpu;
 pub use backends::cuda;
 #[cfg(feature = "opencl")]
 pub use backends::opencl;
+#[cfg(feature = "ndarray")]
+pub use interop::ndarray as array;
 #[cfg(feature = "python")]
 pub use interop::python;
 
@@ -41,6 +44,7 @@ pub mod prelude {
     pub use crate::compute::prelude::*;
     pub use crate::device::{Device, DeviceId, DeviceType, HostAccess};
     pub use crate::dlpack::{CopyPolicy, DlpackExport, DlpackImport, ExportOptions, ManagedTensor};
+    pub use crate::dynamic::{AnyBuffer, AnyDevice};
     pub use crate::{
         AsView, AsViewMut, Bool, Buffer, DType, Element, Error, Result, Scalar, ScalarView,
         ScalarViewMut, SharedBuffer, View, ViewMut,

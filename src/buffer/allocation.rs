@@ -40,6 +40,20 @@ impl Owner {
     pub(crate) unsafe fn foreign(resource: NonNull<()>, release: unsafe fn(NonNull<()>)) -> Self {
         Self::Foreign(ForeignOwner { resource, release })
     }
+
+    /// Takes the keep-alive value out, if it is a `V` that passes the test.
+    #[cfg_attr(not(feature = "ndarray"), expect(dead_code))]
+    pub(crate) fn take_if<V: Any>(&mut self, test: impl Fn(&V) -> bool) -> Option<V> {
+        match std::mem::replace(self, Self::None) {
+            Self::Value(value) if value.downcast_ref().is_some_and(&test) => {
+                value.downcast().ok().map(|value| *value)
+            }
+            other => {
+                *self = other;
+                None
+            }
+        }
+    }
 }
 
 impl Drop for ForeignOwner {

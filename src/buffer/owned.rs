@@ -69,35 +69,22 @@ impl<T: Element, D: Device> Buffer<T, D> {
     ///
     /// # Errors
     /// Hands the vector back if memory runs out or the device fails.
-    pub fn from_vec(device: &D, values: Vec<T>) -> Result<Self, Rejected<Vec<T>>> {
-        match Layout::row_major::<T>(&[values.len()]) {
-            // SAFETY: the layout is exactly the vector's.
-            Ok(layout) => unsafe { Self::over_vec(device, values, layout) }.or_else(|values| {
-                Self::from_slice(device, &values).map_err(|error| Rejected::new(values, error))
-            }),
-            Err(error) => Err(Rejected::new(values, error)),
-        }
-    }
-
-    /// Takes over a vector's memory, if the device can work on it.
-    ///
-    /// # Safety
-    /// `layout` is one of `T`s within the vector, and free of overlap.
-    pub(crate) unsafe fn over_vec(
-        device: &D,
-        mut values: Vec<T>,
-        layout: Layout,
-    ) -> Result<Self, Vec<T>> {
-        let bytes = size_of_val(values.as_slice());
+    pub fn from_vec(device: &D, mut values: Vec<T>) -> Result<Self, Rejected<Vec<T>>> {
+        let layout = Layout::row_major::<T>(&[values.len()]).ok();
         let address = NonNull::new(values.as_mut_ptr().cast());
-        // SAFETY: the allocation holds the vector, untouched, for as long as the storage.
-        match address.and_then(|address| unsafe { device.wrap_host(address, bytes) }) {
-            // SAFETY: the vector's elements are initialised and now only ours.
-            Some(storage) => Ok(unsafe {
-                Self::from_parts(Allocation::new(device, storage).keep_alive(values), layout)
-            }),
-            None => Err(values),
-        }
+        let in_place = layout.zip(address).and_then(|(layout, address)| {
+            // SAFETY: the allocation holds the vector, untouched, for as long as the storage.
+            Some((
+                unsafe { device.wrap_host(address, layout.byte_len()) }?,
+                layout,
+            ))
+        });
+        let Some((storage, layout)) = in_place else {
+            return Self::from_slice(device, &values).map_err(|error| Rejected::new(values, error));
+        };
+        let allocation = Allocation::new(device, storage).keep_alive(values);
+        // SAFETY: the layout is exactly the vector's elements, which are now only ours.
+        Ok(unsafe { Self::from_parts(allocation, layout) })
     }
 
     /// Allocates without initialising, for the output of a kernel.

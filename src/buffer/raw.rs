@@ -5,7 +5,7 @@ use std::alloc;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use super::{Allocation, Handle};
+use super::{Allocation, Handle, Rights};
 use crate::device::{Device, Region};
 use crate::element::Footprint;
 use crate::error::{Error, Result};
@@ -86,6 +86,19 @@ impl<D: Device> RawBuffer<D> {
             // SAFETY: the same contract.
             handle: unsafe { self.handle.borrow() },
             layout: self.layout.clone(),
+        }
+    }
+
+    /// Why this cannot become a `Buffer`, if it cannot.
+    pub(crate) fn obstacle_to_writing(&mut self) -> Option<&'static str> {
+        if self.handle.rights == Rights::ReadOnly {
+            Some("its memory was imported read-only")
+        } else if self.layout.may_overlap_itself() {
+            Some("its elements overlap")
+        } else if !self.handle.is_unique() {
+            Some("a clone or an export still shares its memory")
+        } else {
+            None
         }
     }
 

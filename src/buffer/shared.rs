@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use super::{Buffer, BufferRef, RawBuffer, Rights};
+use super::{Buffer, BufferRef, RawBuffer};
 use crate::device::Device;
 use crate::element::Element;
 use crate::error::{Error, Rejected, Result};
@@ -50,13 +50,7 @@ impl<T: Element, D: Device> SharedBuffer<T, D> {
     /// Hands the buffer back if a clone or an export is alive, the memory was
     /// imported read-only, or elements repeat, as after a broadcast.
     pub fn try_into_buffer(mut self) -> Result<Buffer<T, D>, Rejected<Self>> {
-        let reason = if self.raw.handle.rights == Rights::ReadOnly {
-            "its memory was imported read-only"
-        } else if self.raw.layout.may_overlap_itself() {
-            "its elements overlap"
-        } else if !self.raw.handle.is_unique() {
-            "a clone or an export still shares its memory"
-        } else {
+        let Some(reason) = self.raw.obstacle_to_writing() else {
             // SAFETY: writable, free of overlap and unique, as just checked.
             return Ok(unsafe { Buffer::from_raw(self.raw) });
         };

@@ -35,10 +35,7 @@ impl<T: Element, D: DlpackExport> Buffer<T, D> {
     #[inline]
     pub fn into_dlpack_with(self, options: ExportOptions) -> Result<ManagedTensor, Rejected<Self>> {
         let raw = self.into_raw();
-        let flags = match raw.handle.rights {
-            Rights::Owned => Flags::IS_COPIED,
-            _ => Flags::NONE,
-        };
+        let flags = flags_for_moving(raw.handle.rights);
         // SAFETY: the buffer is writable and consumed, or else handed back as it was.
         unsafe {
             export(raw, T::DTYPE, flags, options)
@@ -80,6 +77,16 @@ impl<T: Element, D: DlpackExport> Scalar<T, D> {
     /// Hands the memory back if the device fails.
     pub fn into_dlpack(self) -> Result<ManagedTensor, Rejected<Buffer<T, D>>> {
         self.into_buffer().into_dlpack()
+    }
+}
+
+/// The flags under which the only holder of some memory gives it away.
+#[inline]
+pub(crate) fn flags_for_moving(rights: Rights) -> Flags {
+    match rights {
+        Rights::Owned => Flags::IS_COPIED,
+        Rights::Lent => Flags::NONE,
+        Rights::ReadOnly => Flags::READ_ONLY,
     }
 }
 

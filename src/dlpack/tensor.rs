@@ -184,6 +184,34 @@ impl ManagedTensor {
         unsafe { Self::new(descriptor, version, flags, pending, Arc::clone(self)) }
     }
 
+    /// A versioned tensor over the same memory, under `flags`, that owns what `hold`
+    /// makes of this one.
+    ///
+    /// # Safety
+    /// That value keeps the memory valid, and `flags` are true of it.
+    #[cfg(feature = "python")]
+    #[inline(always)]
+    pub(crate) unsafe fn rewrap<K: Send + 'static>(
+        self,
+        flags: Flags,
+        hold: impl FnOnce(Self) -> K,
+    ) -> Self {
+        let (descriptor, pending) = (self.descriptor.clone(), self.pending().cloned());
+        let version = if self.is_legacy() {
+            Version::CURRENT
+        } else {
+            self.version
+        };
+        // SAFETY: the caller's contract.
+        unsafe { Self::new(descriptor, version, flags, pending, hold(self)) }
+    }
+
+    #[cfg(feature = "python")]
+    #[inline]
+    pub(crate) fn layout(&self) -> &crate::layout::Layout {
+        &self.descriptor.layout
+    }
+
     /// Keeps only the duty to call the deleter.
     #[inline]
     pub(super) fn into_owner(self) -> Owner {
@@ -284,6 +312,13 @@ impl ManagedTensor {
     #[inline]
     pub fn is_read_only(&self) -> bool {
         self.flags.contains(Flags::READ_ONLY)
+    }
+
+    /// Whether it may be written with nobody the wiser.
+    pub(crate) fn is_ours_alone(&self) -> bool {
+        self.flags.contains(Flags::IS_COPIED)
+            && !self.is_read_only()
+            && !self.descriptor.layout.may_overlap_itself()
     }
 
     /// The producer's own description, for a C function that borrows one.

@@ -139,6 +139,10 @@ impl Footprint {
         (size > 0).then_some(Self { size, align })
     }
 
+    pub(crate) const fn unaligned(self) -> Self {
+        Self { align: 1, ..self }
+    }
+
     #[inline]
     pub(crate) const fn size(self) -> usize {
         self.size as usize

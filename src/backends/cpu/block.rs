@@ -65,15 +65,12 @@ impl Block {
         self.layout.align()
     }
 
-    /// The block as a vector of padding followed by `bytes` of data, and the index at
-    /// which the data starts. Handed back if a `Vec<T>` could not free it.
+    /// The block as a vector of padding followed by `bytes` of data.
+    /// Handed back if a `Vec<T>` could not free it.
     ///
     /// # Safety
     /// The first `bytes` bytes from `start` are initialised.
-    pub(super) unsafe fn into_vec<T: bytemuck::Pod>(
-        self,
-        bytes: usize,
-    ) -> Result<(Vec<T>, usize), Self> {
+    pub(super) unsafe fn into_vec<T: bytemuck::Pod>(self, bytes: usize) -> Result<Vec<T>, Self> {
         let size = size_of::<T>();
         let is_whole = self.layout.size().is_multiple_of(size) && self.padding.is_multiple_of(size);
         if self.layout.align() != align_of::<T>() || !is_whole {
@@ -85,9 +82,10 @@ impl Block {
         // the padding is zeroed the first `len` are initialised.
         unsafe {
             block.base.write_bytes(0, block.padding);
-            Ok((
-                Vec::from_raw_parts(block.base.cast().as_ptr(), len, capacity),
-                block.padding / size,
+            Ok(Vec::from_raw_parts(
+                block.base.cast().as_ptr(),
+                len,
+                capacity,
             ))
         }
     }

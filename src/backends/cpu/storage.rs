@@ -55,12 +55,12 @@ impl CpuStorage {
         self.start
     }
 
-    /// Moves our own memory into a vector, and says at which index byte 0 is.
+    /// Moves our own memory into a vector, after some padding.
     ///
     /// # Safety
     /// All of it is initialised. On success the storage is only dropped.
     #[cfg_attr(not(feature = "ndarray"), expect(dead_code))]
-    pub(crate) unsafe fn take_vec<T: bytemuck::Pod>(&mut self) -> Option<(Vec<T>, usize)> {
+    pub(crate) unsafe fn take_vec<T: bytemuck::Pod>(&mut self) -> Option<Vec<T>> {
         // SAFETY: the caller's contract.
         let converted = unsafe { self.block.take()?.into_vec(self.bytes) };
         converted.map_err(|block| self.block = Some(block)).ok()

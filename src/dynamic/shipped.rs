@@ -1,0 +1,88 @@
+//! The devices and element types that come with the crate, as lists and by label.
+
+use half::{bf16, f16};
+use num_complex::Complex;
+
+use super::exchange::import_as;
+use super::{AnyBuffer, AnyDevice};
+use crate::backends::cpu::Cpu;
+use crate::device::{DeviceId, DeviceType};
+use crate::dlpack::ManagedTensor;
+use crate::element::Bool;
+use crate::error::{Error, Rejected, Result};
+
+/// The signed and unsigned integers.
+pub type Integers = (i8, i16, i32, i64, u8, u16, u32, u64);
+/// The types that are [`Float`](crate::compute::Float).
+pub type Floats = (f16, bf16, f32, f64);
+/// The types that are [`Number`](crate::compute::Number).
+pub type Numbers = (Integers, Floats);
+/// The complex numbers.
+pub type Complexes = (Complex<f16>, Complex<bf16>, Complex<f32>, Complex<f64>);
+/// Every shipped element type of one lane.
+pub type Elements = (Numbers, Complexes, Bool);
+/// Every shipped device that this build has.
+pub type Devices = (Cpu, cuda::Devices, opencl::Devices);
+
+type Imported = Result<AnyBuffer, Rejected<ManagedTensor>>;
+
+pub(super) fn open(id: DeviceId) -> Result<AnyDevice> {
+    let Ok(ordinal) = usize::try_from(id.ordinal()) else {
+        return Err(Error::unavailable(id, "an ordinal cannot be negative"));
+    };
+    match id.device_type() {
+        DeviceType::CPU if ordinal == 0 => Ok(Cpu::new().into()),
+        DeviceType::CPU => Err(Error::unavailable(id, "the only CPU ordinal is 0")),
+        DeviceType::CUDA | DeviceType::CUDA_PINNED | DeviceType::CUDA_MANAGED => {
+            cuda::open(id, ordinal)
+        }
+        DeviceType::OPENCL => opencl::open(id, ordinal),
+        _ => Err(no_backend(id)),
+    }
+}
+
+pub(super) fn import(tensor: ManagedTensor) -> Imported {
+    let id = tensor.device();
+    match id.device_type() {
+        DeviceType::CPU => import_as::<Cpu>(tensor),
+        DeviceType::CUDA | DeviceType::CUDA_PINNED | DeviceType::CUDA_MANAGED => {
+            cuda::import(tensor)
+        }
+        DeviceType::OPENCL => opencl::import(tensor),
+        _ => Err(Rejected::new(tensor, no_backend(id))),
+    }
+}
+
+fn no_backend(id: DeviceId) -> Error {
+    Error::unavailable(id, "devbuf ships no backend for it")
+}
+
+/// Stands in for a backend whose feature is off.
+#[cfg(not(all(feature = "cuda", feature = "opencl", any())))]
+macro_rules! left_out {
+    ($feature:literal) => {
+        use super::*;
+
+        const REASON: &str = concat!("devbuf was built without its `", $feature, "` feature");
+
+        /// A list cannot be empty, and a repeat does no harm.
+        pub type Devices = Cpu;
+
+        pub(super) fn open(id: DeviceId, _ordinal: usize) -> Result<AnyDevice> {
+            Err(Error::unavailable(id, REASON))
+        }
+
+        pub(super) fn import(tensor: ManagedTensor) -> Imported {
+            let error = Error::unavailable(tensor.device(), REASON);
+            Err(Rejected::new(tensor, error))
+        }
+    };
+}
+
+mod cuda {
+    left_out!("cuda");
+}
+
+mod opencl {
+    left_out!("opencl");
+}
