@@ -45,7 +45,7 @@ pub(super) struct Held<D: Device> {
 
 #[derive(Clone)]
 struct Exporter<D: Device> {
-    can_export_as: fn(&D, &D::Storage, DeviceId) -> bool,
+    can_export_as: fn(&RawBuffer<D>, DeviceId) -> bool,
     export: ExportFn<D>,
 }
 
@@ -58,7 +58,9 @@ type ExportFn<D> = unsafe fn(
 
 pub(super) fn erase<D: DlpackExport>(raw: RawBuffer<D>) -> Box<dyn Erased> {
     let exporter = Some(Exporter {
-        can_export_as: D::can_export_as,
+        can_export_as: |raw: &RawBuffer<D>, label| {
+            raw.device().can_export_as(raw.handle.storage(), label)
+        },
         export,
     });
     Box::new(Held { raw, exporter })
@@ -107,10 +109,9 @@ impl<D: Device> Erased for Held<D> {
     }
 
     fn can_export_as(&self, label: DeviceId) -> bool {
-        let (device, storage) = (self.raw.device(), self.raw.handle.storage());
         self.exporter
             .as_ref()
-            .is_some_and(|exporter| (exporter.can_export_as)(device, storage, label))
+            .is_some_and(|exporter| (exporter.can_export_as)(&self.raw, label))
     }
 
     unsafe fn export(
