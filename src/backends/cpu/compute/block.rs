@@ -6,8 +6,8 @@ use std::{ptr, slice};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use super::Job;
 use super::operand::{Operand, Walk};
+use super::{Job, stream};
 use crate::compute::host::{INDEX_SLOT, Inputs};
 use crate::compute::ir::Type;
 
@@ -38,9 +38,15 @@ pub(super) struct Sources<'a> {
 
 impl<'a> Sources<'a> {
     pub(super) fn new(job: &'a Job<'a>, order: &[usize]) -> Self {
+        let mut inputs = [const { None }; INDEX_SLOT];
+        for (input, array) in inputs.iter_mut().zip(&job.inputs) {
+            if let Some(array) = array {
+                *input = Some(Operand::new(*array, order));
+            }
+        }
         Self {
             job,
-            inputs: job.inputs.map(|input| Some(Operand::new(input?, order))),
+            inputs,
             index: job
                 .evaluator
                 .reads(INDEX_SLOT)
@@ -55,6 +61,13 @@ impl<'a> Sources<'a> {
         rows.filter(|&len| len >= LONG_ROW)
             .min()
             .unwrap_or(usize::MAX)
+    }
+
+    /// The length of a long row that crosses an input's memory, as a transpose's rows do.
+    pub(super) fn crossed_row_len(&self) -> Option<usize> {
+        let mut walks = self.inputs.iter().flatten().map(|input| &input.walk);
+        let crossed = walks.find(|walk| walk.row.len > 4 * LONG_ROW && walk.is_transposed());
+        crossed.map(|walk| walk.row.len)
     }
 
     pub(super) fn reader(&'a self, scratch: &'a mut MaybeUninit<Scratch>) -> Reader<'a> {
@@ -115,7 +128,17 @@ impl Reader<'_> {
             if self.sources.job.evaluator.is_first_input() {
                 self.inputs(position, len)[0]
             } else {
-                self.evaluate(position, len)
+                let (job, inputs) = (self.sources.job, self.inputs(position, len));
+                let values = (&raw mut (*self.scratch).values).cast();
+                job.evaluator.run(job.isa, &inputs, values, len);
+                // Otherwise nothing would be loading while the caller combines these values.
+                for (input, array) in inputs.iter().zip(&job.inputs) {
+                    if let Some(array) = array {
+                        let bytes = len * array.ty.size();
+                        stream::prefetch(input.wrapping_add(bytes), bytes / 4);
+                    }
+                }
+                values
             }
         }
     }

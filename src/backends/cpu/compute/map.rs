@@ -12,7 +12,6 @@ use crate::compute::host::{INDEX_SLOT, Inputs};
 
 /// # Safety
 /// The job may be run, as an `evaluate`. `in_place` says whether its first input is its output.
-#[inline]
 pub(super) unsafe fn run(job: &Job<'_>, in_place: bool) {
     let is_plain = |array: &Array<'_>| array.layout.is_contiguous() && !is_half(array.ty);
     let aliased = in_place && job.inputs[0].is_some();
@@ -63,9 +62,7 @@ unsafe fn run_in_blocks(job: &Job<'_>, aliased: bool, streamed: bool) {
     split(job, |range| {
         let mut scratch = MaybeUninit::uninit();
         let mut reader = sources.reader(&mut scratch);
-        let mut position = range.start;
-        while position < range.end {
-            let len = BLOCK.min(range.end - position).min(row - position % row);
+        let mut fill = |position, len| {
             // SAFETY: the positions are in this thread's range. The expression writes straight to
             // the output only if that is apart from its inputs, and in its computed type.
             unsafe {
@@ -77,12 +74,40 @@ unsafe fn run_in_blocks(job: &Job<'_>, aliased: bool, streamed: bool) {
                     None => block::store(&output, position, len, reader.evaluate(position, len)),
                 }
             }
-            position += len;
+        };
+        match sources.crossed_row_len() {
+            Some(row) => in_tiles(range, row, &mut fill),
+            None => in_order(range, row, &mut fill),
         }
         if streamed {
             stream::finish();
         }
     });
+}
+
+/// Covers `range` with blocks, none of which straddles a multiple of `row`.
+fn in_order(range: Range<usize>, row: usize, fill: &mut dyn FnMut(usize, usize)) {
+    let mut position = range.start;
+    while position < range.end {
+        let len = BLOCK.min(range.end - position).min(row - position % row);
+        fill(position, len);
+        position += len;
+    }
+}
+
+/// Covers `range` a square at a time, so that the cache lines of a transposed input are used
+/// whole before they are evicted.
+fn in_tiles(range: Range<usize>, row: usize, fill: &mut dyn FnMut(usize, usize)) {
+    const SIDE: usize = 64;
+    let band = row.saturating_mul(SIDE);
+    for top in range.clone().step_by(band) {
+        let bottom = range.end.min(top.saturating_add(band));
+        for column in (0..row.min(bottom - top)).step_by(SIDE) {
+            for position in (top + column..bottom).step_by(row) {
+                fill(position, SIDE.min(row - column).min(bottom - position));
+            }
+        }
+    }
 }
 
 /// Shares the positions among threads, in whole blocks so that vectors stay aligned.

@@ -64,11 +64,10 @@ impl Cpu {
         expr: &Expr<T, N>,
         task: &Task<'_, impl Device>,
     ) -> Result<()> {
-        let evaluator = Evaluator::new(expr);
-        let job = Job::new(self, &evaluator, task, Type::of::<T>())?;
-        // SAFETY: the task's regions are as the job needs them, for as long as this call.
-        unsafe { map::run(&job, task.is_in_place()) };
-        Ok(())
+        Job::with(self, &Evaluator::new(expr), task, Type::of::<T>(), &|job| {
+            // SAFETY: the task's regions are as the job needs them, for as long as this call.
+            unsafe { map::run(job, task.is_in_place()) }
+        })
     }
 
     /// Does [`Compute::reduce`] for another device, with this value's threads.
@@ -83,16 +82,15 @@ impl Cpu {
         expr: &Expr<T, N>,
         task: &Task<'_, impl Device>,
     ) -> Result<()> {
-        let evaluator = Evaluator::new(expr);
         let output = if fold::finds_position(R::OP) {
             Type::I64
         } else {
             Type::of::<T>()
         };
-        let job = Job::new(self, &evaluator, task, output)?;
-        // SAFETY: as above, and the expression's values are `T::Register`s.
-        unsafe { fold::run::<R, T::Register>(&job, task.axis()) };
-        Ok(())
+        Job::with(self, &Evaluator::new(expr), task, output, &|job| {
+            // SAFETY: as above, and the expression's values are `T::Register`s.
+            unsafe { fold::run::<R, T::Register>(job, task.axis()) }
+        })
     }
 }
 
@@ -110,20 +108,28 @@ unsafe impl Sync for Array<'_> {}
 
 impl<'a> Array<'a> {
     #[inline]
-    fn new<D: Device>(region: Region<'a, D>, ty: Type) -> Result<Self> {
-        let (device, layout) = (region.device(), region.layout());
-        match device.host_address(region.storage()) {
-            Some(start) => Ok(Self {
-                first: start.as_ptr().wrapping_add(layout.offset()),
-                layout,
-                ty,
-            }),
-            None => Err(Error::unsupported(
-                "run an expression on the CPU",
-                format_args!("the memory of {} has no host address", device.id()),
-            )),
-        }
+    fn new<D: Device>(region: Region<'a, D>, ty: Type) -> Option<Self> {
+        let (start, layout) = (
+            region.device().host_address(region.storage())?,
+            region.layout(),
+        );
+        Some(Self {
+            first: start.as_ptr().wrapping_add(layout.offset()),
+            layout,
+            ty,
+        })
     }
+}
+
+#[cold]
+fn not_on_host(task: &Task<'_, impl Device>) -> Error {
+    Error::unsupported(
+        "run an expression on the CPU",
+        format_args!(
+            "the memory of {} has no host address",
+            task.output().device().id()
+        ),
+    )
 }
 
 /// A task with its device and expression types erased.
@@ -141,20 +147,19 @@ struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    #[inline]
-    fn new<D: Device>(
+    /// Lends `run` the job for a task. Returning it would be slow enough to show on small arrays.
+    #[inline(never)]
+    fn with<D: Device>(
         cpu: &Cpu,
         evaluator: &'a Evaluator<'a>,
         task: &Task<'a, D>,
         output: Type,
-    ) -> Result<Self> {
-        let mut inputs = [None; INDEX_SLOT];
-        for (slot, (&region, &ty)) in task.inputs().iter().zip(task.input_types()).enumerate() {
-            if evaluator.reads(slot) {
-                inputs[slot] = Some(Array::new(region, ty)?);
-            }
-        }
-        Ok(Self {
+        run: &dyn Fn(&Job<'_>),
+    ) -> Result<()> {
+        let Some(output) = Array::new(task.output(), output) else {
+            return Err(not_on_host(task));
+        };
+        let mut job = Self {
             evaluator,
             isa: if cpu.is_portable() {
                 Isa::PORTABLE
@@ -163,9 +168,19 @@ impl<'a> Job<'a> {
             },
             threads: cpu.threads(),
             shape: task.shape(),
-            inputs,
-            output: Array::new(task.output(), output)?,
-        })
+            inputs: [None; _],
+            output,
+        };
+        for (slot, (&region, &ty)) in task.inputs().iter().zip(task.input_types()).enumerate() {
+            if evaluator.reads(slot) {
+                let Some(input) = Array::new(region, ty) else {
+                    return Err(not_on_host(task));
+                };
+                job.inputs[slot] = Some(input);
+            }
+        }
+        run(&job);
+        Ok(())
     }
 
     /// The fewest elements that are worth a thread.

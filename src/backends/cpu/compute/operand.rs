@@ -52,6 +52,14 @@ impl Walk {
         )
     }
 
+    /// Whether the next row is nearer in memory than the next element of this one.
+    pub(super) fn is_transposed(&self) -> bool {
+        let nearer = 1..self.row.stride.unsigned_abs();
+        self.outer
+            .first()
+            .is_some_and(|next| nearer.contains(&next.stride.unsigned_abs()))
+    }
+
     /// The offset at `position`, if the `len` elements from there are all in one row.
     #[inline]
     pub(super) fn within_row(&self, position: usize, len: usize) -> Option<isize> {

@@ -8,8 +8,8 @@ use crate::compute::host::{INDEX_SLOT, Inputs};
 /// Outputs of this many bytes would not stay in the cache, so writing them through it is a waste.
 const MIN_BYTES: usize = 32 << 20;
 
-/// A costlier expression does not wait for memory.
-const MAX_COST: usize = 100;
+/// A costlier expression hides the wait for memory, and loses more by working in chunks.
+const MAX_COST: usize = 28;
 
 const LINE: usize = 64;
 
@@ -27,12 +27,18 @@ pub(super) fn suits(job: &Job<'_>) -> bool {
         && job.evaluator.cost() <= MAX_COST
 }
 
-/// Starts loading what lies some way after the `bytes` bytes at `address`, valid or not.
+/// Starts loading what will be wanted some time after the `bytes` bytes at `address`.
 #[inline(always)]
 pub(super) fn prefetch_after(address: *const u8, bytes: usize) {
+    prefetch(address.wrapping_add(AHEAD), bytes);
+}
+
+/// Starts loading the `bytes` bytes at `address`, which need not be valid.
+#[inline(always)]
+pub(super) fn prefetch(address: *const u8, bytes: usize) {
     let mut at = 0;
     while at < bytes {
-        arch::prefetch(address.wrapping_add(AHEAD + at));
+        arch::prefetch(address.wrapping_add(at));
         at += LINE;
     }
 }
