@@ -51,12 +51,10 @@ fn main() -> Result<()> {
         let (cpu, python) = (Cpu::new().with_threads(threads), Python::start(threads));
         let label = threads_label(threads);
         for case in &FLOATS {
-            let (ours, peer) = to_contiguous::<f32>(&cpu, &python, case, "float32")?;
-            report(&format!("{}, {label}", case.name), ours, peer, case.target);
+            to_contiguous::<f32>(&cpu, &python, case, "float32", &label)?;
         }
         for case in &BYTES {
-            let (ours, peer) = to_contiguous::<u8>(&cpu, &python, case, "uint8")?;
-            report(&format!("{}, {label}", case.name), ours, peer, case.target);
+            to_contiguous::<u8>(&cpu, &python, case, "uint8", &label)?;
         }
         for (rows, columns) in [(4096, 4096), (4097, 4095)] {
             let [ours, peer] = transpose_into_new(&cpu, threads, rows, columns)?;
@@ -72,29 +70,39 @@ fn ramp<T: From<u8>>(len: usize) -> Vec<T> {
     (0..len).map(|index| T::from((index % 251) as u8)).collect()
 }
 
-/// Every contender reuses its output. Returns our time, and the better peer's.
+/// Every contender reuses its output.
 fn to_contiguous<T: Element + From<u8> + Into<f64>>(
     cpu: &Cpu,
     python: &Python,
-    Case { shape, axes, .. }: &Case,
+    Case {
+        name,
+        shape,
+        axes,
+        target,
+    }: &Case,
     dtype: &str,
-) -> Result<(Timing, Timing)> {
+    label: &str,
+) -> Result<()> {
     let len = shape.iter().product();
     let input = Buffer::from_slice(cpu, &ramp::<T>(len))?.into_shape(shape)?;
     let permuted = input.view().permute(axes)?;
     let mut output = Buffer::<T, _>::zeros(cpu, permuted.shape())?;
+    let mut unpermuted = input.to_contiguous()?;
     // PyTorch shares NumPy's memory, which has huge pages as ours does.
     python.run(&format!(
         "x = (np.arange({len}) % 251).astype('{dtype}').reshape({shape:?}).transpose({axes:?})\n\
          out = np.zeros(x.shape, x.dtype)\n\
          tensor, tensor_out = torch.from_numpy(x), torch.from_numpy(out)"
     ));
-    let [ours, numpy, torch] = measure([
+    let [ours, numpy, torch, plain] = measure([
         Contender::new("devbuf", || {
             output.copy_from(&permuted).expect("the shapes match")
         }),
         python.contender("NumPy", "np.copyto(out, x)"),
         python.contender("PyTorch", "tensor_out.copy_(tensor)"),
+        Contender::new("plain copy", || {
+            unpermuted.copy_from(&input).expect("the shapes match")
+        }),
     ]);
 
     // A sum weighted by position, which is exact in f64 and changes if elements are out of place.
@@ -106,7 +114,22 @@ fn to_contiguous<T: Element + From<u8> + Into<f64>>(
         checksum,
         python.evaluate("out.ravel().astype('f8') @ (np.arange(out.size) % 1009)")
     );
-    Ok((ours, fastest([numpy, torch])))
+    report(
+        &format!("{name}, {label}"),
+        ours,
+        fastest([numpy, torch]),
+        *target,
+    );
+    if shape.contains(&3) {
+        // Three channels leave little to do but move the bytes, so this is the ceiling.
+        report(
+            "the same, beside a copy that permutes nothing",
+            ours,
+            plain,
+            Target::None,
+        );
+    }
+    Ok(())
 }
 
 fn transpose_into_new(

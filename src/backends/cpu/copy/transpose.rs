@@ -14,11 +14,18 @@ const MAX_BLOCK_ROWS: usize = 64;
 /// A block of pixels holds this many bytes of each channel.
 const CHANNEL_BYTES: usize = 1024;
 
-/// Where a block is put together before it is streamed out.
+/// Where a block is put together before it is streamed out, after one spare cache line.
 #[repr(align(64))]
 struct Staging([MaybeUninit<u8>; STAGING_BYTES]);
 
-const STAGING_BYTES: usize = MAX_BLOCK_ROWS * (BLOCK_BYTES + CACHE_LINE);
+const STAGING_BYTES: usize = CACHE_LINE + MAX_BLOCK_ROWS * (BLOCK_BYTES + CACHE_LINE);
+
+impl Staging {
+    #[inline(always)]
+    fn new() -> Self {
+        Self([const { MaybeUninit::uninit() }; STAGING_BYTES])
+    }
+}
 
 /// A kernel that suits a plane, and the blocks to give it.
 pub(super) struct Transpose {
@@ -83,11 +90,14 @@ impl Transpose {
     ///
     /// As for [`Plane::copy`], and `self` was chosen for this plane and `V`.
     pub(super) unsafe fn copy<V: Simd>(&self, plane: Plane, stores: Stores) {
-        // SAFETY: the caller's promise.
+        let is_one_run = plane.columns.len <= self.block.1
+            && plane.rows.dst == (plane.columns.len * plane.size) as isize;
+        // SAFETY: the caller's promise, and the check above for `stream_as_one_run`.
         unsafe {
             match stores {
                 Stores::Cached => self.copy_directly::<V>(plane),
-                Stores::Streamed => self.copy_through_staging::<V>(plane),
+                Stores::Streamed if is_one_run => self.stream_as_one_run::<V>(plane),
+                Stores::Streamed => self.stream_row_by_row::<V>(plane),
             }
         }
     }
@@ -119,18 +129,54 @@ impl Transpose {
         }
     }
 
-    /// Builds each block in the cache and streams it out.
+    /// Builds each block in the cache and streams it out up to the last line boundary. The bytes
+    /// after that wait for the next block, since only whole cache lines can be streamed.
     ///
-    /// Only whole cache lines can be streamed, and rows may start anywhere in one. So a block
-    /// takes in a line's worth of extra columns, and each of its rows is written from one line
-    /// boundary to another.
+    /// # Safety
+    ///
+    /// As for [`Self::copy`]. The destination is dense, and no wider than a block.
+    #[inline(never)] // Keeps the staging area out of the direct path's stack frame.
+    unsafe fn stream_as_one_run<V: Simd>(&self, plane: Plane) {
+        let mut staging = Staging::new();
+        let pitch = plane.columns.len * plane.size;
+        let mut written = 0;
+        let mut waiting = [MaybeUninit::<u8>::uninit(); CACHE_LINE];
+        for rows in blocks(plane.rows.len, self.block.0) {
+            let taken = widen(rows.clone(), self.least.0);
+            // SAFETY: the caller's promise, for a part that is large enough for the kernel.
+            unsafe {
+                self.stage(
+                    plane.part(taken.clone(), 0..plane.columns.len),
+                    &mut staging,
+                )
+            };
+            let start = CACHE_LINE + (rows.start - taken.start) * pitch;
+            let end = start + rows.len() * pitch;
+            staging.0[start - CACHE_LINE..start].copy_from_slice(&waiting);
+            waiting.copy_from_slice(&staging.0[end - CACHE_LINE..end]);
+
+            let mut ready = rows.end * pitch;
+            if rows.end < plane.rows.len {
+                ready -= (plane.dst.addr() + ready) % CACHE_LINE;
+            }
+            let bytes = &staging.0[start + written - rows.start * pitch..][..ready - written];
+            // SAFETY: these are bytes `written..ready` of the dense destination.
+            unsafe { V::stream(plane.dst.add(written), bytes.as_ptr().cast(), bytes.len()) };
+            written = ready;
+        }
+    }
+
+    /// Builds each block in the cache and streams out its rows.
+    ///
+    /// Rows may start anywhere in a cache line. So a block takes in a line's worth of extra
+    /// columns, and each of its rows is written from one line boundary to another.
     ///
     /// # Safety
     ///
     /// As for [`Self::copy`].
-    #[inline(never)] // Keeps the staging area out of the direct path's stack frame.
-    unsafe fn copy_through_staging<V: Simd>(&self, plane: Plane) {
-        let mut staging = Staging([const { MaybeUninit::uninit() }; STAGING_BYTES]);
+    #[inline(never)] // As above.
+    unsafe fn stream_row_by_row<V: Simd>(&self, plane: Plane) {
+        let mut staging = Staging::new();
         let (size, width) = (plane.size, plane.columns.len);
         let starts_on_lines =
             (plane.dst.addr() | plane.rows.dst.unsigned_abs()).is_multiple_of(CACHE_LINE);
@@ -139,38 +185,19 @@ impl Transpose {
         } else {
             CACHE_LINE / size
         };
-        let is_one_run = width <= self.block.1 + extra && plane.rows.dst == (width * size) as isize;
 
-        for columns in blocks(width, if is_one_run { width } else { self.block.1 }) {
+        for columns in blocks(width, self.block.1) {
             let taken = widen(columns.start..width.min(columns.end + extra), self.least.1);
             let pitch = taken.len() * size;
             for rows in blocks(plane.rows.len, self.block.0) {
                 let taken_rows = widen(rows.clone(), self.least.0);
-                let mut staged = plane.part(taken_rows.clone(), taken.clone());
-                (staged.dst, staged.rows.dst) = (staging.0.as_mut_ptr().cast(), pitch as isize);
-                assert!(taken_rows.len() * pitch <= STAGING_BYTES);
-                // SAFETY: the source is a large enough part of the caller's, and the destination
-                // is dense and fits the staging area.
-                unsafe { (self.kernel)(staged) };
-
-                let ends = |row| {
-                    (
-                        plane.at(row, taken.start).0,
-                        staged.at(row - taken_rows.start, 0).0,
-                    )
-                };
-                if is_one_run {
-                    let (dst, src) = ends(rows.start);
-                    // SAFETY: the block is dense, and the kernel wrote all of its staged copy.
-                    unsafe { V::stream(dst, src, rows.len() * pitch) };
-                    continue;
-                }
+                // SAFETY: the caller's promise, for a part that is large enough for the kernel.
+                unsafe { self.stage(plane.part(taken_rows.clone(), taken.clone()), &mut staging) };
                 for row in rows {
-                    let (dst, src) = ends(row);
+                    let (dst, _) = plane.at(row, taken.start);
                     let cut = |column: usize| {
                         let offset = (column - taken.start) * size;
-                        let to_boundary =
-                            dst.addr().wrapping_add(offset).wrapping_neg() % CACHE_LINE;
+                        let to_boundary = (dst.addr() + offset).wrapping_neg() % CACHE_LINE;
                         if column == 0 {
                             0
                         } else {
@@ -178,11 +205,28 @@ impl Transpose {
                         }
                     };
                     let (start, end) = (cut(columns.start), cut(columns.end));
-                    // SAFETY: `start <= end <= pitch`, the length of this row on both sides.
-                    unsafe { V::stream(dst.add(start), src.add(start), end - start) };
+                    let bytes =
+                        &staging.0[CACHE_LINE + (row - taken_rows.start) * pitch..][start..end];
+                    // SAFETY: `end <= pitch`, the length of the dense row at `dst`.
+                    unsafe { V::stream(dst.add(start), bytes.as_ptr().cast(), bytes.len()) };
                 }
             }
         }
+    }
+
+    /// Runs the kernel from the source of `block` into `staging`, with no gap between rows.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::copy`], and `block` is a part of the plane that the kernel takes.
+    unsafe fn stage(&self, mut block: Plane, staging: &mut Staging) {
+        let pitch = block.columns.len * block.size;
+        block.dst = staging.0[CACHE_LINE..][..block.rows.len * pitch]
+            .as_mut_ptr()
+            .cast();
+        block.rows.dst = pitch as isize;
+        // SAFETY: the caller's promise for the source, and the destination is the slice above.
+        unsafe { (self.kernel)(block) }
     }
 }
 
