@@ -45,6 +45,16 @@ pub(super) trait Simd {
     /// bytes at `dst` again until this thread has called [`Self::finish_streaming`].
     unsafe fn stream(dst: *mut u8, src: *const u8, len: usize);
 
+    /// Streams `plane` if it is a three-channel image that has a faster way, and says whether it did.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Plane::copy`] with streamed stores. An element has 1, 2, 4 or 8 bytes, and
+    /// destination rows and source columns are dense.
+    unsafe fn stream_three_channels(_plane: Plane) -> bool {
+        false
+    }
+
     /// Orders this thread's streamed stores, which locks and atomics do not.
     fn finish_streaming();
 

@@ -218,6 +218,28 @@ fn transposes_are_right_on_both_sides_of_every_block_edge() {
 }
 
 #[test]
+fn three_channels_are_packed_and_unpacked_from_every_alignment() {
+    for size in [1, 2, 4, 8] {
+        for lead in 0..simd::CACHE_LINE {
+            let shape = vec![3, 60 + 3 * lead];
+            for (dst_order, src_order) in [([0, 1], [1, 0]), ([1, 0], [0, 1])] {
+                let dst = Side::dense(&shape, size, &dst_order, lead);
+                let src = Side::dense(&shape, size, &src_order, 1);
+                check(
+                    &Case {
+                        shape: shape.clone(),
+                        size,
+                        dst,
+                        src,
+                    },
+                    1,
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn an_element_of_any_size_fills_a_long_run() {
     for (size, len) in [(1, 20_001), (3, 5000), (4, 4096), (24, 999), (5000, 3)] {
         let shape = vec![len];

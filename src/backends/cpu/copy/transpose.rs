@@ -96,6 +96,7 @@ impl Transpose {
         unsafe {
             match stores {
                 Stores::Cached => self.copy_directly::<V>(plane),
+                Stores::Streamed if V::stream_three_channels(plane) => {}
                 Stores::Streamed if is_one_run => self.stream_as_one_run::<V>(plane),
                 Stores::Streamed => self.stream_row_by_row::<V>(plane),
             }

@@ -1,5 +1,7 @@
 //! The AVX2 version of the copy loops.
 
+mod three_channels;
+
 use std::arch::x86_64::*;
 use std::ptr::copy_nonoverlapping;
 
@@ -54,6 +56,11 @@ impl Simd for Avx2 {
                 copy_nonoverlapping(src.add(tail), dst.add(tail), len - tail);
             }
         }
+    }
+
+    unsafe fn stream_three_channels(plane: Plane) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { three_channels::stream(plane) }
     }
 
     fn finish_streaming() {
