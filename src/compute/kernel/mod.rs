@@ -1,1 +1,24 @@
-//! Generates CUDA and OpenCL source from a [`Program`](super::ir::Program).
+//! The kernels that CUDA and OpenCL devices generate for expressions.
+//!
+//! [`trace`] shows their source, and whether a call had to compile it.
+
+#![cfg_attr(
+    not(all(feature = "cuda", feature = "opencl")),
+    allow(dead_code, unused_imports, reason = "each backend uses its own part")
+)]
+
+// `plan` sorts a task into a layout class, `source` writes the kernel of a program and a class,
+// and `run` finds it in the cache and launches it.
+mod cache;
+mod class;
+mod nest;
+mod params;
+mod plan;
+mod profile;
+mod run;
+mod source;
+mod trace;
+
+pub(crate) use profile::{Dialect, Processor, Profile};
+pub(crate) use run::{ENTRY, Kernels, Launcher, Work};
+pub use trace::{KernelUse, trace};

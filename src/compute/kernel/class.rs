@@ -1,0 +1,92 @@
+//! Layout classes: all that a kernel's source depends on, apart from the program and the device.
+
+use crate::compute::ir::{ReduceOp, Type};
+
+/// The widest load or store, in bytes.
+pub(super) const VECTOR_BYTES: usize = 16;
+
+/// A *track* is a number that moves by a stride along each axis. The first tracks are the element
+/// offsets of the inputs, of which there are at most this many.
+pub(super) const INPUTS: usize = 4;
+/// The track of the output's element offset.
+pub(super) const OUTPUT: usize = INPUTS;
+/// The track of [`Op::Index`](crate::compute::ir::Op::Index). As a track, it stays right when axes
+/// are reordered or reversed.
+pub(super) const INDEX: usize = OUTPUT + 1;
+/// The track of the position that `ArgMin` and `ArgMax` report.
+pub(super) const POSITION: usize = INDEX + 1;
+pub(super) const TRACKS: usize = POSITION + 1;
+
+/// How a track moves within a *slot*: the neighbours along one axis that a thread takes together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Access {
+    /// The kernel has no such track.
+    Unused,
+    /// By one, and every whole slot is aligned for a single load or store.
+    Vector,
+    /// By one.
+    Consecutive,
+    /// Not at all.
+    Repeated,
+    /// By a stride that is passed at run time.
+    Strided,
+}
+
+/// The shape of a kernel's loops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Form {
+    /// A map in which a thread stores its slot as one vector.
+    VectorMap,
+    /// A map in which a thread takes [`SCATTERED_SLOTS`] single elements, a group apart.
+    ScatteredMap,
+    /// A map in which a thread loops over one long slot.
+    LoopMap,
+    /// A reduction whose slots lie along a reduced axis, so that each feeds one output.
+    Rows(ReduceOp),
+    /// A reduction whose slots lie along a kept axis, so that each feeds several.
+    Columns(ReduceOp),
+}
+
+/// Enough loads in flight from each thread to hide the latency of memory.
+pub(super) const SCATTERED_SLOTS: u64 = 4;
+
+/// A layout class. It holds no length, stride, offset or scalar.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Class {
+    pub(super) form: Form,
+    /// The elements in a whole slot: a power of two.
+    pub(super) width: usize,
+    pub(super) access: [Access; TRACKS],
+    /// The number of axes that the output has, after merging. At least 1.
+    pub(super) kept_rank: usize,
+    /// The number of reduced axes, after merging. 0 for a map, and otherwise at least 1.
+    pub(super) reduced_rank: usize,
+    /// Whether the first input is read through the output's track.
+    pub(super) in_place: bool,
+}
+
+impl Class {
+    /// The tracks that the kernel has, in order.
+    pub(super) fn tracks(&self) -> impl Iterator<Item = usize> + Clone + use<> {
+        let access = self.access;
+        (0..TRACKS).filter(move |&track| access[track] != Access::Unused)
+    }
+
+    /// The tracks of the inputs that are kernel arguments, in order.
+    pub(super) fn inputs(&self) -> impl Iterator<Item = usize> + Clone + use<> {
+        self.tracks().filter(|&track| track < INPUTS)
+    }
+}
+
+pub(super) fn reports_position(op: ReduceOp) -> bool {
+    matches!(op, ReduceOp::ArgMin | ReduceOp::ArgMax)
+}
+
+/// The size of a kernel's `Partial`: the result so far of reducing values of type `ty`.
+pub(super) fn partial_size(op: ReduceOp, ty: Type) -> usize {
+    if reports_position(op) {
+        2 * size_of::<i64>()
+    } else {
+        ty.computed().size()
+    }
+}
