@@ -4,11 +4,14 @@ use std::arch::x86_64::*;
 use std::ops::Range;
 
 use super::super::plane::Plane;
-use super::super::simd::{CACHE_LINE, Stores};
+use super::super::simd::{CACHE_LINE, Simd, Stores};
 use super::Avx2;
 
 /// Half a register. A byte shuffle works within each half.
 const LANE: usize = 16;
+
+/// The processor's own prefetching stops at the end of a page.
+const PREFETCH_BYTES: usize = 4096;
 
 /// For each of three output lanes, the bytes that it takes from each of three input lanes.
 type Masks = [[[u8; LANE]; 3]; 3];
@@ -34,7 +37,7 @@ const fn masks(size: usize) -> (Masks, Masks) {
 ///
 /// # Safety
 ///
-/// As for [`Simd::stream_three_channels`](super::Simd::stream_three_channels).
+/// As for [`Simd::stream_three_channels`].
 #[target_feature(enable = "avx2")]
 pub(super) unsafe fn stream(plane: Plane) -> bool {
     let Plane {
@@ -110,6 +113,10 @@ unsafe fn unpack(plane: Plane, masks: &Masks) {
             let pixel = first + line * step;
             let dst = plane.at(channel, pixel).0.cast::<__m256i>();
             let src = plane.at(0, pixel).1.cast::<__m128i>();
+            Avx2::prefetch(
+                src.cast::<u8>()
+                    .wrapping_add(PREFETCH_BYTES + channel * CACHE_LINE),
+            );
             for half in 0..2 {
                 // SAFETY: `first < step`, so these `step` pixels are in the plane. They are twelve
                 // lanes of the source, and one aligned cache line of this channel.
