@@ -32,7 +32,7 @@ pub use expr::{Expr, Input, IntoExpr, Node, constant, element_index};
 pub use map::Arg;
 pub use primitive::{Bits, Float, Integer, Number, Primitive};
 pub use reduce::Reduction;
-pub use task::{Compute, Task};
+pub use task::{Compute, ProgramKey, Task};
 
 use crate::dlpack::{DlpackExport, DlpackImport};
 

@@ -5,7 +5,7 @@
 //!
 //! let x = Buffer::from_slice(&Cpu::new(), &[3.0f32, -4.0])?;
 //! let squared_norm = x.map_reduce(reduce::Sum, |x| x * x)?;
-//! assert_eq!(squared_norm.to_vec()?, [25.0]);
+//! assert_eq!(squared_norm.get()?, 25.0);
 //! # Ok::<(), Error>(())
 //! ```
 

@@ -1,8 +1,12 @@
 //! The trait that a backend implements to run expressions, and the work that it is handed.
 
+use std::any::TypeId;
 use std::fmt;
 
+use smallvec::SmallVec;
+
 use super::expr::Builder;
+use super::host::INDEX_SLOT;
 use super::ir::{Constant, Program, Type};
 use super::{Expr, Node, Primitive, Reduction};
 use crate::device::{Device, Region};
@@ -12,7 +16,8 @@ use crate::error::Result;
 ///
 /// Shapes, broadcasting, contexts and empty operands are settled before a method is called. A
 /// device with a compiler or an interpreter starts with [`Task::lower`]. One that keeps its
-/// storage in host memory can pass both calls to `Cpu::evaluate_for` and `Cpu::reduce_for`.
+/// storage in host memory can pass both calls to [`Cpu::evaluate_for`](crate::cpu::Cpu::evaluate_for)
+/// and [`Cpu::reduce_for`](crate::cpu::Cpu::reduce_for).
 ///
 /// Both methods are compiled again for each expression, so keep them thin.
 ///
@@ -117,7 +122,7 @@ impl<'a, D: Device> Task<'a, D> {
     ///
     /// The program is the same for every run of one closure on one list of element types.
     pub fn lower<T: Primitive, N: Node>(&self, expr: &Expr<T, N>) -> (Program, Vec<Constant>) {
-        let mut builder = Builder::default();
+        let mut builder = Builder::of_instructions();
         let result = expr.node.lower::<T::Register, false>(&mut builder);
         let program = Program {
             inputs: self.input_types.to_vec(),
@@ -128,6 +133,28 @@ impl<'a, D: Device> Task<'a, D> {
         };
         (program, builder.constants)
     }
+
+    /// A cheaper [`lower`](Self::lower), for looking up a kernel that is already compiled.
+    ///
+    /// It gives the same scalar arguments, and a key in place of the program.
+    pub fn key<T: Primitive, N: Node>(&self, expr: &Expr<T, N>) -> (ProgramKey, Vec<Constant>) {
+        let mut builder = Builder::default();
+        expr.node.lower::<T::Register, false>(&mut builder);
+        let key = ProgramKey {
+            tree: TypeId::of::<Expr<T, N>>(),
+            inputs: std::array::from_fn(|slot| self.input_types.get(slot).copied()),
+            choices: builder.choices,
+        };
+        (key, builder.constants)
+    }
+}
+
+/// Stands for a [`Program`] within one process: equal keys mean equal programs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ProgramKey {
+    tree: TypeId,
+    inputs: [Option<Type>; INDEX_SLOT],
+    choices: SmallVec<[usize; 8]>,
 }
 
 impl<D: Device> fmt::Debug for Task<'_, D> {

@@ -9,15 +9,18 @@
 //! let device = Cpu::new();
 //! conformance::buffers(&device);
 //! conformance::host_access(&device);
+//! conformance::compute(&device);
 //! conformance::dlpack(&device);
 //! ```
 
 mod buffers;
+mod compute;
 mod dlpack;
 mod host;
 mod layouts;
 
 pub use buffers::buffers;
+pub use compute::compute;
 pub use dlpack::dlpack;
 pub use host::host_access;
 

@@ -7,6 +7,7 @@ mod common;
 mod elementwise;
 mod errors;
 mod host;
+mod lowering;
 mod reductions;
 mod semantics;
 
@@ -53,6 +54,13 @@ macro_rules! compute_suite {
                     $device.map_or(Ok(()), |device| $crate::$file::$test(&device))
                 }
             )+)+
+
+            #[test]
+            fn passes_the_conformance_suite() {
+                if let Some(device) = $device {
+                    devbuf::conformance::compute(&device);
+                }
+            }
         }
     };
 }

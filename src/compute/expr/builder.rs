@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use smallvec::SmallVec;
+
 use super::node::Identity;
 use crate::compute::host::Step;
 use crate::compute::ir::{Constant, Id, Instruction, Op, Type};
@@ -12,15 +14,29 @@ pub struct Builder {
     /// For each instruction but a constant, its host loop, if those were asked for.
     pub(crate) steps: Vec<Option<Step>>,
     pub(crate) constants: Vec<Constant>,
-    known: HashMap<Instruction, Id>,
-    identities: Vec<Identity>,
-    bindings: Vec<(Identity, Id)>,
+    /// What each constant and variable resolved to: all that the tree's type leaves open.
+    pub(crate) choices: SmallVec<[usize; 8]>,
+    /// `None` if no instructions are wanted.
+    known: Option<HashMap<Instruction, Id>>,
+    identities: SmallVec<[Identity; 8]>,
+    bindings: SmallVec<[(Identity, Type, Id); 2]>,
 }
 
 impl Builder {
+    /// A builder of instructions. The default one collects only constants and choices.
+    pub(crate) fn of_instructions() -> Self {
+        Self {
+            known: Some(HashMap::new()),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn push(&mut self, ty: Type, op: Op, step: Option<Step>) -> Id {
+        let Some(known) = &mut self.known else {
+            return Id(0);
+        };
         let instruction = Instruction { ty, op };
-        *self.known.entry(instruction).or_insert_with(|| {
+        *known.entry(instruction).or_insert_with(|| {
             self.instructions.push(instruction);
             self.steps.push(step);
             Id(self.instructions.len() - 1)
@@ -37,11 +53,12 @@ impl Builder {
             self.constants.push(constant);
             self.constants.len() - 1
         });
+        self.choices.push(position);
         self.push(ty, Op::Constant(position), None)
     }
 
-    pub(super) fn bind(&mut self, name: Identity, value: Id) {
-        self.bindings.push((name, value));
+    pub(super) fn bind(&mut self, name: Identity, ty: Type, value: Id) {
+        self.bindings.push((name, ty, value));
     }
 
     pub(super) fn unbind(&mut self) {
@@ -50,16 +67,15 @@ impl Builder {
 
     /// Resolves a variable as `Scope::variable` does, even one that has left its closure.
     pub(super) fn variable(&mut self, ty: Type, name: Identity) -> Id {
-        let mut typed = self
+        let named = self
             .bindings
             .iter()
-            .filter(|(_, id)| self.instructions[id.0].ty == ty);
-        match typed
-            .clone()
-            .rfind(|(bound, _)| *bound == name)
-            .or(typed.next())
-        {
-            Some(&(_, value)) => value,
+            .rposition(|bound| (bound.0, bound.1) == (name, ty));
+        match named.or_else(|| self.bindings.iter().position(|bound| bound.1 == ty)) {
+            Some(position) => {
+                self.choices.push(position);
+                self.bindings[position].2
+            }
             None => self.constant(ty, 0, name),
         }
     }

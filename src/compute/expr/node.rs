@@ -275,7 +275,7 @@ impl<V: Register, A: Tree, B: Tree> Tree for Let<V, A, B> {
 
     fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
         let value = self.value.lower::<V, STEPS>(builder);
-        builder.bind(self.name, value);
+        builder.bind(self.name, V::TYPE, value);
         let result = self.body.lower::<R, STEPS>(builder);
         builder.unbind();
         result

@@ -43,7 +43,7 @@ pub(super) struct Stepper {
 
 impl Stepper {
     pub(super) fn new<R: Register>(tree: &impl Tree) -> Self {
-        let mut program = Builder::default();
+        let mut program = Builder::of_instructions();
         let result = tree.lower::<R, true>(&mut program);
         Self::assign_blocks(program, result)
     }

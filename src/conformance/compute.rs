@@ -1,0 +1,130 @@
+//! Checks a [`Compute`] implementation against the meaning of the IR.
+
+use half::f16;
+
+use super::run;
+use crate::buffer::Buffer;
+use crate::compute::{Compute, element_index, reduce};
+use crate::element::Bool;
+use crate::error::Result;
+
+/// Checks maps and reductions on `device`: layouts, broadcasting, and the edges of arithmetic.
+///
+/// It needs no `f64`.
+///
+/// # Panics
+/// At the first wrong result or unexpected error.
+pub fn compute<D: Compute>(device: &D) {
+    run!(device;
+        strided_maps_write_only_their_elements,
+        every_length_is_mapped_and_summed,
+        integers_wrap_and_never_trap,
+        floats_keep_their_special_values,
+        reductions_follow_their_axis,
+    );
+}
+
+fn strided_maps_write_only_their_elements<D: Compute>(device: &D) -> Result<()> {
+    let x = Buffer::from_slice(device, &[1u8, 2, 3, 4, 5, 6])?.into_shape(&[3, 2])?;
+    let scale = Buffer::from_slice(device, &[1.0, 10.0, 100.0].map(f16::from_f32))?;
+    let mut out = Buffer::from_slice(device, &[-1i32; 14])?.into_shape(&[2, 7])?;
+
+    let mut odd = out.view_mut().slice(1, 1..)?.step_by(1, 2)?;
+    let (x, scale) = (x.view().permute(&[1, 0])?, scale.view().reverse(0)?);
+    x.zip_map_into(&scale, &mut odd, |x, scale| {
+        x.cast::<i32>() * scale.cast::<i32>()
+    })?;
+    odd.map_in_place(|v| v + element_index().cast::<i32>())?;
+    assert_eq!(
+        out.to_vec()?,
+        [-1, 100, -1, 31, -1, 7, -1, -1, 203, -1, 44, -1, 11, -1],
+        "a zip of transposed, reversed and broadcast inputs into a stepped output, then the index added in place"
+    );
+    Ok(())
+}
+
+fn every_length_is_mapped_and_summed<D: Compute>(device: &D) -> Result<()> {
+    for len in [0, 1, 3, 17, 255, 1025, 5000] {
+        let x = Buffer::from_slice(device, &(0..len).collect::<Vec<i32>>())?;
+        let shifted = x.map(|x| x + len)?;
+        assert!(
+            shifted.to_vec()?.into_iter().eq(len..2 * len),
+            "a map of {len} elements, with a new scalar"
+        );
+        assert_eq!(x.sum()?, (0..len).sum(), "a sum of {len} elements");
+    }
+    Ok(())
+}
+
+fn integers_wrap_and_never_trap<D: Compute>(device: &D) -> Result<()> {
+    let a = Buffer::from_slice(device, &[i8::MIN, 100, 7, -7])?;
+    let b = Buffer::from_slice(device, &[-1i8, 100, 0, 9])?;
+    assert_eq!(
+        a.zip_map(&b, |a, b| a / b)?.to_vec()?,
+        [i8::MIN, 1, 0, 0],
+        "division"
+    );
+    assert_eq!(
+        a.zip_map(&b, |a, b| a % b)?.to_vec()?,
+        [0, 0, 0, -7],
+        "remainder"
+    );
+    assert_eq!(
+        a.zip_map(&b, |a, b| (a + b) >> b)?.to_vec()?,
+        [0, -4, 7, 1],
+        "a wrapped sum, shifted"
+    );
+    Ok(())
+}
+
+fn floats_keep_their_special_values<D: Compute>(device: &D) -> Result<()> {
+    let x = Buffer::from_slice(device, &[-1000.0f32, 0.0, 1000.0, f32::NAN])?;
+    assert_eq!(
+        x.cast::<i8>()?.to_vec()?,
+        [i8::MIN, 0, i8::MAX, 0],
+        "a cast to an integer"
+    );
+    let nans = x.map(|x| x.min(1.0).is_nan() & x.max(1.0).is_nan())?;
+    assert_eq!(
+        nans.to_vec()?,
+        [false, false, false, true].map(Bool::from),
+        "NaN through min and max"
+    );
+    let saturated = x.map(|x| x.is_nan().select(7.0, x.exp() + x.tanh()))?;
+    assert_eq!(
+        saturated.to_vec()?,
+        [-1.0, 1.0, f32::INFINITY, 7.0],
+        "exp and tanh far out"
+    );
+    assert!(x.max()?.is_nan(), "the max of values with a NaN");
+    assert_eq!(x.argmin()?, 3, "the argmin of values with a NaN");
+    Ok(())
+}
+
+fn reductions_follow_their_axis<D: Compute>(device: &D) -> Result<()> {
+    let x = Buffer::from_slice(device, &[2i32, 9, 9, 4, 1, 3])?.into_shape(&[2, 3])?;
+    assert_eq!(x.sum_axis(0)?.to_vec()?, [6, 10, 12], "sums of columns");
+    assert_eq!(x.product_axis(1)?.to_vec()?, [162, 12], "products of rows");
+    assert_eq!(
+        x.argmax_axis(1)?.to_vec()?,
+        [1, 0],
+        "the first argmax of each row"
+    );
+    assert_eq!(
+        x.view().permute(&[1, 0])?.argmax()?,
+        2,
+        "the argmax of a transposed view"
+    );
+
+    let least = x.reduce(reduce::Min)?;
+    let spread = x.zip_map_reduce(&least, reduce::Sum, |x, least| x - least)?;
+    assert_eq!(spread.get()?, 22, "a fused sum with a scalar on the device");
+
+    let ones = Buffer::from_slice(device, &[f16::ONE; 3000])?;
+    assert_eq!(
+        ones.sum()?,
+        f16::from_f32(3000.0),
+        "a sum of f16, which is added in f32"
+    );
+    Ok(())
+}
