@@ -8,8 +8,7 @@
 )]
 
 // `plan` sorts a task into a layout class, `source` writes the kernel of a program and a class,
-// and `run` finds it in the cache and launches it.
-mod cache;
+// and `run` has the device compile it once, and launches it.
 mod class;
 mod nest;
 mod params;
@@ -20,5 +19,5 @@ mod source;
 mod trace;
 
 pub(crate) use profile::{Dialect, Processor, Profile};
-pub(crate) use run::{ENTRY, Kernels, Launcher, Work};
+pub(crate) use run::{ENTRY, Key, Launcher, Work, implement_compute, run};
 pub use trace::{KernelUse, trace};

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::class::Class;
 use super::nest::Nest;
 use super::plan::{Plan, Stage};
-use crate::compute::ir::{Constant, Type};
+use crate::compute::ir::Constant;
 
 /// OpenCL promises 1024 bytes of arguments, and the pointers need some of them.
 const MAX_BY_VALUE: usize = 896;
@@ -55,10 +55,10 @@ pub(super) fn declaration<'a>(class: &Class, scalars: impl Iterator<Item = &'a s
 }
 
 /// Whether `Params` is small enough to be an argument. If not, it is passed in device memory.
-pub(super) fn fits_by_value(class: &Class, scalars: &[Type]) -> bool {
+pub(super) fn fits_by_value(class: &Class, scalars: usize) -> bool {
     let tracks = class.tracks().count();
     let axes = (class.kept_rank + class.reduced_rank) * (3 + tracks);
-    (header_len(class) + tracks + axes + scalars.len()) * WORD <= MAX_BY_VALUE
+    (header_len(class) + tracks + axes + scalars) * WORD <= MAX_BY_VALUE
 }
 
 /// The value of a kernel's `Params`.

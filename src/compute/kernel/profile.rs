@@ -8,7 +8,7 @@ pub(crate) enum Dialect {
 }
 
 /// How a device likes its work to be divided.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Processor {
     /// Neighbouring threads should touch neighbouring memory.
     Gpu,

@@ -1,82 +1,124 @@
 //! Runs a task on any device that can compile source and launch it.
 
-use std::sync::Arc;
+use std::alloc;
 
 use smallvec::SmallVec;
 
-use super::cache::Cache;
 use super::class::{Class, INPUTS, OUTPUT, partial_size};
 use super::params::{self, Params};
 use super::plan::{Job, Operand, Plan, Stage};
-use super::profile::Profile;
+use super::profile::{Processor, Profile};
 use super::{source, trace};
 use crate::compute::host::INDEX_SLOT;
 use crate::compute::ir::{Constant, Program, ReduceOp, Type};
-use crate::compute::{Expr, Node, Primitive, Task};
-use crate::device::{Device, Region};
+use crate::compute::{Expr, Node, Primitive, ProgramKey, Task};
+use crate::device::{Access, Device, Region};
 use crate::error::{Error, Result};
 
 /// The name of the kernel in every generated source.
 pub(crate) const ENTRY: &str = "devbuf_kernel";
 
-/// How many kernels a context keeps.
-const CACHED_KERNELS: usize = 512;
-
 /// A device that compiles and launches generated source.
 pub(crate) trait Launcher: Device {
     /// Compiled code, which may be dropped while launches of it are queued.
     type Kernel;
-    /// Memory that only kernels use, which may be dropped likewise.
-    type Scratch;
 
-    /// The kernels of this device's context.
-    fn kernels(&self) -> Result<&Kernels<Self::Kernel>>;
+    fn profile(&self) -> Profile;
 
-    /// Compiles the kernel called [`ENTRY`].
-    fn compile(&self, source: &str) -> Result<Self::Kernel>;
+    /// A device on the same queue, for memory that only kernels use.
+    fn scratch(&self) -> impl Device<Storage = Self::Storage>;
 
-    /// Allocates `bytes` uninitialised bytes.
-    fn scratch(&self, bytes: usize) -> Result<Self::Scratch>;
+    /// The kernel called [`ENTRY`] in the source that `key` stands for. It comes from the context's
+    /// cache if it can, and only otherwise is `source` called.
+    fn kernel(&self, key: &Key, source: impl FnOnce() -> String) -> Result<Self::Kernel>;
 
-    /// Makes a copy of `bytes` for a kernel to read.
-    fn upload(&self, bytes: &[u8]) -> Result<Self::Scratch>;
-
-    /// Queues `kernel`, in order with other work on its operands.
+    /// Queues `kernel`, in order with other work on its memory.
     ///
     /// # Safety
-    /// `work` matches the kernel's parameters. The kernel reads only initialised elements of the
-    /// operands, writes only the output and the scratch memory, and may write those.
-    unsafe fn launch(&self, kernel: &Self::Kernel, work: &Work<'_, Self>) -> Result<()>;
+    /// `work` matches the kernel's parameters, and its memory is in this device's context. The
+    /// kernel touches only bytes that the caller may, in the way that each `Access` says.
+    unsafe fn launch(&self, kernel: &Self::Kernel, work: &Work<'_, Self::Storage>) -> Result<()>;
 }
 
-/// One launch. The kernel's arguments are the last four fields in order, with each region passed
-/// as the start of its storage.
-pub(crate) struct Work<'a, D: Launcher> {
+/// Stands for a generated source in one dialect.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Key {
+    program: ProgramKey,
+    class: Class,
+    processor: Processor,
+    group_size: u64,
+}
+
+/// One launch, along one dimension.
+pub(crate) struct Work<'a, Storage> {
     pub(crate) groups: usize,
     pub(crate) group_size: usize,
-    pub(crate) inputs: &'a [Region<'a, D>],
-    pub(crate) output: Region<'a, D>,
-    /// `None` stands for a pointer that the kernel does not follow.
-    pub(crate) scratch: &'a [Option<&'a D::Scratch>],
-    /// A struct, passed by value.
+    /// The first arguments, each a pointer to byte 0. A storage may appear more than once.
+    pub(crate) memory: &'a [(&'a Storage, Access)],
+    /// The last argument, if there is another: a struct, passed by value.
     pub(crate) params: Option<&'a [u8]>,
 }
 
-/// The generated kernels of one context.
-pub(crate) struct Kernels<K> {
-    profile: Profile,
-    cache: Cache<(Program, Class), Compiled<K>>,
+/// Implements `Compute` for some [`Launcher`]s.
+macro_rules! implement_compute {
+    ($($device:ty),+) => {$(
+        // SAFETY: generated kernels store what the IR defines in each element of the output and
+        // touch no other, and `Launcher::launch` orders them with other work.
+        unsafe impl $crate::compute::Compute for $device {
+            unsafe fn evaluate<T: $crate::compute::Primitive, N: $crate::compute::Node>(
+                &self,
+                expr: &$crate::compute::Expr<T, N>,
+                task: &$crate::compute::Task<'_, Self>,
+            ) -> $crate::Result<()> {
+                // SAFETY: the same contract.
+                unsafe { $crate::compute::kernel::run(self, None, expr, task) }
+            }
+
+            unsafe fn reduce<R, T, N>(
+                &self,
+                expr: &$crate::compute::Expr<T, N>,
+                task: &$crate::compute::Task<'_, Self>,
+            ) -> $crate::Result<()>
+            where
+                R: $crate::compute::Reduction,
+                T: $crate::compute::Primitive,
+                N: $crate::compute::Node,
+            {
+                // SAFETY: the same contract.
+                unsafe { $crate::compute::kernel::run(self, Some(R::OP), expr, task) }
+            }
+        }
+    )+};
 }
 
-struct Compiled<K> {
-    kernel: K,
-    source: Arc<str>,
-    params_by_value: bool,
+pub(crate) use implement_compute;
+
+/// Does the work of `Compute::reduce` if there is a reduction, or else of `Compute::evaluate`.
+///
+/// # Safety
+/// As for that method.
+pub(crate) unsafe fn run<D: Launcher, T: Primitive, N: Node>(
+    device: &D,
+    reduction: Option<ReduceOp>,
+    expr: &Expr<T, N>,
+    task: &Task<'_, D>,
+) -> Result<()> {
+    let (key, scalars) = task.key(expr);
+    let expression = Expression {
+        key,
+        scalars: &scalars,
+        ty: Type::of::<T>(),
+        reads_input: [0, 1, 2, 3].map(|slot| N::READS.has_slot(slot)),
+        uses_index: N::READS.has_slot(INDEX_SLOT),
+        lower: &|| task.lower(expr).0,
+    };
+    // SAFETY: the caller's contract.
+    unsafe { run_erased(device, reduction, expression, task) }
 }
 
 /// An expression, without its type tree.
 struct Expression<'a> {
-    key: Program,
+    key: ProgramKey,
     scalars: &'a [Constant],
     ty: Type,
     reads_input: [bool; INPUTS],
@@ -84,106 +126,51 @@ struct Expression<'a> {
     lower: &'a dyn Fn() -> Program,
 }
 
-impl<K> Kernels<K> {
-    pub(crate) fn new(profile: Profile) -> Self {
-        Self {
-            profile,
-            cache: Cache::new(CACHED_KERNELS),
-        }
+/// The part of [`run`] that is compiled once for a device.
+///
+/// # Safety
+/// As for `run`.
+unsafe fn run_erased<D: Launcher>(
+    device: &D,
+    reduction: Option<ReduceOp>,
+    expression: Expression<'_>,
+    task: &Task<'_, D>,
+) -> Result<()> {
+    let profile = &device.profile();
+    if !profile.has_f64 && (expression.lower)().uses(Type::F64) {
+        let reason = format_args!("{} has no double precision; use f32", device.id());
+        return Err(Error::unsupported("compute with f64", reason));
     }
+    let plan = &job(reduction, &expression, task).plan(profile);
+    let key = Key {
+        program: expression.key,
+        class: plan.class,
+        processor: profile.processor,
+        group_size: profile.group_size(),
+    };
+    let generate = || source::generate(profile, &(expression.lower)(), &plan.class);
+    let mut was_compiled = false;
+    let kernel = device.kernel(&key, || {
+        was_compiled = true;
+        generate()
+    });
+    trace::record(generate, was_compiled);
 
-    /// Does the work of `Compute::reduce` if there is a reduction, or else of `Compute::evaluate`.
-    ///
-    /// # Safety
-    /// As for that method.
-    pub(crate) unsafe fn run<D: Launcher<Kernel = K>, T: Primitive, N: Node>(
-        device: &D,
-        reduction: Option<ReduceOp>,
-        expr: &Expr<T, N>,
-        task: &Task<'_, D>,
-    ) -> Result<()> {
-        let (key, scalars) = task.lower(expr);
-        let expression = Expression {
-            key,
-            scalars: &scalars,
-            ty: Type::of::<T>(),
-            reads_input: [0, 1, 2, 3].map(|slot| N::READS.has_slot(slot)),
-            uses_index: N::READS.has_slot(INDEX_SLOT),
-            lower: &|| task.lower(expr).0,
-        };
-        // SAFETY: the caller's contract.
-        unsafe {
-            device
-                .kernels()?
-                .run_erased(device, reduction, expression, task)
-        }
-    }
-
-    /// The part of [`run`](Self::run) that is compiled once for a device. It has the same contract.
-    unsafe fn run_erased<D: Launcher<Kernel = K>>(
-        &self,
-        device: &D,
-        reduction: Option<ReduceOp>,
-        expression: Expression<'_>,
-        task: &Task<'_, D>,
-    ) -> Result<()> {
-        let plan = job(reduction, &expression, task).plan(&self.profile);
-        let compiled = self.find(device, (expression.key, plan.class), expression.lower)?;
-        let pass = Pass {
-            device,
-            profile: &self.profile,
-            compiled: &compiled,
-            plan: &plan,
-            scalars: expression.scalars,
-            task,
-        };
-        let stage = plan.first_stage(&self.profile);
-        match reduction {
-            Some(op) if stage.splits > 1 => {
-                let count = (plan.outputs() * stage.splits) as usize;
-                let partials = device.scratch(count * partial_size(op, expression.ty))?;
-                // SAFETY: the kernel was made for this plan. The first stage writes the `count`
-                // partial results that the final one reads.
-                unsafe {
-                    pass.launch(&stage, Some(&partials))?;
-                    pass.launch(
-                        &plan.final_stage(&self.profile, stage.splits),
-                        Some(&partials),
-                    )
-                }
+    let pass = Pass { device, profile, kernel: &kernel?, plan, scalars: expression.scalars, task };
+    let stage = plan.first_stage(profile);
+    match reduction {
+        Some(op) if stage.splits > 1 => {
+            let count = (plan.outputs() * stage.splits) as usize;
+            let partials = allocate(&device.scratch(), count * partial_size(op, expression.ty))?;
+            // SAFETY: the kernel was made for this plan. The first stage writes the `count` partial
+            // results that the final one reads.
+            unsafe {
+                pass.launch(&stage, Some(&partials))?;
+                pass.launch(&plan.final_stage(profile, stage.splits), Some(&partials))
             }
-            // SAFETY: the kernel was made for this plan, and the stage has no partial results.
-            _ => unsafe { pass.launch(&stage, None) },
         }
-    }
-
-    /// No lock is held while compiling, so threads that race may each compile one kernel.
-    fn find<D: Launcher<Kernel = K>>(
-        &self,
-        device: &D,
-        key: (Program, Class),
-        lower: &dyn Fn() -> Program,
-    ) -> Result<Arc<Compiled<K>>> {
-        if let Some(compiled) = self.cache.get(&key) {
-            trace::record(&compiled.source, false);
-            return Ok(compiled);
-        }
-        let (program, class) = (lower(), &key.1);
-        if program.uses(Type::F64) && !self.profile.has_f64 {
-            return Err(Error::unsupported(
-                "compute with f64",
-                format_args!("{} has no double precision; use f32", device.id()),
-            ));
-        }
-        let source = Arc::from(source::generate(&self.profile, &program, class));
-        trace::record(&source, true);
-        let compiled = Arc::new(Compiled {
-            kernel: device.compile(&source)?,
-            source,
-            params_by_value: params::fits_by_value(class, program.constants()),
-        });
-        self.cache.insert(key, Arc::clone(&compiled));
-        Ok(compiled)
+        // SAFETY: the kernel was made for this plan, and the stage has no partial results.
+        _ => unsafe { pass.launch(&stage, None) },
     }
 }
 
@@ -213,11 +200,23 @@ fn job<'a, D: Device>(
     }
 }
 
+fn allocate<D: Device>(device: &D, bytes: usize) -> Result<D::Storage> {
+    let request = alloc::Layout::from_size_align(bytes, size_of::<u64>());
+    device.allocate(request.map_err(|_| Error::out_of_memory(device.id(), bytes))?)
+}
+
+fn upload<D: Device>(device: &D, bytes: &[u8]) -> Result<D::Storage> {
+    let storage = allocate(device, bytes.len())?;
+    // SAFETY: the storage is new, and as long as `bytes`, which is never empty.
+    unsafe { device.write(&storage, 0, bytes) }?;
+    Ok(storage)
+}
+
 /// What the stages of one task have in common.
 struct Pass<'a, D: Launcher> {
     device: &'a D,
     profile: &'a Profile,
-    compiled: &'a Compiled<D::Kernel>,
+    kernel: &'a D::Kernel,
     plan: &'a Plan,
     scalars: &'a [Constant],
     task: &'a Task<'a, D>,
@@ -226,35 +225,36 @@ struct Pass<'a, D: Launcher> {
 impl<D: Launcher> Pass<'_, D> {
     /// # Safety
     /// The kernel, plan, scalars and stage were made for the task, which may be run on the device.
-    /// `partials` holds the partial results that the stage reads or writes, if any.
-    unsafe fn launch(&self, stage: &Stage, partials: Option<&D::Scratch>) -> Result<()> {
+    /// `partials` has room for the partial results that the stage reads or writes, if any.
+    unsafe fn launch(&self, stage: &Stage, partials: Option<&D::Storage>) -> Result<()> {
         let class = &self.plan.class;
-        let inputs: SmallVec<[_; INPUTS]> = class
-            .inputs()
-            .map(|track| self.task.inputs()[track])
-            .collect();
+        let output = self.task.output().storage();
         let group_size = self.profile.group_size();
         let max_groups = self.profile.max_threads / group_size;
-        let by_value = self.compiled.params_by_value;
+        let by_value = params::fits_by_value(class, self.scalars.len());
         for first_group in (0..stage.groups).step_by(max_groups as usize) {
             let params = Params::new(self.plan, stage, first_group, self.scalars);
-            let uploaded = (!by_value)
-                .then(|| self.device.upload(params.as_bytes()))
-                .transpose()?;
-            let mut scratch = SmallVec::<[_; 2]>::new();
-            scratch.extend((class.reduced_rank > 0).then_some(partials));
-            scratch.extend(uploaded.as_ref().map(Some));
+            let uploaded = (!by_value).then(|| upload(&self.device.scratch(), params.as_bytes()));
+            let uploaded = uploaded.transpose()?;
+
+            let inputs = class.inputs().map(|track| self.task.inputs()[track].storage());
+            let mut memory = SmallVec::<[_; 8]>::new();
+            memory.extend(inputs.map(|storage| (storage, Access::Read)));
+            memory.push((output, Access::Write));
+            if class.reduced_rank > 0 {
+                // With no partial results the pointer is not followed, so any will do.
+                memory.push((partials.unwrap_or(output), Access::Write));
+            }
+            memory.extend(uploaded.as_ref().map(|storage| (storage, Access::Read)));
             let work = Work {
                 groups: max_groups.min(stage.groups - first_group) as usize,
                 group_size: group_size as usize,
-                inputs: &inputs,
-                output: self.task.output(),
-                scratch: &scratch,
+                memory: &memory,
                 params: by_value.then(|| params.as_bytes()),
             };
             // SAFETY: these are the parameters that `source` declares for the class, and the plan
             // keeps every track within its region.
-            unsafe { self.device.launch(&self.compiled.kernel, &work) }?;
+            unsafe { self.device.launch(self.kernel, &work) }?;
         }
         Ok(())
     }

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::fmt;
-use std::sync::Arc;
 
 thread_local! {
     /// What each open [`trace`] on this thread has seen, from the outermost.
@@ -12,7 +11,7 @@ thread_local! {
 /// One map or reduction that ran as a generated kernel. It prints as its source.
 #[derive(Clone, Debug)]
 pub struct KernelUse {
-    source: Arc<str>,
+    source: String,
     was_compiled: bool,
 }
 
@@ -67,14 +66,14 @@ pub fn trace<R>(work: impl FnOnce() -> R) -> (R, Vec<KernelUse>) {
     (result, seen.unwrap_or_default())
 }
 
-pub(super) fn record(source: &Arc<str>, was_compiled: bool) {
+/// Tells the open traces of a use. `source` is called only if there are some.
+pub(super) fn record(source: impl FnOnce() -> String, was_compiled: bool) {
     // A thread that is exiting has no trace left to tell.
     let _ = TRACES.try_with(|traces| {
-        for seen in traces.borrow_mut().iter_mut() {
-            seen.push(KernelUse {
-                source: Arc::clone(source),
-                was_compiled,
-            });
+        let mut traces = traces.borrow_mut();
+        if !traces.is_empty() {
+            let kernel = KernelUse { source: source(), was_compiled };
+            traces.iter_mut().for_each(|seen| seen.push(kernel.clone()));
         }
     });
 }
