@@ -1,1 +1,54 @@
-//! OpenCL devices.
+//! OpenCL devices: [`OpenCl`] for memory objects, [`OpenClSvm`] for shared virtual memory.
+//!
+//! The OpenCL library is loaded when it is first needed, so a program builds and
+//! starts without it.
+//!
+//! ```no_run
+//! use devbuf::prelude::*;
+//!
+//! let device = OpenCl::new(0)?;
+//! let host = Buffer::from_slice(&Cpu::new(), &[1.0f32, 2.0, 3.0])?;
+//! let mut x = device.adopt(host)?;
+//!
+//! let source = "kernel void twice(global float *x) { x[get_global_id(0)] *= 2; }";
+//! let twice = device.compile(source)?.kernel("twice")?;
+//! // SAFETY: each work-item writes its own element of `x`.
+//! unsafe { twice.launch(x.len()).arg(&mut x).run() }?;
+//! assert_eq!(*x.host()?, [2.0, 4.0, 6.0]);
+//! # Ok::<(), Error>(())
+//! ```
+
+mod adopt;
+mod argument;
+mod backend;
+mod backing;
+mod compute;
+mod context;
+mod device;
+mod dlpack;
+mod error;
+mod handle;
+mod kernel;
+#[cfg(feature = "python")]
+mod location;
+mod mapping;
+mod native;
+mod platform;
+mod pool;
+mod program;
+mod queue;
+mod signature;
+mod storage;
+mod strided;
+
+pub use argument::{KernelArg, LocalMemory};
+pub use device::{Granularity, OpenCl, OpenClDevice, OpenClSvm};
+pub use kernel::{Kernel, Launch, Program, WorkSize};
+pub use platform::{DeviceInfo, DeviceKind};
+pub use program::ProgramStats;
+pub use storage::Storage;
+
+pub use opencl3;
+
+#[cfg(feature = "python")]
+pub(crate) use location::locate;

@@ -1,0 +1,178 @@
+//! Lends a CPU buffer's pages to a unified device, and takes them back.
+
+use std::ptr::NonNull;
+
+use super::backing::Loan;
+use super::device::Sealed;
+use super::storage::{Block, Owner, allocation_error, over_host};
+use super::{OpenCl, Storage};
+use crate::buffer::{self, Allocation, Buffer};
+use crate::cpu::Cpu;
+use crate::device::{Device, Layout};
+use crate::element::Element;
+use crate::error::{Error, Rejected, Result};
+
+impl OpenCl {
+    /// Makes a CPU buffer one of this device, over the same pages.
+    /// [`into_cpu`](Buffer::into_cpu) is the way back.
+    ///
+    /// Whatever owns the pages, such as a `Vec` or a foreign tensor, is dropped only
+    /// when the driver has let go of them, and sees all that the device wrote.
+    ///
+    /// ```no_run
+    /// use devbuf::prelude::*;
+    ///
+    /// let host = Buffer::<u8, _>::zeros(&Cpu::new(), &[4096])?;
+    /// let address = host.host()?.as_ptr();
+    /// let mut adopted = OpenCl::new(0)?.adopt(host)?;
+    /// adopted.fill(7)?;
+    /// let host = adopted.into_cpu()?;
+    /// assert_eq!((host.host()?.as_ptr(), host.host()?[0]), (address, 7));
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Hands the buffer back if the device is not [unified](Self::is_unified), there
+    /// are gaps between the elements, or the driver refuses.
+    pub fn adopt<T: Element>(
+        &self,
+        buffer: Buffer<T, Cpu>,
+    ) -> Result<Buffer<T, Self>, Rejected<Buffer<T, Cpu>>> {
+        let (allocation, layout) = buffer.into_parts();
+        // SAFETY: either way these are the buffer's own elements, under its own rights.
+        unsafe {
+            match self.borrow_pages(allocation, &layout) {
+                Ok(allocation) => Ok(Buffer::from_parts(allocation, layout.rebased())),
+                Err(rejected) => {
+                    Err(rejected.map(|allocation| Buffer::from_parts(allocation, layout)))
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// The two are the parts of a buffer.
+    unsafe fn borrow_pages(
+        &self,
+        host: Allocation<Cpu>,
+        layout: &Layout,
+    ) -> Result<Allocation<Self>, Rejected<Allocation<Cpu>>> {
+        let (context, span, rights) = (&self.queue().context, layout.span(), host.rights);
+        let operation = "adopt a CPU buffer";
+        if !self.is_unified() {
+            let reason = format_args!(
+                "{:?} does not share the host's memory; to_device copies it",
+                self.queue()
+            );
+            return Err(Rejected::new(host, Error::unsupported(operation, reason)));
+        }
+        // A driver may write the whole range back, and the gaps can be someone else's.
+        if span.len() != layout.byte_len() {
+            let reason = "there are gaps between its elements; to_device copies it";
+            return Err(Rejected::new(host, Error::access(operation, reason)));
+        }
+        if layout.is_empty() {
+            return Ok(Allocation::new(self, Block::default().into()));
+        }
+        // SAFETY: the span lies within the storage. It is the caller's alone, and the
+        // block keeps it allocated until the loan ends.
+        let (address, made) = unsafe {
+            let address = start_of(&host).add(span.start);
+            (address, over_host(context, address, span.len()))
+        };
+        match made.and_then(|mem| Ok((Loan::watch(&mem)?, mem))) {
+            Ok((loan, mem)) => {
+                let block = Block::new(
+                    mem,
+                    span.len(),
+                    Some(address),
+                    None,
+                    Owner::Cpu(loan, Box::new(host)),
+                );
+                Ok(Allocation::with_owner(
+                    self,
+                    block.into(),
+                    buffer::Owner::None,
+                    rights,
+                ))
+            }
+            Err(code) => Err(Rejected::new(
+                host,
+                allocation_error(context, span.len(), code),
+            )),
+        }
+    }
+}
+
+impl<T: Element> Buffer<T, OpenCl> {
+    /// Waits for queued work, and gives the pages that were [adopted](OpenCl::adopt)
+    /// back as a CPU buffer.
+    ///
+    /// # Errors
+    /// Hands the buffer back if the device fails or it did not come from `adopt`.
+    /// [`host`](crate::BufferRef::host) shows any buffer to the host.
+    pub fn into_cpu(self) -> Result<Buffer<T, Cpu>, Rejected<Self>> {
+        if self.is_empty() {
+            return Buffer::zeros(&Cpu::new(), self.shape())
+                .map_err(|error| Rejected::new(self, error));
+        }
+        let (mut allocation, layout) = self.into_parts();
+        // SAFETY: either way these are the buffer's own elements, and `shifted` makes up
+        // for the bytes that `adopt` left out.
+        unsafe {
+            match return_pages(allocation.storage_mut()) {
+                Ok((host, skipped)) => {
+                    let layout = layout
+                        .shifted(skipped)
+                        .expect("the pages had this offset before");
+                    Ok(Buffer::from_parts(host, layout))
+                }
+                Err(error) => Err(Rejected::new(Self::from_parts(allocation, layout), error)),
+            }
+        }
+    }
+}
+
+/// Empties an adopted storage. Also tells where in the CPU's storage it began.
+fn return_pages(storage: &mut Storage) -> Result<(Allocation<Cpu>, usize)> {
+    let block = storage.block_mut();
+    let (Some(address), true) = (block.address, block.is_adopted()) else {
+        let reason = "it did not come from adopt; host() shows it, and to_device copies it";
+        return Err(Error::access(
+            "turn an OpenCL buffer into a CPU one",
+            reason,
+        ));
+    };
+    block.write_back()?;
+    let (Owner::Cpu(loan, host), is_destroyed) = block.dissolve() else {
+        unreachable!("the block is adopted");
+    };
+    if is_destroyed {
+        let skipped = address.addr().get() - start_of(&host).addr().get();
+        return Ok((*host, skipped));
+    }
+    // The idle object lingers. Its pages can be used, but not yet freed.
+    let (cpu, rights) = (*host.device(), host.rights);
+    // SAFETY: the new allocation's owner keeps the old one, which holds these bytes.
+    let storage =
+        unsafe { cpu.wrap_host(address, block.bytes) }.expect("the CPU works on host memory");
+    let owner = buffer::Owner::Value(Box::new(Lingering(Some((loan, host)))));
+    Ok((Allocation::with_owner(&cpu, storage, owner, rights), 0))
+}
+
+fn start_of(host: &Allocation<Cpu>) -> NonNull<u8> {
+    host.device()
+        .host_address(host.storage())
+        .expect("the CPU's memory is host memory")
+}
+
+/// Pages that a `cl_mem` still refers to.
+struct Lingering(Option<(Loan, Box<Allocation<Cpu>>)>);
+
+impl Drop for Lingering {
+    fn drop(&mut self) {
+        if let Some((loan, host)) = self.0.take() {
+            loan.then_drop(host);
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The device traits, which are the same for both types.
+
+use std::alloc;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+use cl3::command_queue::finish;
+
+use super::device::Sealed;
+use super::error::Context as _;
+use super::mapping::Holder;
+use super::queue::Queue;
+use super::{OpenCl, OpenClDevice, OpenClSvm, Storage, dlpack, strided};
+use crate::device::{Access, AnyRegion, Device, DeviceId, DeviceType, HostAccess, Layout, Region};
+use crate::dlpack::{
+    DlpackExport, DlpackImport, ExportRequest, Exported, ForeignMemory, ManagedTensor,
+};
+use crate::error::Result;
+
+/// The parts of `region`, if it is on a `D` in `queue`'s context.
+fn reachable<'a, D: OpenClDevice>(
+    queue: &Queue,
+    region: AnyRegion<'a>,
+) -> Option<(&'a Storage, &'a Layout)> {
+    let region = region.downcast::<D>()?;
+    queue
+        .same_context(region.device().queue())
+        .then(|| (region.storage(), region.layout()))
+}
+
+macro_rules! backend {
+    ($($device:ident),+) => {$(
+        // SAFETY: every command is ordered by the histories of the blocks that it uses,
+        // transfers wait, and a block outlives its commands and its device values.
+        unsafe impl Device for $device {
+            type Storage = Storage;
+
+            const DEVICE_TYPE: DeviceType = DeviceType::OPENCL;
+
+            fn id(&self) -> DeviceId {
+                self.queue().context.id()
+            }
+
+            fn same_context(&self, other: &Self) -> bool {
+                self.queue().same_context(other.queue())
+            }
+
+            fn allocate(&self, request: alloc::Layout) -> Result<Storage> {
+                Storage::allocate(self.queue(), request.size(), self.svm())
+            }
+
+            unsafe fn write(&self, storage: &Storage, offset: usize, bytes: &[u8]) -> Result<()> {
+                let host = bytes.as_ptr().cast_mut();
+                // SAFETY: the caller vouches for the range, and `host` is only read.
+                unsafe { storage.block().transfer(self.queue(), Access::Write, offset, host, bytes.len()) }
+            }
+
+            unsafe fn read(&self, storage: &Storage, offset: usize, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
+                let (len, host) = (bytes.len(), bytes.as_mut_ptr().cast());
+                // SAFETY: the caller vouches for the range.
+                unsafe { storage.block().transfer(self.queue(), Access::Read, offset, host, len) }
+            }
+
+            unsafe fn copy(&self, target: Region<'_, Self>, source: Region<'_, Self>) -> Result<()> {
+                let target = (target.storage(), target.layout());
+                // SAFETY: the same contract.
+                unsafe { strided::copy(self.queue(), target, (source.storage(), source.layout())) }
+            }
+
+            unsafe fn fill(&self, target: Region<'_, Self>, pattern: &[u8]) -> Result<()> {
+                // SAFETY: the same contract.
+                unsafe { strided::fill(self.queue(), target.storage(), target.layout(), pattern) }
+            }
+
+            unsafe fn copy_direct(&self, target: Region<'_, Self>, source: AnyRegion<'_>) -> Result<bool> {
+                let (queue, target) = (self.queue(), (target.storage(), target.layout()));
+                match reachable::<OpenCl>(queue, source).or_else(|| reachable::<OpenClSvm>(queue, source)) {
+                    // SAFETY: the caller's contract, and the source is in this context.
+                    Some(source) => unsafe { strided::copy(queue, target, source) }.map(|()| true),
+                    None => Ok(false),
+                }
+            }
+
+            fn synchronize(&self) -> Result<()> {
+                finish(self.raw_queue()).doing("finish queued OpenCL work")
+            }
+
+            fn alignment(&self, storage: &Storage) -> usize {
+                storage.alignment()
+            }
+
+            #[inline]
+            fn reset_mappings(&self, storage: &mut Storage) {
+                storage.block_mut().forget_guards();
+            }
+        }
+
+        // SAFETY: a block counts its holders, and refuses commands that conflict with them.
+        unsafe impl HostAccess for $device {
+            unsafe fn map(&self, storage: &Storage, access: Access) -> Result<NonNull<u8>> {
+                storage.block().hold(self.queue(), access, Holder::Guard)
+            }
+
+            unsafe fn unmap(&self, storage: &Storage, _access: Access) {
+                // The block's next use tries again, and can report a failure.
+                let _ = storage.block().release(Holder::Guard);
+            }
+        }
+
+        // SAFETY: an export waits for the block's commands, and under `cpu` holds its mapping.
+        unsafe impl DlpackExport for $device {
+            fn can_export_as(&self, _storage: &Storage, label: DeviceId) -> bool {
+                label == self.id() || label == DeviceId::CPU && (self.is_unified() || self.svm().is_some())
+            }
+
+            unsafe fn export(&self, storage: &Storage, request: ExportRequest) -> Result<Exported> {
+                dlpack::export(self.queue(), storage, request).map(Exported::new)
+            }
+
+            unsafe fn end_export(&self, storage: &Storage, request: ExportRequest) {
+                dlpack::end_export(storage, request);
+            }
+        }
+
+        // SAFETY: an imported block retains the producer's object, and its drop waits.
+        unsafe impl DlpackImport for $device {
+            fn for_tensor(tensor: &ManagedTensor) -> Result<Self> {
+                Self::on(dlpack::queue_for(tensor)?)
+            }
+
+            /// Any ordinal, since producers number devices in their own ways. The
+            /// import checks the `cl_mem`'s context.
+            fn accepts(&self, label: DeviceId) -> bool {
+                Self::accepts_type(label)
+            }
+
+            unsafe fn import(&self, memory: ForeignMemory) -> Result<Storage> {
+                let needs_svm = self.svm().is_some();
+                // SAFETY: under the OpenCL label, `data` is a live `cl_mem`.
+                unsafe { dlpack::import(self.queue(), memory.data, memory.bytes, memory.access, needs_svm) }
+            }
+        }
+    )+};
+}
+
+backend!(OpenCl, OpenClSvm);

@@ -1,0 +1,1 @@
+//! Expressions and reductions on OpenCL devices.

@@ -1,0 +1,135 @@
+//! Raw handles, and moves to and from opencl3's buffers.
+
+use std::ptr;
+
+use cl3::command_queue::enqueue_barrier_with_wait_list;
+use cl3::ext::{self as cl, cl_mem};
+use cl3::memory::{get_mem_object_data, retain_mem_object};
+use opencl3::memory::{Buffer as NativeBuffer, ClMem};
+
+use super::device::Sealed;
+use super::error::Context as _;
+use super::handle::query;
+use super::{OpenCl, OpenClDevice, OpenClSvm, dlpack};
+use crate::buffer::{Allocation, Buffer, BufferRef};
+use crate::device::{Access, Layout};
+use crate::element::Element;
+use crate::error::{Error, Rejected, Result};
+
+impl<T: Element, D: OpenClDevice> BufferRef<T, D> {
+    /// The `cl_mem`, null if nothing is allocated, and the byte offset of the first element.
+    ///
+    /// Commands that you then put on the device's `raw_queue` run after all earlier
+    /// work on this memory. This crate cannot see them, so call
+    /// [`synchronize`](crate::device::Device::synchronize) before you use or drop the
+    /// buffer again. The handle lives as long as the buffer, or longer if you retain it.
+    ///
+    /// # Errors
+    /// If the memory is mapped to the host for writing, or the device fails.
+    pub fn raw_mem(&self) -> Result<(cl_mem, usize)> {
+        let (region, operation) = (self.region(), "hand out a cl_mem");
+        let block = region.storage().block();
+        let mut state = block.state.lock();
+        state.admit(block, operation, Access::Read)?;
+        // SAFETY: a barrier touches no memory. As a write, it waits for reads too.
+        unsafe {
+            let histories = &mut [(&mut state.history, Access::Write)];
+            super::queue::enqueue(
+                &self.device().queue().handle,
+                histories,
+                |queue, n, waits| enqueue_barrier_with_wait_list(queue, n, waits),
+            )
+        }
+        .doing(operation)?;
+        Ok((region.storage().escape(), region.layout().offset()))
+    }
+}
+
+impl<T: Element> BufferRef<T, OpenClSvm> {
+    /// The address that the first element has on the host and in kernels, or null if
+    /// nothing is allocated. It neither waits for queued work nor maps the memory.
+    pub fn as_svm_ptr(&self) -> *const T {
+        let region = self.region();
+        let start = region
+            .storage()
+            .block()
+            .svm_pointer()
+            .unwrap_or(ptr::null_mut());
+        start.wrapping_byte_add(region.layout().offset()).cast()
+    }
+}
+
+impl<T: Element> Buffer<T, OpenCl> {
+    /// Takes over an opencl3 buffer as one of rank 1, without a copy.
+    ///
+    /// # Errors
+    /// Hands the buffer back if it is of another context, kernels cannot both read and
+    /// write it, or it does not hold a whole number of aligned elements.
+    ///
+    /// # Safety
+    /// Its contents are initialised, and it is not mapped. Its commands are over or on
+    /// `device`'s queue, and nothing else will use its memory.
+    pub unsafe fn from_opencl3(
+        device: &OpenCl,
+        buffer: NativeBuffer<T>,
+    ) -> Result<Self, Rejected<NativeBuffer<T>>> {
+        let operation = "take over an opencl3 buffer";
+        let take = || {
+            let bytes = query::<usize>(get_mem_object_data(buffer.get(), cl::CL_MEM_SIZE))
+                .doing(operation)?;
+            // SAFETY: the caller's buffer is live.
+            let storage = unsafe {
+                dlpack::import(device.queue(), buffer.get(), bytes, Access::Write, false)
+            }?;
+            if !bytes.is_multiple_of(size_of::<T>()) || storage.alignment() < align_of::<T>() {
+                let found =
+                    format_args!("it has {bytes} bytes, aligned to {}", storage.alignment());
+                return Err(Error::invalid(
+                    operation,
+                    found,
+                    format_args!("whole, aligned {}", T::DTYPE),
+                ));
+            }
+            let layout = Layout::row_major::<T>(&[bytes / size_of::<T>()])?;
+            // SAFETY: the layout is the object's, and the caller vouches for the contents.
+            let taken = unsafe { Self::from_parts(Allocation::new(device, storage), layout) };
+            // Its barrier stands for the caller's commands in the block's history.
+            taken.raw_mem()?;
+            Ok(taken)
+        };
+        take().map_err(|error| Rejected::new(buffer, error))
+    }
+
+    /// Waits for queued work, and gives the memory away as an opencl3 buffer.
+    ///
+    /// # Errors
+    /// Hands the buffer back if it is empty, not contiguous or imported, or the device fails.
+    pub fn into_opencl3(self) -> Result<NativeBuffer<T>, Rejected<Self>> {
+        let (allocation, layout) = self.into_parts();
+        let operation = "make an opencl3 buffer";
+        let give = || {
+            let (storage, block) = (allocation.storage(), allocation.storage().block());
+            if layout.is_empty() || !layout.is_contiguous() || layout.offset() > 0 {
+                return Err(Error::access(
+                    operation,
+                    "the elements do not fill a cl_mem in row-major order",
+                ));
+            }
+            if !allocation.is_exclusive() || !matches!(allocation.owner, crate::buffer::Owner::None)
+            {
+                return Err(Error::access(
+                    operation,
+                    "the memory belongs to a tensor's producer; copy it first",
+                ));
+            }
+            block.state.lock().admit(block, operation, Access::Write)?;
+            block.wait(Access::Write)?;
+            // SAFETY: the object is live, and the result takes the reference made here.
+            unsafe { retain_mem_object(storage.mem()) }.doing(operation)?;
+            Ok(NativeBuffer::new(storage.escape()))
+        };
+        // SAFETY: these are the buffer's own parts, unchanged.
+        give()
+            .map_err(|error| Rejected::new(unsafe { Self::from_parts(allocation, layout) }, error))
+    }
+}

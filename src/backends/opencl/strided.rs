@@ -1,0 +1,310 @@
+//! Copies and fills of any layout, element size and alignment, on the device.
+
+use std::cmp::Reverse;
+use std::fmt::Write;
+
+use cl3::command_queue::{enqueue_copy_buffer, enqueue_fill_buffer};
+use cl3::ext as cl;
+use smallvec::SmallVec;
+
+use super::Storage;
+use super::program::Arg;
+use super::queue::Queue;
+use super::storage::{allocation_error, create};
+use crate::device::{Access, Layout};
+use crate::error::Result;
+
+/// The types that the kernel moves, by the logarithm of their size.
+const UNITS: [&str; 5] = ["uchar", "ushort", "uint", "uint2", "uint4"];
+/// Ranks are rounded up to a multiple of this, so that few programs are needed.
+const RANK_STEP: usize = 4;
+const GROUP_SIZE: usize = 256;
+
+/// One loop of a copy, with its steps through the target and the source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Axis {
+    len: usize,
+    to: isize,
+    from: isize,
+}
+
+/// A copy in bytes, as few loops as possible around one gap-free run.
+#[derive(Debug, PartialEq, Eq)]
+struct Plan {
+    to: usize,
+    from: usize,
+    run: usize,
+    /// Innermost first. Each moves forward through the target.
+    axes: SmallVec<[Axis; RANK_STEP]>,
+}
+
+impl Plan {
+    /// Without a source layout, every element comes from byte 0.
+    fn new(target: &Layout, source: Option<&Layout>) -> Self {
+        let size = target.element_size();
+        let (mut to, mut from) = (target.offset(), source.map_or(0, Layout::offset));
+        let mut loops = SmallVec::<[Axis; RANK_STEP]>::new();
+        for (index, &len) in target
+            .shape()
+            .iter()
+            .enumerate()
+            .filter(|&(_, &len)| len > 1)
+        {
+            let step = |layout: &Layout| layout.strides()[index] * size as isize;
+            let mut axis = Axis {
+                len,
+                to: step(target),
+                from: source.map_or(0, step),
+            };
+            if axis.to < 0 {
+                to = to.wrapping_add_signed(axis.to * (len - 1) as isize);
+                from = from.wrapping_add_signed(axis.from * (len - 1) as isize);
+                (axis.to, axis.from) = (-axis.to, -axis.from);
+            }
+            loops.push(axis);
+        }
+        loops.sort_unstable_by_key(|axis| Reverse(axis.to));
+
+        let mut axes = SmallVec::<[Axis; RANK_STEP]>::from_slice(&[Axis {
+            len: size,
+            to: 1,
+            from: 1,
+        }]);
+        while let Some(outer) = loops.pop() {
+            let inner: &mut Axis = axes.last_mut().expect("the run is never removed");
+            let whole = |step: isize| step.checked_mul(inner.len as isize);
+            if whole(inner.to) == Some(outer.to) && whole(inner.from) == Some(outer.from) {
+                inner.len *= outer.len;
+            } else {
+                axes.push(outer);
+            }
+        }
+        Self {
+            to,
+            from,
+            run: axes.remove(0).len,
+            axes,
+        }
+    }
+
+    /// The largest size, up to that of the widest unit, that divides every address.
+    fn unit(&self, alignment: usize) -> usize {
+        let steps = self
+            .axes
+            .iter()
+            .fold(0, |bits, axis| bits | axis.to | axis.from);
+        let widest = 1 << (UNITS.len() - 1);
+        1 << (steps as usize | self.to | self.from | self.run | alignment | widest).trailing_zeros()
+    }
+}
+
+/// # Safety
+/// As [`Device::copy`](crate::device::Device::copy), in `queue`'s context.
+pub(super) unsafe fn copy(
+    queue: &Queue,
+    (target, to): (&Storage, &Layout),
+    (source, from): (&Storage, &Layout),
+) -> Result<()> {
+    // SAFETY: the plan covers exactly the elements that the caller vouches for.
+    unsafe {
+        run(
+            queue,
+            "copy OpenCL memory",
+            target,
+            source,
+            Plan::new(to, Some(from)),
+        )
+    }
+}
+
+/// # Safety
+/// As [`Device::fill`](crate::device::Device::fill).
+pub(super) unsafe fn fill(
+    queue: &Queue,
+    target: &Storage,
+    layout: &Layout,
+    pattern: &[u8],
+) -> Result<()> {
+    let (operation, span) = ("fill OpenCL memory", layout.span());
+
+    // The driver fills a range with a pattern whose size is a power of two and divides it.
+    let aligned: usize = 1 << (span.start | pattern.len() | target.alignment()).trailing_zeros();
+    let period = &pattern[..aligned];
+    if span.len() == layout.byte_len() && pattern.chunks(aligned).all(|part| part == period) {
+        // SAFETY: the span has no gaps, and the driver copies the pattern before it returns.
+        let step = unsafe {
+            queue.submit(operation, &[(target, Access::Write)], |queue, n, waits| {
+                let (mem, period) = (target.mem(), period.as_ptr().cast());
+                enqueue_fill_buffer(
+                    queue,
+                    mem,
+                    period,
+                    aligned,
+                    span.start,
+                    span.len(),
+                    n,
+                    waits,
+                )
+            })
+        };
+        return step.map(drop);
+    }
+    let flags = cl::CL_MEM_READ_ONLY | cl::CL_MEM_COPY_HOST_PTR;
+    // SAFETY: the driver only reads the pattern, before it returns.
+    let mem = unsafe {
+        create(
+            &queue.context,
+            flags,
+            pattern.len(),
+            pattern.as_ptr().cast_mut(),
+        )
+    }
+    .map_err(|code| allocation_error(&queue.context, pattern.len(), code))?;
+    // SAFETY: the plan writes the caller's elements, each from the whole pattern.
+    unsafe {
+        run(
+            queue,
+            operation,
+            target,
+            &Storage::object(queue, mem),
+            Plan::new(layout, None),
+        )
+    }
+}
+
+/// # Safety
+/// Both storages are of `queue`'s context, and allow what the plan does.
+unsafe fn run(
+    queue: &Queue,
+    operation: &str,
+    target: &Storage,
+    source: &Storage,
+    plan: Plan,
+) -> Result<()> {
+    if plan.axes.is_empty() {
+        let uses = [(target, Access::Write), (source, Access::Read)];
+        // SAFETY: the caller's contract.
+        let step = unsafe {
+            queue.submit(operation, &uses, |queue, n, waits| {
+                enqueue_copy_buffer(
+                    queue,
+                    source.mem(),
+                    target.mem(),
+                    plan.from,
+                    plan.to,
+                    plan.run,
+                    n,
+                    waits,
+                )
+            })
+        };
+        return step.map(drop);
+    }
+
+    let unit = plan.unit(target.alignment() | source.alignment());
+    let mut axes = plan.axes;
+    if plan.run > unit {
+        axes.insert(
+            0,
+            Axis {
+                len: plan.run / unit,
+                to: unit as isize,
+                from: unit as isize,
+            },
+        );
+    }
+    // A work-group covers a tile of two axes: the target's fastest and, of the
+    // others, the source's. So both sides use whole cache lines.
+    if let Some(fastest) = (1..axes.len()).min_by_key(|&index| axes[index].from.unsigned_abs()) {
+        axes.swap(1, fastest);
+    }
+    let rank = axes.len().next_multiple_of(RANK_STEP);
+    axes.resize(
+        rank,
+        Axis {
+            len: 1,
+            to: 0,
+            from: 0,
+        },
+    );
+
+    let program = queue.program(&CopyProgram { rank }, "", || source_text(rank))?;
+    let entry = program.entry(&format!("copy_{}", UNITS[unit.ilog2() as usize]))?;
+    let group = 1 << GROUP_SIZE.min(entry.max_work_group_size()).ilog2();
+    let (width, height) = tile(group, axes[0], axes[1]);
+    let outer: usize = axes[2..].iter().map(|axis| axis.len).product();
+    let tiles = axes[0].len.div_ceil(width) * axes[1].len.div_ceil(height) * outer;
+
+    let mut numbers = SmallVec::<[i64; 16]>::new();
+    numbers.extend([
+        plan.to as i64,
+        plan.from as i64,
+        width.ilog2().into(),
+        height.ilog2().into(),
+    ]);
+    numbers.extend(
+        axes.iter()
+            .flat_map(|axis| [axis.len as i64, axis.to as i64, axis.from as i64]),
+    );
+    let mut args = SmallVec::<[Arg<'_>; 18]>::new();
+    args.extend([
+        Arg::Memory(target, Access::Write),
+        Arg::Memory(source, Access::Read),
+    ]);
+    args.extend(numbers.iter().map(Arg::value));
+    // SAFETY: the arguments are those of `source_text`, whose kernel follows the plan.
+    unsafe { queue.launch(&entry, &[tiles * group], Some(&[group]), &args) }
+}
+
+/// Splits a work-group, whose size is a power of two, over two axes.
+fn tile(group: usize, x: Axis, y: Axis) -> (usize, usize) {
+    let transposes = y.from != 0 && y.from.unsigned_abs() < x.from.unsigned_abs();
+    let tallest = if transposes {
+        1 << (group.ilog2() / 2)
+    } else {
+        1
+    };
+    let width = (group / tallest.min(y.len.next_power_of_two())).min(x.len.next_power_of_two());
+    (width, group / width)
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct CopyProgram {
+    rank: usize,
+}
+
+fn source_text(rank: usize) -> String {
+    let (mut parameters, mut outer, mut text) = (String::new(), String::new(), String::new());
+    for k in 0..rank {
+        let _ = write!(parameters, ", ulong len{k}, long to{k}, long from{k}");
+    }
+    for k in 2..rank {
+        let _ = write!(
+            outer,
+            "
+    to += (long)(tile % len{k}) * to{k};
+    from += (long)(tile % len{k}) * from{k};
+    tile /= len{k};"
+        );
+    }
+    for unit in UNITS {
+        let _ = write!(
+            text,
+            "
+kernel void copy_{unit}(global uchar *target, global const uchar *source, long to, long from,
+        ulong x_bits, ulong y_bits{parameters}) {{
+    ulong tile = get_group_id(0), item = get_local_id(0);
+    ulong across = ((len0 - 1) >> x_bits) + 1, down = ((len1 - 1) >> y_bits) + 1;
+    ulong x = (tile % across << x_bits) + (item & ((1UL << x_bits) - 1));
+    tile /= across;
+    ulong y = (tile % down << y_bits) + (item >> x_bits);
+    tile /= down;{outer}
+    if (x < len0 && y < len1)
+        *(global {unit} *)(target + (to + (long)x * to0 + (long)y * to1)) =
+            *(global const {unit} *)(source + (from + (long)x * from0 + (long)y * from1));
+}}
+"
+        );
+    }
+    text
+}
