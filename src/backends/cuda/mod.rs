@@ -1,1 +1,52 @@
-//! NVIDIA GPUs, through the CUDA driver.
+//! NVIDIA GPUs: device, pinned and managed memory, streams, and kernels of your own.
+//!
+//! The driver is looked for when a device is first opened, so one binary runs with or
+//! without it. Only compiling source needs NVRTC as well.
+//!
+//! ```
+//! use devbuf::prelude::*;
+//!
+//! match Cuda::new(0) {
+//!     Ok(gpu) => assert_eq!(Buffer::full(&gpu, &[2], 7u8)?.to_vec()?, [7, 7]),
+//!     Err(error) => println!("staying on the CPU: {error}"),
+//! }
+//! # Ok::<(), Error>(())
+//! ```
+
+mod cache;
+mod compute;
+mod context;
+mod device;
+mod dlpack;
+mod driver;
+mod event;
+mod image;
+mod info;
+mod launch;
+mod managed;
+mod module;
+mod native;
+mod nvrtc;
+mod pool;
+mod queue;
+mod storage;
+mod strided;
+mod tracker;
+mod transfer;
+
+/// The version of cudarc whose streams and slices this module exchanges.
+pub use cudarc;
+pub use device::{Cuda, CudaDevice, CudaManaged, CudaPinned};
+pub use event::Event;
+pub use image::*;
+pub use info::DeviceInfo;
+pub use launch::{Dim3, KernelArg, Launch};
+pub use managed::Advice;
+pub use module::{Kernel, Module};
+pub use nvrtc::Compiler;
+pub use storage::Storage;
+
+static_assertions::assert_impl_all!(Event: Send, Sync);
+static_assertions::assert_impl_all!(Kernel: Send, Sync);
+static_assertions::assert_impl_all!(Module: Send, Sync);
+static_assertions::assert_impl_all!(Compiler: Send, Sync);

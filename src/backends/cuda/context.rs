@@ -1,0 +1,271 @@
+//! A driver context, and what every stream in it shares.
+
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::{Arc, OnceLock, Weak};
+
+use cudarc::driver::CudaContext;
+use cudarc::driver::sys::{CUcontext, CUdevice_attribute};
+use parking_lot::Mutex;
+
+use super::driver::{self, Status};
+use super::info::{self, DeviceInfo};
+use super::managed::Budget;
+use super::module::Library;
+use super::pool::Pool;
+use crate::device::{DeviceId, DeviceType};
+use crate::error::{Error, Result};
+
+/// Primary contexts stay retained until the process ends, as the CUDA runtime's do,
+/// because making one again takes a large part of a second.
+static PRIMARY: Mutex<Vec<Arc<Context>>> = Mutex::new(Vec::new());
+static BORROWED: Mutex<Vec<Weak<Context>>> = Mutex::new(Vec::new());
+
+/// A `CUcontext`. Whoever stores one also keeps its [`Context`] alive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Handle(pub(super) CUcontext);
+
+// SAFETY: the driver lets any number of threads use a context.
+unsafe impl Send for Handle {}
+// SAFETY: as above.
+unsafe impl Sync for Handle {}
+
+/// Gives the thread its earlier context back on drop. PyTorch and the CUDA runtime
+/// take their current device from that context, so it must not be left changed.
+#[must_use]
+pub(super) struct Bound {
+    pushed: bool,
+    _stays_on_thread: PhantomData<*const ()>,
+}
+
+impl Drop for Bound {
+    #[inline]
+    fn drop(&mut self) {
+        if self.pushed {
+            // SAFETY: `bind` pushed a context on this thread, and the output is writable.
+            let _ = unsafe { driver::cuCtxPopCurrent_v2(&mut ptr::null_mut()) };
+        }
+    }
+}
+
+impl Handle {
+    /// Makes the context current on this thread.
+    #[inline]
+    pub(super) fn bind(self) -> Result<Bound> {
+        let mut current = ptr::null_mut();
+        // SAFETY: `current` is writable.
+        unsafe { driver::cuCtxGetCurrent(&mut current) }.check("bind a CUDA context")?;
+        let pushed = current != self.0;
+        if pushed {
+            // SAFETY: the context is alive.
+            unsafe { driver::cuCtxPushCurrent_v2(self.0) }.check("bind a CUDA context")?;
+        }
+        Ok(Bound {
+            pushed,
+            _stays_on_thread: PhantomData,
+        })
+    }
+
+    /// Runs a destructor's calls. It has nobody to report to, so it tries twice to bind;
+    /// a context that still refuses is gone, and its objects with it.
+    #[inline]
+    pub(super) fn release<R>(self, free: impl FnOnce() -> R) {
+        if let Ok(_bound) = self.bind().or_else(|_| self.bind()) {
+            free();
+        }
+    }
+
+    /// Waits for every stream of the context, other libraries' included.
+    pub(super) fn synchronize(self) -> Result<()> {
+        let _bound = self.bind()?;
+        // SAFETY: a context is current.
+        unsafe { driver::cuCtxSynchronize() }.check("wait for a CUDA context")
+    }
+}
+
+pub(super) struct Context {
+    pub(super) handle: Handle,
+    pub(super) device: i32,
+    pub(super) info: DeviceInfo,
+    pub(super) pool: Option<Pool>,
+    pub(super) managed: Budget,
+    pub(super) library: Library,
+    /// Last, so that it outlives the pool and the modules.
+    pub(super) owner: OnceLock<Arc<CudaContext>>,
+}
+
+impl Context {
+    /// The context that the CUDA runtime, and so PyTorch, uses for a GPU.
+    pub(super) fn primary(ordinal: usize) -> Result<Arc<Self>> {
+        let mut known = PRIMARY.lock();
+        if let Some(context) = known.iter().find(|context| context.info.ordinal == ordinal) {
+            return Ok(Arc::clone(context));
+        }
+        let device = info::device_at(ordinal)?;
+        let mut raw = ptr::null_mut();
+        // SAFETY: `raw` is writable.
+        unsafe { driver::cuDevicePrimaryCtxRetain(&mut raw, device) }
+            .check("open a CUDA device")?;
+        let context = Self::new(Handle(raw), device, ordinal).inspect_err(|_| {
+            // SAFETY: this undoes the retain above, and nothing made in the context is left.
+            let _ = unsafe { driver::cuDevicePrimaryCtxRelease_v2(device) };
+        })?;
+        known.push(Arc::clone(&context));
+        Ok(context)
+    }
+
+    /// A caller's context, which may turn out to be a primary one.
+    ///
+    /// # Safety
+    /// `raw` is a context that outlives the result.
+    pub(super) unsafe fn borrowed(raw: CUcontext) -> Result<Arc<Self>> {
+        let handle = Handle(raw);
+        if let Some(context) = PRIMARY
+            .lock()
+            .iter()
+            .find(|context| context.handle == handle)
+        {
+            return Ok(Arc::clone(context));
+        }
+        driver::initialise()?;
+        let _bound = handle.bind()?;
+        let (mut device, mut flags, mut active) = (0, 0, 0);
+        // SAFETY: the outputs are writable, and a context is current.
+        unsafe {
+            driver::cuCtxGetDevice(&mut device).check("find a context's device")?;
+            driver::cuDevicePrimaryCtxGetState(device, &mut flags, &mut active)
+                .check("find a context's device")?;
+        }
+        let mut ordinal = 0;
+        while info::device_at(ordinal)? != device {
+            ordinal += 1;
+        }
+        // An inactive primary context cannot be this one, and retaining it would create it.
+        if active != 0 {
+            let primary = Self::primary(ordinal)?;
+            if primary.handle == handle {
+                return Ok(primary);
+            }
+        }
+        let mut known = BORROWED.lock();
+        known.retain(|context| context.strong_count() > 0);
+        if let Some(context) = known
+            .iter()
+            .filter_map(Weak::upgrade)
+            .find(|c| c.handle == handle)
+        {
+            return Ok(context);
+        }
+        let context = Self::new(handle, device, ordinal)?;
+        known.push(Arc::downgrade(&context));
+        Ok(context)
+    }
+
+    fn new(handle: Handle, device: i32, ordinal: usize) -> Result<Arc<Self>> {
+        let info = info::describe(ordinal)?;
+        if info::attribute(
+            device,
+            CUdevice_attribute::CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING,
+        )? == 0
+        {
+            let reason = "it has no unified addressing, which needs a 64-bit process";
+            return Err(Error::unavailable(format_args!("cuda:{ordinal}"), reason));
+        }
+        let pool = info
+            .memory_pools
+            .then(|| Pool::new(handle, device, info.total_memory));
+        Ok(Arc::new(Self {
+            handle,
+            device,
+            pool: pool.transpose()?,
+            info,
+            managed: Budget::default(),
+            library: Library::default(),
+            owner: OnceLock::new(),
+        }))
+    }
+
+    /// Every primary context that this crate has opened.
+    pub(super) fn all_primary() -> Vec<Handle> {
+        PRIMARY
+            .lock()
+            .iter()
+            .map(|context| context.handle)
+            .collect()
+    }
+
+    #[inline]
+    pub(super) fn id(&self) -> DeviceId {
+        self.label(DeviceType::CUDA)
+    }
+
+    #[inline]
+    pub(super) fn label(&self, device_type: DeviceType) -> DeviceId {
+        DeviceId::new(device_type, self.info.ordinal as i32)
+    }
+
+    pub(super) fn attribute(&self, attribute: CUdevice_attribute) -> Result<i32> {
+        info::attribute(self.device, attribute)
+    }
+
+    /// Refuses something that belongs to another context.
+    #[inline]
+    pub(super) fn check_same(&self, other: &Self, operation: &str) -> Result<()> {
+        if self.handle == other.handle {
+            return Ok(());
+        }
+        let place = if self.device == other.device {
+            "in another context of"
+        } else {
+            "on"
+        };
+        Err(Error::mismatch(
+            operation,
+            format_args!("it is {place} {}", other.id()),
+            self.id(),
+        ))
+    }
+
+    pub(super) fn free_memory(&self) -> Result<usize> {
+        let _bound = self.handle.bind()?;
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: both are writable, and a context is current.
+        unsafe { driver::cuMemGetInfo_v2(&mut free, &mut total) }.check("measure free memory")?;
+        Ok(free)
+    }
+
+    /// Gives the pool's idle memory back to the driver.
+    pub(super) fn trim(&self) -> Result<()> {
+        let Some(pool) = &self.pool else {
+            return Ok(());
+        };
+        // A block is idle only once the host has seen its queued free happen.
+        self.handle.synchronize()?;
+        pool.trim()
+    }
+
+    /// Lets this GPU address `peer`'s memory, and says whether it can.
+    pub(super) fn enable_peer_access(&self, peer: &Self) -> Result<bool> {
+        const OPERATION: &str = "enable peer access";
+        if self.device == peer.device {
+            return Ok(self.handle == peer.handle);
+        }
+        let _bound = self.handle.bind()?;
+        let mut can = 0;
+        // SAFETY: `can` is writable.
+        unsafe { driver::cuDeviceCanAccessPeer(&mut can, self.device, peer.device) }
+            .check(OPERATION)?;
+        if can == 0 {
+            return Ok(false);
+        }
+        // SAFETY: both contexts are alive, and this one is current.
+        let status = unsafe { driver::cuCtxEnablePeerAccess(peer.handle.0, 0) };
+        if status.code != Status::PEER_ACCESS_ALREADY_ENABLED {
+            status.check(OPERATION)?;
+        }
+        if let Some(pool) = &peer.pool {
+            pool.share_with(self.device)?;
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,413 @@
+//! The three device types: one GPU and one stream, with three kinds of memory.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::{alloc, fmt};
+
+use super::context::Context;
+use super::event::{Event, Timing};
+use super::info::{self, DeviceInfo};
+use super::managed::Holder;
+use super::module::Module;
+use super::pool::Pool;
+use super::queue::Queue;
+use super::storage::{Kind, Storage};
+use super::{strided, transfer};
+use crate::device::{Access, AnyRegion, Device, DeviceId, DeviceType, HostAccess, Region};
+use crate::error::Result;
+
+/// The memory of an NVIDIA GPU, with a stream to work on it.
+///
+/// Clones share the stream. Work is queued, and whatever shows data to the host
+/// waits for it.
+///
+/// ```no_run
+/// # use devbuf::prelude::*;
+/// let gpu = Cuda::new(0)?;
+/// let x = Buffer::from_slice(&gpu, &[1.0f32, 2.0])?;
+/// assert_eq!(x.to_vec()?, [1.0, 2.0]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Cuda {
+    queue: Arc<Queue>,
+}
+
+/// Page-locked host memory. The host and kernels can both address it, and copies
+/// between it and a GPU do not block.
+///
+/// It is slow to allocate, and dropping a buffer waits for the work on it, so keep
+/// such buffers and use them again.
+///
+/// ```no_run
+/// # use devbuf::prelude::*;
+/// let gpu = Cuda::new(0)?;
+/// let mut staging = Buffer::<f32, _>::zeros(&gpu.pinned(), &[1024])?;
+/// staging.host_mut()?.fill(1.0);
+/// let x = staging.to_device(&gpu)?; // returns at once
+/// staging.host_mut()?.fill(2.0); // waits for that copy
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct CudaPinned {
+    queue: Arc<Queue>,
+}
+
+/// Managed memory, whose pages the driver moves between the host and the GPU.
+///
+/// Where [`DeviceInfo::concurrent_managed_access`] is false, as on Windows, the two
+/// take turns: GPU work on a buffer is an error while a host guard holds it.
+///
+/// ```no_run
+/// # use devbuf::prelude::*;
+/// let mut x = Buffer::full(&CudaManaged::new(0)?, &[4], 1.0f32)?;
+/// x.host_mut()?[0] = 7.0;
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct CudaManaged {
+    queue: Arc<Queue>,
+    oversubscribe: bool,
+}
+
+/// [`Cuda`], [`CudaPinned`] or [`CudaManaged`], for code that works on all three.
+pub trait CudaDevice: Device<Storage = Storage> + Sealed {
+    /// The GPU's own memory, on the same stream.
+    fn gpu(&self) -> Cuda {
+        Cuda::on(Arc::clone(self.queue()))
+    }
+}
+
+/// Seals [`CudaDevice`].
+pub trait Sealed {
+    fn queue(&self) -> &Arc<Queue>;
+}
+
+impl Cuda {
+    pub(super) fn on(queue: Arc<Queue>) -> Self {
+        Self { queue }
+    }
+
+    #[inline]
+    fn allocate_bytes(&self, bytes: usize) -> Result<Storage> {
+        Storage::device(&self.queue, bytes)
+    }
+
+    /// Lists the GPUs, without opening any.
+    ///
+    /// # Errors
+    /// [`Error::Unavailable`](crate::Error::Unavailable) if there is no driver, or it finds no GPU.
+    pub fn devices() -> Result<Vec<DeviceInfo>> {
+        info::list()
+    }
+
+    /// Pinned host memory, on the same stream.
+    pub fn pinned(&self) -> CudaPinned {
+        CudaPinned::on(Arc::clone(&self.queue))
+    }
+
+    /// Managed memory, on the same stream.
+    pub fn managed(&self) -> CudaManaged {
+        CudaManaged::on(Arc::clone(&self.queue))
+    }
+
+    /// The bytes that the GPU has free. The pool's idle memory does not count.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn free_memory(&self) -> Result<usize> {
+        self.queue.context.free_memory()
+    }
+
+    /// Waits for the GPU, and gives the pool's idle memory back for others to use.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn clear_pool(&self) -> Result<()> {
+        self.queue.context.trim()
+    }
+
+    /// The freed bytes that this GPU's pool holds for reuse. The driver runs the pool,
+    /// and does not count blocks or hits.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn pool_cached_bytes(&self) -> Result<usize> {
+        self.queue
+            .context
+            .pool
+            .as_ref()
+            .map_or(Ok(0), Pool::idle_bytes)
+    }
+
+    /// Sets how large the pool may stay, live buffers included. The driver releases idle
+    /// memory beyond that at each wait. It starts at a quarter of the card.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn set_pool_limit(&self, bytes: usize) -> Result<()> {
+        self.queue
+            .context
+            .pool
+            .as_ref()
+            .map_or(Ok(()), |pool| pool.set_limit(bytes))
+    }
+
+    /// Lets this GPU reach the memory of `peer`, and says whether the hardware can.
+    /// Copies between GPUs work without this, but pass through the host.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn enable_peer_access(&self, peer: &Self) -> Result<bool> {
+        self.queue.context.enable_peer_access(&peer.queue.context)
+    }
+}
+
+impl CudaPinned {
+    pub(super) fn on(queue: Arc<Queue>) -> Self {
+        Self { queue }
+    }
+
+    fn allocate_bytes(&self, bytes: usize) -> Result<Storage> {
+        Storage::pinned(&self.queue, bytes)
+    }
+}
+
+impl CudaManaged {
+    pub(super) fn on(queue: Arc<Queue>) -> Self {
+        Self {
+            queue,
+            oversubscribe: false,
+        }
+    }
+
+    fn allocate_bytes(&self, bytes: usize) -> Result<Storage> {
+        Storage::managed(&self.queue, bytes, self.oversubscribe)
+    }
+
+    /// Allows more managed memory than the GPU has free, which is otherwise
+    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory). The paging that follows can
+    /// stall the GPU for every process that uses it.
+    #[must_use]
+    pub fn allow_oversubscription(mut self) -> Self {
+        self.oversubscribe = true;
+        self
+    }
+}
+
+macro_rules! device {
+    ($name:ident, $kind:ident, $device_type:ident) => {
+        impl $name {
+            /// Opens a GPU, with a new stream in its primary context: the context that
+            /// the CUDA runtime, PyTorch and CuPy use.
+            ///
+            /// # Errors
+            /// [`Error::Unavailable`](crate::Error::Unavailable) if there is no driver or no such GPU.
+            pub fn new(ordinal: usize) -> Result<Self> {
+                Queue::new(Context::primary(ordinal)?).map(Self::on)
+            }
+
+            /// The GPU's properties.
+            pub fn info(&self) -> &DeviceInfo {
+                &self.queue.context.info
+            }
+
+            /// The same device with a stream of its own, whose work can overlap this one's.
+            /// Buffers of both can be mixed freely: work on each keeps its order.
+            ///
+            /// # Errors
+            /// If the driver fails.
+            pub fn new_stream(&self) -> Result<Self> {
+                let mut device = self.clone();
+                device.queue = Queue::new(Arc::clone(&self.queue.context))?;
+                Ok(device)
+            }
+
+            /// Marks the work that is queued on this stream now.
+            ///
+            /// # Errors
+            /// If the driver fails.
+            pub fn record_event(&self) -> Result<Event> {
+                self.queue.record(Timing::Timed)
+            }
+
+            /// Makes this stream's later work wait for `event`, without blocking the host.
+            ///
+            /// # Errors
+            /// If the driver fails.
+            pub fn wait_for_event(&self, event: &Event) -> Result<()> {
+                self.queue.wait_for(event)
+            }
+
+            /// Compiles CUDA C++ for this GPU. Recent sources are cached, for all its streams.
+            ///
+            /// # Errors
+            /// [`Error::Compile`](crate::Error::Compile) with the compiler's log, or
+            /// [`Error::Unavailable`](crate::Error::Unavailable) if NVRTC is missing.
+            pub fn compile(&self, source: &str) -> Result<Module> {
+                Module::compile(&self.queue, source)
+            }
+
+            /// Loads PTX, which needs no NVRTC.
+            ///
+            /// # Errors
+            /// [`Error::Compile`](crate::Error::Compile), with the driver's log, if it is refused.
+            pub fn load_ptx(&self, ptx: &str) -> Result<Module> {
+                Module::load_ptx(&self.queue, ptx)
+            }
+
+            /// Loads a cubin or a fat binary.
+            ///
+            /// # Errors
+            /// [`Error::Compile`](crate::Error::Compile) if it has no code for this GPU.
+            ///
+            /// # Safety
+            /// `image` is whole, as a compiler made it. The driver is not told its length,
+            /// and follows the offsets in it.
+            pub unsafe fn load_cubin(&self, image: &[u8]) -> Result<Module> {
+                Module::load(&self.queue, image)
+            }
+
+            /// The `CUcontext`.
+            pub fn raw_context(&self) -> *mut c_void {
+                self.queue.context.handle.0.cast()
+            }
+
+            /// The `CUstream`, which is valid while this value or a clone of it lives.
+            pub fn raw_stream(&self) -> *mut c_void {
+                self.queue.raw().cast()
+            }
+        }
+
+        impl CudaDevice for $name {}
+
+        impl Sealed for $name {
+            #[inline]
+            fn queue(&self) -> &Arc<Queue> {
+                &self.queue
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name))
+                    .field("ordinal", &self.info().ordinal)
+                    .field("name", &self.info().name)
+                    .field("stream", &self.raw_stream())
+                    .finish()
+            }
+        }
+
+        // SAFETY: all work goes through `Queue::submit`, which orders it by the storage's
+        // tracker. A storage holds its context, and is freed behind that work.
+        unsafe impl Device for $name {
+            type Storage = Storage;
+
+            const DEVICE_TYPE: DeviceType = DeviceType::$device_type;
+
+            #[inline]
+            fn id(&self) -> DeviceId {
+                self.queue.context.label(Self::DEVICE_TYPE)
+            }
+
+            #[inline]
+            fn same_context(&self, other: &Self) -> bool {
+                self.queue.context.handle == other.queue.context.handle
+            }
+
+            fn allocate(&self, request: alloc::Layout) -> Result<Storage> {
+                match request.size() {
+                    0 => Ok(Storage::empty(&self.queue, Kind::$kind)),
+                    bytes => self.allocate_bytes(bytes),
+                }
+            }
+
+            unsafe fn write(&self, storage: &Storage, offset: usize, bytes: &[u8]) -> Result<()> {
+                // SAFETY: the same contract.
+                unsafe { transfer::write(&self.queue, storage, offset, bytes) }
+            }
+
+            unsafe fn read(
+                &self,
+                storage: &Storage,
+                offset: usize,
+                bytes: &mut [MaybeUninit<u8>],
+            ) -> Result<()> {
+                // SAFETY: the same contract.
+                unsafe { transfer::read(&self.queue, storage, offset, bytes) }
+            }
+
+            unsafe fn copy(
+                &self,
+                target: Region<'_, Self>,
+                source: Region<'_, Self>,
+            ) -> Result<()> {
+                // SAFETY: the same contract.
+                unsafe { strided::copy(&self.queue, target.into(), source.into()) }
+            }
+
+            unsafe fn fill(&self, target: Region<'_, Self>, pattern: &[u8]) -> Result<()> {
+                // SAFETY: the same contract.
+                unsafe { strided::fill(&self.queue, target.into(), pattern) }
+            }
+
+            unsafe fn copy_direct(
+                &self,
+                target: Region<'_, Self>,
+                source: AnyRegion<'_>,
+            ) -> Result<bool> {
+                // SAFETY: the same contract.
+                unsafe { transfer::copy_direct(&self.queue, target.into(), source) }
+            }
+
+            fn synchronize(&self) -> Result<()> {
+                self.queue.synchronize()
+            }
+
+            #[inline]
+            fn alignment(&self, storage: &Storage) -> usize {
+                storage.alignment()
+            }
+
+            #[inline]
+            fn reset_mappings(&self, storage: &mut Storage) {
+                if let Some(attachment) = &mut storage.tracker.get_mut().attachment {
+                    attachment.forget_guards();
+                }
+            }
+        }
+    };
+}
+
+macro_rules! host_visible_device {
+    ($name:ident, $kind:ident, $device_type:ident) => {
+        device!($name, $kind, $device_type);
+
+        impl $name {
+            /// The GPU's own memory, on the same stream.
+            pub fn gpu(&self) -> Cuda {
+                CudaDevice::gpu(self)
+            }
+        }
+
+        // SAFETY: the address is fixed, and `map` waits for conflicting work. Later work is
+        // on other elements or only reads, by the borrow rules; where even that would
+        // fault, the storage counts its guards and refuses the work.
+        unsafe impl HostAccess for $name {
+            unsafe fn map(&self, storage: &Storage, access: Access) -> Result<NonNull<u8>> {
+                storage.map(access)
+            }
+
+            #[inline]
+            unsafe fn unmap(&self, storage: &Storage, _: Access) {
+                storage.let_go(Holder::Guard);
+            }
+        }
+    };
+}
+
+device!(Cuda, Device, CUDA);
+host_visible_device!(CudaPinned, Pinned, CUDA_PINNED);
+host_visible_device!(CudaManaged, Managed, CUDA_MANAGED);

@@ -1,0 +1,1 @@
+//! Arrays, surfaces and textures.

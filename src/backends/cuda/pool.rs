@@ -1,0 +1,86 @@
+//! A stream-ordered memory pool.
+
+use std::ptr;
+
+use cudarc::driver::sys::{CUmemPool_attribute::*, CUmemoryPool};
+
+use super::context::Handle;
+use super::driver::{self, Grant, PoolProperties};
+use crate::error::Result;
+
+/// A pool keeps idle memory while it holds less than this part of the card.
+const KEPT_FRACTION: usize = 4;
+
+/// A pool of our own, so that the settings of the device's default pool, which
+/// other libraries use, stay as they are.
+pub(super) struct Pool {
+    pub(super) raw: CUmemoryPool,
+    context: Handle,
+}
+
+// SAFETY: the driver lets any number of threads use a pool.
+unsafe impl Send for Pool {}
+// SAFETY: as above.
+unsafe impl Sync for Pool {}
+
+impl Pool {
+    pub(super) fn new(context: Handle, device: i32, total_memory: usize) -> Result<Self> {
+        let _bound = context.bind()?;
+        let mut raw = ptr::null_mut();
+        // SAFETY: `raw` is writable, and the properties are read during the call.
+        unsafe { driver::cuMemPoolCreate(&mut raw, &PoolProperties::on(device)) }
+            .check("create a memory pool")?;
+        let pool = Self { raw, context };
+        pool.set_limit(total_memory / KEPT_FRACTION)?;
+        Ok(pool)
+    }
+
+    pub(super) fn set_limit(&self, bytes: usize) -> Result<()> {
+        let _bound = self.context.bind()?;
+        let mut bytes = bytes as u64;
+        // SAFETY: the pool is alive, and this attribute is a `u64`.
+        unsafe {
+            driver::cuMemPoolSetAttribute(
+                self.raw,
+                CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+                (&raw mut bytes).cast(),
+            )
+        }
+        .check("limit a memory pool")
+    }
+
+    pub(super) fn idle_bytes(&self) -> Result<usize> {
+        let _bound = self.context.bind()?;
+        let get = |attribute| {
+            let mut bytes = 0u64;
+            // SAFETY: the pool is alive, and both attributes are a `u64`.
+            unsafe { driver::cuMemPoolGetAttribute(self.raw, attribute, (&raw mut bytes).cast()) }
+                .check("measure a memory pool")
+                .map(|()| bytes as usize)
+        };
+        Ok(get(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?
+            .saturating_sub(get(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?))
+    }
+
+    pub(super) fn trim(&self) -> Result<()> {
+        let _bound = self.context.bind()?;
+        // SAFETY: the pool is alive.
+        unsafe { driver::cuMemPoolTrimTo(self.raw, 0) }.check("trim a memory pool")
+    }
+
+    /// Peer access between contexts does not cover pooled memory.
+    pub(super) fn share_with(&self, device: i32) -> Result<()> {
+        let _bound = self.context.bind()?;
+        // SAFETY: the pool is alive, and one grant is read during the call.
+        unsafe { driver::cuMemPoolSetAccess(self.raw, &Grant::to(device), 1) }
+            .check("enable peer access")
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        // SAFETY: the pool is ours. The driver keeps it until its last block is freed.
+        self.context
+            .release(|| unsafe { driver::cuMemPoolDestroy(self.raw) });
+    }
+}

@@ -1,0 +1,282 @@
+//! One block of CUDA memory: how it is obtained, shown to the host and freed.
+
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::{fmt, mem};
+
+use cudarc::driver::sys::{CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUmemAttach_flags};
+
+use super::CudaDevice;
+use super::driver;
+use super::managed::{Attachment, Holder};
+use super::queue::Queue;
+use super::tracker::Tracker;
+use crate::device::{Access, DeviceType, Region};
+use crate::element::MAX_ALIGN;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Device,
+    Pinned,
+    Managed,
+}
+
+/// How a block is given back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Release {
+    /// It is empty, or another library's.
+    Never,
+    InStream,
+    Device,
+    Pinned,
+    Managed {
+        bytes: usize,
+    },
+}
+
+/// The memory behind a buffer on [`Cuda`](super::Cuda), [`CudaPinned`](super::CudaPinned)
+/// or [`CudaManaged`](super::CudaManaged).
+pub struct Storage {
+    /// The same on the host and on every GPU. Zero for an empty block.
+    pub(super) address: u64,
+    pub(super) kind: Kind,
+    pub(super) release: Release,
+    pub(super) tracker: Tracker,
+    /// A stream of the context that the block belongs to.
+    pub(super) home: Arc<Queue>,
+}
+
+/// The address of a region's element `[0, 0, …]`.
+#[inline]
+pub(super) fn address_of<D: CudaDevice>(region: Region<'_, D>) -> u64 {
+    region.storage().address + region.layout().offset() as u64
+}
+
+impl Storage {
+    fn new(
+        queue: &Arc<Queue>,
+        address: u64,
+        kind: Kind,
+        release: Release,
+        tracker: Tracker,
+    ) -> Self {
+        Self {
+            address,
+            kind,
+            release,
+            tracker,
+            home: Arc::clone(queue),
+        }
+    }
+
+    pub(super) fn empty(queue: &Arc<Queue>, kind: Kind) -> Self {
+        Self::new(queue, 0, kind, Release::Never, Tracker::new())
+    }
+
+    /// Memory from elsewhere, which is ready after what `queue` holds.
+    ///
+    /// # Safety
+    /// `address` is memory of that kind, which `queue`'s context can use while the
+    /// result lives and may then release that way.
+    pub(super) unsafe fn adopt(
+        queue: &Arc<Queue>,
+        address: u64,
+        kind: Kind,
+        release: Release,
+    ) -> Self {
+        Self::new(queue, address, kind, release, Tracker::after(queue))
+    }
+
+    pub(super) fn device(queue: &Arc<Queue>, bytes: usize) -> Result<Self> {
+        let context = &queue.context;
+        if bytes > context.info.total_memory {
+            return Err(Error::out_of_memory(context.id(), bytes));
+        }
+        let _bound = context.handle.bind()?;
+        let mut address = 0;
+        let Some(pool) = &context.pool else {
+            // SAFETY: `address` is writable, and a context is current.
+            unsafe { driver::cuMemAlloc_v2(&mut address, bytes) }
+                .check_allocation(context.id(), bytes)?;
+            return Ok(Self::new(
+                queue,
+                address,
+                Kind::Device,
+                Release::Device,
+                Tracker::new(),
+            ));
+        };
+        let mut allocate = || {
+            // SAFETY: `address` is writable, and the pool and the stream are alive.
+            unsafe { driver::cuMemAllocFromPoolAsync(&mut address, bytes, pool.raw, queue.raw()) }
+                .check_allocation(context.id(), bytes)
+        };
+        allocate().or_else(|error| match error {
+            // Frees that are still queued on other streams may make room.
+            Error::OutOfMemory { .. } => context.trim().and_then(|()| allocate()),
+            _ => Err(error),
+        })?;
+        Ok(Self::new(
+            queue,
+            address,
+            Kind::Device,
+            Release::InStream,
+            Tracker::after(queue),
+        ))
+    }
+
+    pub(super) fn pinned(queue: &Arc<Queue>, bytes: usize) -> Result<Self> {
+        let context = &queue.context;
+        let _bound = context.handle.bind()?;
+        let mut pointer = ptr::null_mut();
+        let flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
+        // SAFETY: `pointer` is writable, and a context is current.
+        let mut status = unsafe { driver::cuMemHostAlloc(&mut pointer, bytes, flags) };
+        if status.code == driver::Status::INVALID_VALUE {
+            // The size is the only argument that can be at fault.
+            status.code = driver::Status::OUT_OF_MEMORY;
+        }
+        status.check_allocation(context.label(DeviceType::CUDA_PINNED), bytes)?;
+        let address = pointer.expose_provenance() as u64;
+        Ok(Self::new(
+            queue,
+            address,
+            Kind::Pinned,
+            Release::Pinned,
+            Tracker::for_host(None),
+        ))
+    }
+
+    pub(super) fn managed(queue: &Arc<Queue>, bytes: usize, oversubscribe: bool) -> Result<Self> {
+        let context = &queue.context;
+        let label = context.label(DeviceType::CUDA_MANAGED);
+        if !context.info.managed_memory {
+            let reason = format_args!("{} has none", context.info.name);
+            return Err(Error::unsupported("allocate managed memory", reason));
+        }
+        let concurrent = context.info.concurrent_managed_access;
+        let flags = match concurrent {
+            true => CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL,
+            false => CUmemAttach_flags::CU_MEM_ATTACH_HOST,
+        };
+        let _bound = context.handle.bind()?;
+        let mut address = 0;
+        context.managed.spend(context, bytes, oversubscribe, || {
+            // SAFETY: `address` is writable, and a context is current.
+            unsafe { driver::cuMemAllocManaged(&mut address, bytes, flags as u32) }
+                .check_allocation(label, bytes)
+        })?;
+        let tracker = Tracker::for_host((!concurrent).then(|| Attachment::on_host(address)));
+        Ok(Self::new(
+            queue,
+            address,
+            Kind::Managed,
+            Release::Managed { bytes },
+            tracker,
+        ))
+    }
+
+    #[inline]
+    pub(super) fn pointer(&self) -> *mut c_void {
+        ptr::with_exposed_provenance_mut(self.address as usize)
+    }
+
+    #[inline]
+    pub(super) fn alignment(&self) -> usize {
+        1 << (self.address | MAX_ALIGN as u64).trailing_zeros()
+    }
+
+    /// Whether the host and the GPU must take turns with this block.
+    #[inline]
+    pub(super) fn takes_turns(&self) -> bool {
+        self.kind == Kind::Managed && !self.home.context.info.concurrent_managed_access
+    }
+
+    /// Waits until the host may access the block, and keeps it so until [`let_go`](Self::let_go).
+    pub(super) fn hold_on_host(&self, access: Access, holder: Holder) -> Result<()> {
+        const OPERATION: &str = "show CUDA memory to the host";
+        if self.kind == Kind::Device {
+            return Err(Error::access(OPERATION, "it is device memory"));
+        }
+        if !self.takes_turns() || self.address == 0 {
+            return self.tracker.wait(access);
+        }
+        let mut usage = self.tracker.lock();
+        let Some(attachment) = &usage.attachment else {
+            let reason = "this GPU lacks concurrent managed access and the memory is imported, \
+                          so any running kernel would make the host fault; copy it";
+            return Err(Error::access(OPERATION, reason));
+        };
+        if attachment.must_move_to_host()? {
+            usage.wait(Access::Write)?;
+        }
+        usage.attachment.as_mut().map_or(Ok(()), |attachment| {
+            attachment.hold_on_host(&self.home, holder)
+        })
+    }
+
+    #[inline]
+    pub(super) fn let_go(&self, holder: Holder) {
+        if self.takes_turns()
+            && let Some(attachment) = &mut self.tracker.lock().attachment
+        {
+            attachment.let_go(holder);
+        }
+    }
+
+    /// As [`hold_on_host`](Self::hold_on_host), for a guard over a block that is not empty.
+    pub(super) fn map(&self, access: Access) -> Result<NonNull<u8>> {
+        self.hold_on_host(access, Holder::Guard)?;
+        Ok(NonNull::new(self.pointer().cast()).unwrap_or(NonNull::dangling()))
+    }
+
+    /// Gives up the block without freeing it or waiting for it.
+    pub(super) fn leak(mut self) -> u64 {
+        self.release = Release::Never;
+        mem::take(&mut self.address)
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if self.address == 0 {
+            return;
+        }
+        let (address, pointer, context) = (self.address, self.pointer(), &self.home.context);
+        if self.release == Release::InStream {
+            return context.handle.release(|| {
+                let queue = self.tracker.queue_for_free(&self.home);
+                // SAFETY: the block is ours, and that stream is behind all work on it.
+                unsafe { driver::cuMemFreeAsync(address, queue.raw()) }
+            });
+        }
+        self.tracker.settle();
+        match self.release {
+            Release::Never | Release::InStream => {}
+            // SAFETY: the block is ours, and no work on it is left.
+            Release::Pinned => context
+                .handle
+                .release(|| unsafe { driver::cuMemFreeHost(pointer) }),
+            Release::Device | Release::Managed { .. } => {
+                // SAFETY: as above.
+                context
+                    .handle
+                    .release(|| unsafe { driver::cuMemFree_v2(address) });
+            }
+        }
+        if let Release::Managed { bytes } = self.release {
+            context.managed.refund(bytes);
+        }
+    }
+}
+
+impl fmt::Debug for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Storage")
+            .field("kind", &self.kind)
+            .field("address", &self.pointer())
+            .finish_non_exhaustive()
+    }
+}
