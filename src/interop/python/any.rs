@@ -1,0 +1,158 @@
+//! Buffers of run-time type, and bare tensors, as arguments and results.
+
+use pyo3::Borrowed;
+use pyo3::prelude::*;
+
+use super::BufferObject;
+use super::memory::Memory;
+use super::receive::{Consumer, Received};
+use crate::buffer::Rights;
+use crate::device::{Access, DeviceId};
+use crate::dlpack::{ExportOptions, Flags, ManagedTensor, Stream};
+use crate::dynamic::AnyBuffer;
+use crate::element::DType;
+use crate::error::{Error, Result};
+
+impl FromPyObject<'_, '_> for AnyBuffer {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let mut received = Received::from_object(object, &Untyped, Access::Read)?;
+        if !order_before_import(&received)? {
+            // With no stream of our own, the producer has to bring its work to the default one.
+            drop(received);
+            received = Received::from_method(object, &Untyped, Access::Read, None)?;
+        }
+        Ok(Self::from_dlpack(
+            received.borrow(object.py(), Access::Read)?,
+        )?)
+    }
+}
+
+/// Takes any label, on the default stream, where a tensor that only passes through stays.
+struct Untyped;
+
+impl Consumer for Untyped {
+    const TAKES_STREAMS: bool = true;
+
+    fn other_label(&self, _found: DeviceId) -> Option<DeviceId> {
+        None
+    }
+
+    fn stream(&self, _label: DeviceId) -> Option<Stream> {
+        None
+    }
+}
+
+/// Makes the device that [`AnyBuffer::from_dlpack`] will pick wait for the data. False if there
+/// is no such device, and the data is not on the default stream either.
+pub(super) fn order_before_import(received: &Received) -> Result<bool> {
+    let Some(stream) = received.ready_on else {
+        return Ok(true);
+    };
+    match cuda::order_before_import(received) {
+        Some(Err(Error::Unavailable { .. })) | None => Ok(stream == Stream::LEGACY_DEFAULT),
+        Some(outcome) => outcome.map(|()| true),
+    }
+}
+
+#[cfg(all(feature = "cuda", any()))]
+mod cuda {
+    use super::{Received, Result};
+    use crate::cuda::{Cuda, CudaManaged};
+    use crate::device::DeviceType;
+    use crate::dlpack::DlpackImport;
+
+    pub(super) fn order_before_import(received: &Received) -> Option<Result<()>> {
+        fn order<D: DlpackImport>(received: &Received) -> Result<()> {
+            received.order_before(&D::for_tensor(&received.tensor)?)
+        }
+        // Elements smaller than a byte only pass through.
+        let tensor = Some(&received.tensor)
+            .filter(|tensor| tensor.dtype().total_bits().is_multiple_of(8))?;
+        match tensor.device().device_type() {
+            DeviceType::CUDA => Some(order::<Cuda>(received)),
+            DeviceType::CUDA_MANAGED => Some(order::<CudaManaged>(received)),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(not(all(feature = "cuda", any())))]
+mod cuda {
+    use super::{Received, Result};
+
+    pub(super) fn order_before_import(_received: &Received) -> Option<Result<()>> {
+        None
+    }
+}
+
+impl Memory for AnyBuffer {
+    fn device(&self) -> DeviceId {
+        self.device()
+    }
+
+    fn dtype(&self) -> DType {
+        self.dtype()
+    }
+
+    fn shape(&self) -> &[usize] {
+        self.shape()
+    }
+
+    fn strides(&self) -> &[isize] {
+        self.strides()
+    }
+
+    fn can_export_as(&self, label: DeviceId) -> bool {
+        self.can_export_as(label)
+    }
+
+    unsafe fn export(&self, flags: Flags, options: ExportOptions) -> Result<ManagedTensor> {
+        // SAFETY: the same contract.
+        let export = |options| unsafe { self.export(flags, options) };
+        match export(options) {
+            // A tensor that only passes through has no stream to order, and is on that one already.
+            Err(Error::Unsupported { .. }) if options.stream == Some(Stream::LEGACY_DEFAULT) => {
+                export(ExportOptions {
+                    stream: None,
+                    ..options
+                })
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+/// The object is writable if this was the memory's only holder, and could write it.
+impl<'py> IntoPyObject<'py> for AnyBuffer {
+    type Target = BufferObject;
+    type Output = Bound<'py, BufferObject>;
+    type Error = PyErr;
+
+    fn into_pyobject(mut self, py: Python<'py>) -> PyResult<Self::Output> {
+        let rights = self.rights_if_unique().unwrap_or(Rights::ReadOnly);
+        let access = if rights == Rights::ReadOnly {
+            Access::Read
+        } else {
+            Access::Write
+        };
+        // SAFETY: both writing and the end of a loan are left to the only holder.
+        unsafe { BufferObject::new(py, self, access, rights == Rights::Lent) }
+    }
+}
+
+/// The object is writable unless the tensor is read-only, overlaps itself or has no backend.
+impl<'py> IntoPyObject<'py> for ManagedTensor {
+    type Target = BufferObject;
+    type Output = Bound<'py, BufferObject>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        let flags = self.flags() | Flags::IS_COPIED;
+        // SAFETY: the flag only makes the import writable. No typed buffer comes of it, and the
+        // object's exports do not repeat the claim.
+        let tensor = unsafe { self.rewrap(flags, |tensor| tensor) };
+        AnyBuffer::from_dlpack(tensor)?.into_pyobject(py)
+    }
+}

@@ -1,0 +1,135 @@
+//! Typed buffers as arguments.
+
+use pyo3::Borrowed;
+use pyo3::prelude::*;
+
+use super::receive::{Consumer, Received, device_for};
+use crate::buffer::{Buffer, RawBuffer, Rights, SharedBuffer};
+use crate::device::{Access, DeviceId, DeviceType};
+use crate::dlpack::import::Target;
+use crate::dlpack::{DlpackImport, Stream};
+use crate::element::Element;
+
+impl<T: Element, D: DlpackImport> SharedBuffer<T, D> {
+    /// Imports a Python object on a given device value, such as one with its own stream. An
+    /// argument of this type does the same on the device that
+    /// [`for_tensor`](DlpackImport::for_tensor) picks.
+    ///
+    /// The memory is borrowed, shared, until the last clone and export are gone.
+    ///
+    /// # Errors
+    /// `TypeError` if the object is no tensor, or of another dtype or device. `BufferError` if
+    /// it is misaligned or malformed, or overlaps memory that is borrowed for writing.
+    pub fn from_python(device: &D, object: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Self::import(Some(device), object.as_borrowed())
+    }
+
+    #[inline]
+    fn import(device: Option<&D>, object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let raw =
+            Typed(device).import(object, Target::of::<T>("SharedBuffer", Rights::ReadOnly))?;
+        // SAFETY: it holds `T`s, which the shared borrow keeps Rust from writing.
+        Ok(unsafe { Self::from_raw(raw) })
+    }
+}
+
+impl<T: Element, D: DlpackImport> Buffer<T, D> {
+    /// As [`SharedBuffer::from_python`], for writing in place. The memory is borrowed
+    /// exclusively until the buffer is dropped or returned to Python.
+    ///
+    /// # Errors
+    /// As [`SharedBuffer::from_python`], and `BufferError` if the memory is read-only, overlaps
+    /// itself, or overlaps any other borrow.
+    pub fn from_python(device: &D, object: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Self::import(Some(device), object.as_borrowed())
+    }
+
+    #[inline]
+    fn import(device: Option<&D>, object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let raw = Typed(device).import(object, Target::of::<T>("Buffer", Rights::Lent))?;
+        // SAFETY: it is the only count of writable `T`s that are borrowed exclusively.
+        Ok(unsafe { Self::from_raw(raw) })
+    }
+}
+
+impl<T: Element, D: DlpackImport> FromPyObject<'_, '_> for SharedBuffer<T, D> {
+    type Error = PyErr;
+
+    #[inline]
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Self::import(None, object)
+    }
+}
+
+impl<T: Element, D: DlpackImport> FromPyObject<'_, '_> for Buffer<T, D> {
+    type Error = PyErr;
+
+    #[inline]
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Self::import(None, object)
+    }
+}
+
+/// Imports on a given device, or else on any of type `D`.
+struct Typed<'a, D>(Option<&'a D>);
+
+impl<D: DlpackImport> Typed<'_, D> {
+    #[inline]
+    fn accepts(&self, label: DeviceId) -> bool {
+        self.0
+            .map_or_else(|| D::accepts_type(label), |device| device.accepts(label))
+    }
+
+    fn import(&self, object: Borrowed<'_, '_, PyAny>, target: Target) -> PyResult<RawBuffer<D>> {
+        let access = if target.rights == Rights::ReadOnly {
+            Access::Read
+        } else {
+            Access::Write
+        };
+        let received = Received::from_object(object, self, access)?;
+        let (dtype, label) = (received.tensor.dtype(), received.tensor.device());
+        if dtype != target.dtype || !self.accepts(label) {
+            let expected = self
+                .0
+                .map_or(D::DEVICE_TYPE.to_string(), |device| device.id().to_string());
+            return Err(target.mismatch::<D>(dtype, label, expected).into());
+        }
+        let picked;
+        let device = match self.0 {
+            Some(device) => device,
+            None => {
+                picked = D::for_tensor(&received.tensor)?;
+                &picked
+            }
+        };
+        received.order_before(device)?;
+        let tensor = received.borrow(object.py(), access)?;
+        // SAFETY: the tensor carries a borrow, which is exclusive unless the rights are read-only.
+        // `adopt` gives a layout that lies within the storage.
+        unsafe {
+            let (allocation, layout) = target.adopt(device, tensor)?;
+            Ok(RawBuffer::new(allocation, layout))
+        }
+    }
+}
+
+impl<D: DlpackImport> Consumer for Typed<'_, D> {
+    const TAKES_STREAMS: bool = !matches!(D::DEVICE_TYPE, DeviceType::CPU | DeviceType::OPENCL);
+
+    #[inline]
+    fn other_label(&self, found: DeviceId) -> Option<DeviceId> {
+        (!self.accepts(found)).then(|| match (self.0, D::DEVICE_TYPE) {
+            (Some(device), _) => device.id(),
+            (None, DeviceType::CPU) => DeviceId::CPU,
+            (None, device_type) => DeviceId::new(device_type, found.ordinal()),
+        })
+    }
+
+    fn stream(&self, label: DeviceId) -> Option<Stream> {
+        match self.0 {
+            _ if !self.accepts(label) => None,
+            Some(device) => device.consumer_stream(),
+            None => device_for::<D>(label).ok()?.consumer_stream(),
+        }
+    }
+}

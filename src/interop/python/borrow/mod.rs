@@ -1,0 +1,145 @@
+//! The borrow checker for memory that Python can reach.
+
+#[cfg_attr(not(feature = "opencl"), path = "no_opencl.rs")]
+mod opencl;
+mod ranges;
+mod registry;
+
+use pyo3::prelude::*;
+
+use self::registry::{Mode, Registry};
+use crate::device::{Access, DeviceType};
+use crate::dlpack::ManagedTensor;
+use crate::error::Error;
+
+/// The bytes from a tensor's lowest element to the end of its highest.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Extent {
+    /// The handle that the range is an offset into, or [`Extent::ADDRESSES`].
+    space: usize,
+    start: usize,
+    end: usize,
+}
+
+impl Extent {
+    /// Device labels play no part, as one address can go under several.
+    const ADDRESSES: usize = 0;
+
+    /// `None` for an empty tensor, which conflicts with nothing.
+    #[inline]
+    fn of(tensor: &ManagedTensor) -> Option<Self> {
+        let (layout, data) = (tensor.layout(), tensor.data());
+        if layout.is_empty() {
+            return None;
+        }
+        let (space, base) = match tensor.device().device_type() {
+            // SAFETY: a tensor with this label that is not empty holds a live `cl_mem`.
+            DeviceType::OPENCL => unsafe { opencl::locate(data) }.unwrap_or((data.addr(), 0)),
+            other if other.uses_handles() => (data.addr(), 0),
+            _ => (Self::ADDRESSES, data.addr()),
+        };
+        // Only an offset beyond its `cl_mem` saturates, and the import refuses that.
+        let start = base
+            .saturating_add(tensor.byte_offset())
+            .saturating_sub(layout.offset());
+        Some(Self {
+            space,
+            start,
+            end: start.saturating_add(layout.span().end),
+        })
+    }
+}
+
+/// An entry in the registry, removed on drop, on any thread.
+pub(super) struct Borrow {
+    registry: &'static Registry,
+    extent: Extent,
+    ticket: u64,
+}
+
+impl Borrow {
+    /// Borrows a tensor's memory, unless that would alias a writer.
+    #[inline]
+    pub(super) fn checked(
+        py: Python<'_>,
+        tensor: &ManagedTensor,
+        access: Access,
+    ) -> PyResult<Option<Self>> {
+        Self::new(
+            py,
+            tensor,
+            if access == Access::Write {
+                Mode::EXCLUSIVE
+            } else {
+                Mode::SHARED
+            },
+        )
+    }
+
+    /// A shared borrow for a read-only export. The only exclusive borrow that it can meet is
+    /// that of the buffer it was made from, so it is not checked.
+    #[inline]
+    pub(super) fn for_export(py: Python<'_>, tensor: &ManagedTensor) -> PyResult<Option<Self>> {
+        Self::new(py, tensor, Mode::SHARED_UNCHECKED)
+    }
+
+    #[inline]
+    fn new(py: Python<'_>, tensor: &ManagedTensor, mode: Mode) -> PyResult<Option<Self>> {
+        let Some(extent) = Extent::of(tensor) else {
+            return Ok(None);
+        };
+        let registry = Registry::get(py)?;
+        match (registry.acquire)(&extent, mode) {
+            Registry::REFUSED => Err(conflict(tensor, mode).into()),
+            ticket => Ok(Some(Self {
+                registry,
+                extent,
+                ticket,
+            })),
+        }
+    }
+}
+
+impl Drop for Borrow {
+    #[inline]
+    fn drop(&mut self) {
+        (self.registry.release)(&self.extent, self.ticket);
+    }
+}
+
+/// Gives up the exclusive borrow that covers `tensor`, of an argument that goes back to Python.
+/// If it goes back read-only, a shared borrow takes its place.
+///
+/// # Safety
+/// The caller holds the only buffer that this borrow stands for, and Rust never writes it again.
+pub(super) unsafe fn hand_back(
+    py: Python<'_>,
+    tensor: &ManagedTensor,
+    access: Access,
+) -> PyResult<()> {
+    if let Some(extent) = Extent::of(tensor) {
+        (Registry::get(py)?.hand_back)(&extent, access == Access::Read);
+    }
+    Ok(())
+}
+
+#[cold]
+fn conflict(tensor: &ManagedTensor, mode: Mode) -> Error {
+    let (purpose, reason) = match mode {
+        Mode::EXCLUSIVE => (
+            "writing",
+            "it overlaps memory that is already borrowed, by another argument, a running call, \
+             or a buffer or read-only export that is still alive",
+        ),
+        _ => (
+            "reading",
+            "it overlaps memory that is already borrowed for writing",
+        ),
+    };
+    let (dtype, shape, device) = (tensor.dtype(), tensor.shape(), tensor.device());
+    Error::access(
+        format_args!("borrow {dtype}{shape:?} on {device} for {purpose}"),
+        reason,
+    )
+}

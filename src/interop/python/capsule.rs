@@ -1,0 +1,147 @@
+//! Tensors in and out of `dltensor` capsules.
+
+use std::ffi::{CStr, c_void};
+use std::sync::{Arc, Weak};
+
+use pyo3::exceptions::{PyBufferError, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::sync::critical_section::with_critical_section;
+use pyo3::types::PyCapsule;
+use pyo3::{Borrowed, ffi};
+
+use super::error::set_aside;
+use crate::device::DeviceId;
+use crate::dlpack::{Flags, ManagedTensor};
+use crate::error::Result;
+
+/// One of the two structs that a capsule can hold.
+struct Kind {
+    name: &'static CStr,
+    used_name: &'static CStr,
+    take: unsafe fn(*mut c_void) -> Result<ManagedTensor>,
+}
+
+const VERSIONED: Kind = Kind {
+    name: c"dltensor_versioned",
+    used_name: c"used_dltensor_versioned",
+    // SAFETY: the caller of `take` owns a struct of this kind.
+    take: |tensor| unsafe { ManagedTensor::from_raw(tensor.cast()) },
+};
+
+const LEGACY: Kind = Kind {
+    name: c"dltensor",
+    used_name: c"used_dltensor",
+    // SAFETY: as above.
+    take: |tensor| unsafe { ManagedTensor::from_raw_legacy(tensor.cast()) },
+};
+
+/// # Safety
+/// `capsule` is a capsule, which keeps its name for `'a`. The thread is attached.
+unsafe fn name_of<'a>(capsule: *mut ffi::PyObject) -> &'a CStr {
+    // SAFETY: the caller's contract; a name is null or ends in a zero byte.
+    unsafe {
+        ffi::PyCapsule_GetName(capsule)
+            .as_ref()
+            .map_or(c"", |name| CStr::from_ptr(name))
+    }
+}
+
+/// Consumes a capsule, going by its name and not by what was asked of its producer.
+pub(super) fn take(object: Borrowed<'_, '_, PyAny>) -> PyResult<ManagedTensor> {
+    if !object.is_instance_of::<PyCapsule>() {
+        let found = object.get_type().name()?;
+        return Err(PyTypeError::new_err(format!(
+            "__dlpack__ returned {found}, expected a capsule"
+        )));
+    }
+    let capsule = object.as_ptr();
+    let (kind, pointer) = with_critical_section(&object, || {
+        // SAFETY: it is a capsule, and no other consumer can rename it in this section.
+        let name = unsafe { name_of(capsule) };
+        let kind = [VERSIONED, LEGACY]
+            .into_iter()
+            .find(|kind| kind.name == name);
+        let kind = kind.ok_or_else(|| wrong_name(name))?;
+        // SAFETY: neither call fails on a capsule of that name, and the new name is static.
+        unsafe {
+            let pointer = ffi::PyCapsule_GetPointer(capsule, kind.name.as_ptr());
+            ffi::PyCapsule_SetName(capsule, kind.used_name.as_ptr());
+            Ok::<_, PyErr>((kind, pointer))
+        }
+    })?;
+    // SAFETY: the name is the producer's promise of a tensor, and renaming made it ours.
+    Ok(unsafe { (kind.take)(pointer) }?)
+}
+
+#[cold]
+fn wrong_name(name: &CStr) -> PyErr {
+    if name == VERSIONED.used_name || name == LEGACY.used_name {
+        return PyBufferError::new_err("cannot import a DLPack capsule that was already consumed");
+    }
+    PyTypeError::new_err(format!(
+        "cannot import a capsule named {name:?}, expected \"dltensor_versioned\" or \"dltensor\""
+    ))
+}
+
+/// Puts a tensor that we have just exported in a capsule of its own kind.
+#[inline]
+pub(super) fn wrap(py: Python<'_>, mut tensor: ManagedTensor) -> PyResult<Bound<'_, PyAny>> {
+    let kind = if tensor.is_legacy() {
+        LEGACY
+    } else {
+        VERSIONED
+    };
+    let is_legacy = tensor.is_legacy();
+    // PyTorch, given a device that it knows but lacks, calls the deleter and leaves the capsule
+    // unrenamed. This witness lets the destructor see that the tensor is gone.
+    let witness = (tensor.device() != DeviceId::CPU).then(|| Arc::new(()));
+    let watcher = witness.as_ref().map(Arc::downgrade);
+    if let Some(witness) = witness {
+        let flags = if is_legacy {
+            Flags::NONE
+        } else {
+            tensor.flags()
+        };
+        // SAFETY: the new tensor holds the old one, and a legacy one loses its flags again below.
+        tensor = unsafe { tensor.rewrap(flags, |tensor| (witness, tensor)) };
+    }
+    let pointer = match is_legacy {
+        true => tensor.into_raw_legacy()?.cast(),
+        false => tensor.into_raw().cast(),
+    };
+    // SAFETY: the name is static. The capsule owns the tensor and the watcher, which `destroy`
+    // takes back; if there is no capsule, the tensor is still ours.
+    unsafe {
+        let capsule = ffi::PyCapsule_New(pointer, kind.name.as_ptr(), Some(destroy));
+        let capsule = Bound::from_owned_ptr_or_err(py, capsule);
+        let capsule = capsule.inspect_err(|_| drop((kind.take)(pointer)))?;
+        if let Some(watcher) = watcher {
+            ffi::PyCapsule_SetContext(capsule.as_ptr(), watcher.into_raw().cast_mut().cast());
+        }
+        Ok(capsule)
+    }
+}
+
+/// Deletes the tensor unless a consumer has taken it.
+///
+/// # Safety
+/// `capsule` came from [`wrap`] and is being freed.
+unsafe extern "C" fn destroy(capsule: *mut ffi::PyObject) {
+    // SAFETY: the context is null or the watcher, and is taken back only here.
+    let was_deleted = unsafe {
+        let watcher = ffi::PyCapsule_GetContext(capsule);
+        !watcher.is_null() && Weak::<()>::from_raw(watcher.cast()).strong_count() == 0
+    };
+    // SAFETY: Python calls a destructor attached, and a consumer's new name outlives the capsule.
+    let name = unsafe { name_of(capsule) };
+    let unconsumed = [VERSIONED, LEGACY]
+        .into_iter()
+        .find(|kind| kind.name == name);
+    if let Some(kind) = unconsumed.filter(|_| !was_deleted) {
+        // SAFETY: the thread is attached, and under its first name the capsule owns the tensor.
+        unsafe {
+            let tensor = (kind.take)(ffi::PyCapsule_GetPointer(capsule, kind.name.as_ptr()));
+            set_aside(Python::assume_attached(), || drop(tensor));
+        }
+    }
+}

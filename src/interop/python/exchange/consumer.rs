@@ -1,0 +1,144 @@
+//! Taking a tensor through its type's table.
+
+use std::ptr;
+use std::sync::OnceLock;
+
+use pyo3::exceptions::PyException;
+use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PyType};
+use pyo3::{Borrowed, intern};
+
+use super::super::receive::Received;
+use super::super::stream::has_streams;
+use super::super::torch::HiddenState;
+use super::{CAPSULE_NAME, Header, Table};
+use crate::device::Access;
+use crate::dlpack::{ManagedTensor, Stream, Version};
+use crate::element::DTypeCode;
+
+/// What a type offers, looked up once.
+struct Producer {
+    /// Held so that no other type can get its address.
+    class: Py<PyType>,
+    table: Option<&'static Table>,
+    hidden: Option<HiddenState>,
+}
+
+/// A program passes few types. Any beyond these are looked up on each call.
+static PRODUCERS: [OnceLock<Producer>; 32] = [const { OnceLock::new() }; 32];
+
+/// The object's tensor, or `None` if `__dlpack__` has to be asked.
+#[inline(always)]
+pub(in super::super) fn receive(
+    object: Borrowed<'_, '_, PyAny>,
+    access: Access,
+) -> PyResult<Option<Received>> {
+    let class = object.get_type_ptr().cast();
+    let known = PRODUCERS
+        .iter()
+        .map_while(OnceLock::get)
+        .find(|known| known.class.as_ptr() == class);
+    match known {
+        Some(producer) => producer.receive(object, access),
+        None => receive_from_new_type(object, access),
+    }
+}
+
+#[cold]
+fn receive_from_new_type(
+    object: Borrowed<'_, '_, PyAny>,
+    access: Access,
+) -> PyResult<Option<Received>> {
+    let class = object.get_type();
+    let producer = Producer {
+        table: table_of(&class),
+        hidden: HiddenState::of(&class),
+        class: class.unbind(),
+    };
+    let received = producer.receive(object, access);
+    if let Some(free) = PRODUCERS.iter().find(|slot| slot.get().is_none()) {
+        // Losing the slot to another thread costs one more look-up.
+        let _ = free.set(producer);
+    }
+    received
+}
+
+fn table_of(class: &Bound<'_, PyType>) -> Option<&'static Table> {
+    let capsule = class
+        .getattr(intern!(class.py(), "__dlpack_c_exchange_api__"))
+        .ok()?;
+    let mut header = capsule
+        .cast::<PyCapsule>()
+        .ok()?
+        .pointer_checked(Some(CAPSULE_NAME))
+        .ok()?
+        .cast::<Header>()
+        .as_ptr();
+    // SAFETY: a capsule of that name holds a chain of tables that lasts as long as the process.
+    // Each starts with a header, and one of our major version has our layout.
+    unsafe {
+        while header.as_ref()?.version.major != Version::CURRENT.major {
+            header = (&raw const (*header).previous).cast::<*mut Header>().read();
+        }
+        header.cast::<Table>().as_ref()
+    }
+}
+
+impl Producer {
+    #[inline(always)]
+    fn receive(
+        &self,
+        object: Borrowed<'_, '_, PyAny>,
+        access: Access,
+    ) -> PyResult<Option<Received>> {
+        let py = object.py();
+        if let Some(hidden) = &self.hidden {
+            hidden.check(object, access)?;
+        }
+        let Some(Table {
+            tensor_from_object: Some(take),
+            current_stream: Some(current_stream),
+            ..
+        }) = self.table
+        else {
+            return Ok(None);
+        };
+        let mut raw = ptr::null_mut();
+        // SAFETY: the table is that of the object's type, and the thread is attached.
+        if unsafe { take(object.as_ptr(), &mut raw) } != 0 {
+            // `__dlpack__` refuses in the exception and words that the producer's users know.
+            return match PyErr::take(py) {
+                Some(interruption) if !interruption.is_instance_of::<PyException>(py) => {
+                    Err(interruption)
+                }
+                _ => Ok(None),
+            };
+        }
+        // SAFETY: success gives us a tensor, whose pending work is on the stream asked for below.
+        let tensor = unsafe { ManagedTensor::from_raw(raw) }?;
+        if let Some(hidden) = self
+            .hidden
+            .as_ref()
+            .filter(|_| tensor.dtype().code() == DTypeCode::COMPLEX)
+        {
+            hidden.check_complex(object)?;
+        }
+        let device = tensor.device();
+        if !has_streams(device) {
+            return Ok(Some(Received {
+                tensor,
+                ready_on: None,
+            }));
+        }
+        let mut stream = ptr::null_mut();
+        // SAFETY: as for `take`.
+        if unsafe { current_stream(device.device_type(), device.ordinal(), &mut stream) } != 0 {
+            return Err(PyErr::fetch(py));
+        }
+        // SAFETY: it is the producer's current stream, and is used before Python runs again.
+        Ok(Some(Received {
+            tensor,
+            ready_on: Some(unsafe { Stream::from_raw(stream) }),
+        }))
+    }
+}

@@ -1,0 +1,116 @@
+//! Typed buffers as results.
+
+use pyo3::prelude::*;
+
+use super::BufferObject;
+use crate::buffer::{Buffer, RawBuffer, Rights, Scalar, SharedBuffer};
+use crate::device::{Access, DeviceId};
+use crate::dlpack::export::export;
+use crate::dlpack::{DlpackExport, ExportOptions, Flags, ManagedTensor};
+use crate::element::{DType, Element};
+use crate::error::Result;
+
+/// What a [`BufferObject`] holds, whatever its element type and device.
+pub(super) trait Memory: Send + Sync + 'static {
+    fn device(&self) -> DeviceId;
+    fn dtype(&self) -> DType;
+    fn shape(&self) -> &[usize];
+    fn strides(&self) -> &[isize];
+    fn can_export_as(&self, label: DeviceId) -> bool;
+
+    /// # Safety
+    /// `flags` is `READ_ONLY`, or else none if the memory is writable and no buffer reaches it.
+    unsafe fn export(&self, flags: Flags, options: ExportOptions) -> Result<ManagedTensor>;
+}
+
+struct Typed<D: DlpackExport> {
+    raw: RawBuffer<D>,
+    dtype: DType,
+}
+
+impl<D: DlpackExport> Memory for Typed<D> {
+    fn device(&self) -> DeviceId {
+        self.raw.device().id()
+    }
+
+    fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    fn shape(&self) -> &[usize] {
+        self.raw.layout.shape()
+    }
+
+    fn strides(&self) -> &[isize] {
+        self.raw.layout.strides()
+    }
+
+    fn can_export_as(&self, label: DeviceId) -> bool {
+        self.raw
+            .device()
+            .can_export_as(self.raw.handle.storage(), label)
+    }
+
+    unsafe fn export(&self, flags: Flags, options: ExportOptions) -> Result<ManagedTensor> {
+        // SAFETY: the clone holds a count, and the caller vouches for the flags.
+        Ok(unsafe { export(self.raw.clone(), self.dtype, flags, options) }?)
+    }
+}
+
+impl<D: DlpackExport> Typed<D> {
+    /// # Safety
+    /// As [`BufferObject::new`].
+    unsafe fn into_object(
+        mut self,
+        py: Python<'_>,
+        access: Access,
+    ) -> PyResult<Bound<'_, BufferObject>> {
+        let ends_loan = self.raw.handle.rights == Rights::Lent && self.raw.handle.is_unique();
+        // SAFETY: the caller's contract, and a loan is ended only by its one buffer.
+        unsafe { BufferObject::new(py, self, access, ends_loan) }
+    }
+}
+
+impl<'py, T: Element, D: DlpackExport> IntoPyObject<'py> for Buffer<T, D> {
+    type Target = BufferObject;
+    type Output = Bound<'py, BufferObject>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        // SAFETY: a buffer is writable, and this one is consumed.
+        unsafe {
+            Typed {
+                raw: self.into_raw(),
+                dtype: T::DTYPE,
+            }
+            .into_object(py, Access::Write)
+        }
+    }
+}
+
+impl<'py, T: Element, D: DlpackExport> IntoPyObject<'py> for SharedBuffer<T, D> {
+    type Target = BufferObject;
+    type Output = Bound<'py, BufferObject>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        // SAFETY: the object only lets consumers read.
+        unsafe {
+            Typed {
+                raw: self.into_raw(),
+                dtype: T::DTYPE,
+            }
+            .into_object(py, Access::Read)
+        }
+    }
+}
+
+impl<'py, T: Element, D: DlpackExport> IntoPyObject<'py> for Scalar<T, D> {
+    type Target = BufferObject;
+    type Output = Bound<'py, BufferObject>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        self.into_buffer().into_pyobject(py)
+    }
+}

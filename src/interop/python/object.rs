@@ -1,0 +1,268 @@
+//! The Python object that a returned buffer becomes.
+
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PyTuple};
+
+use super::borrow::{self, Borrow};
+use super::error::set_aside;
+use super::memory::Memory;
+use super::receive::Consumer;
+use super::stream::{self, has_streams};
+use super::{capsule, exchange, torch};
+use crate::device::{Access, DeviceId, DeviceType};
+use crate::dlpack::{CopyPolicy, ExportOptions, Flags, ManagedTensor, Stream, Version};
+use crate::error::Error;
+
+/// Memory that Rust returned, for any number of calls to a framework's `from_dlpack`.
+///
+/// Python knows the class as `Buffer`, and cannot construct it. Add it to a module with
+/// `add_class` if callers should be able to name it.
+#[pyclass(frozen, weakref, name = "Buffer", module = "devbuf")]
+pub struct BufferObject {
+    memory: ManuallyDrop<Arc<dyn Memory>>,
+    access: Access,
+    /// The label of an export that asks for none.
+    offered: DeviceId,
+}
+
+impl BufferObject {
+    /// With `ends_loan`, the memory is an argument on its way back to the caller.
+    ///
+    /// # Safety
+    /// With [`Access::Write`] the memory is writable. With that or `ends_loan`, no buffer
+    /// outside `memory` reaches it.
+    pub(super) unsafe fn new(
+        py: Python<'_>,
+        memory: impl Memory,
+        access: Access,
+        ends_loan: bool,
+    ) -> PyResult<Bound<'_, Self>> {
+        let object = Self {
+            offered: widest_label(&memory),
+            memory: ManuallyDrop::new(Arc::new(memory)),
+            access,
+        };
+        if ends_loan {
+            // The lender's own array knows nothing of our queue. An export that names no stream
+            // waits for the work, and brings an OpenCL device's writes back to the host's pages.
+            let tensor =
+                object.export_unborrowed(py, ExportOptions::new().device(object.offered))?;
+            // SAFETY: the caller's contract; an object never gives its buffer back to Rust.
+            unsafe { borrow::hand_back(py, &tensor, access) }?;
+        }
+        Bound::new(py, object)
+    }
+
+    #[inline]
+    pub(super) fn offered(&self) -> DeviceId {
+        self.offered
+    }
+
+    /// Exports to a function of this extension, whose import waits for the tensor's own event.
+    pub(super) fn export_to(
+        &self,
+        py: Python<'_>,
+        consumer: &impl Consumer,
+    ) -> PyResult<ManagedTensor> {
+        let own = self.memory.device();
+        // Exporting a `cl_mem` conflicts with the host's arrays over it, so it is done only on need.
+        let first = if own.device_type() == DeviceType::OPENCL {
+            self.offered
+        } else {
+            own
+        };
+        let label = match consumer.other_label(first) {
+            None => first,
+            Some(other) if self.memory.can_export_as(other) => other,
+            Some(_) => own,
+        };
+        let mut options = ExportOptions::new().device(label);
+        options.stream = has_streams(label).then_some(Stream::UNORDERED);
+        self.export(py, options)
+    }
+
+    /// A read-only export borrows its memory, because a framework may drop the flag and pass
+    /// the memory back as writable.
+    #[inline]
+    pub(super) fn export(&self, py: Python<'_>, options: ExportOptions) -> PyResult<ManagedTensor> {
+        let tensor = self.export_unborrowed(py, options)?;
+        // A legacy export of read-only memory is a copy.
+        if !tensor.is_read_only() || tensor.is_legacy() {
+            return Ok(tensor);
+        }
+        let (flags, borrow) = (tensor.flags(), Borrow::for_export(py, &tensor)?);
+        // SAFETY: the new tensor holds the old one, under the same flags.
+        Ok(unsafe { tensor.rewrap(flags, |tensor| (borrow, tensor)) })
+    }
+
+    #[inline]
+    fn export_unborrowed(&self, py: Python<'_>, options: ExportOptions) -> PyResult<ManagedTensor> {
+        let flags = if self.access == Access::Write {
+            Flags::NONE
+        } else {
+            Flags::READ_ONLY
+        };
+        // SAFETY: `new`'s caller vouched for the access.
+        let export = || unsafe { self.memory.export(flags, options) };
+        let is_quick = options.copy != CopyPolicy::Always && self.memory.device() == DeviceId::CPU;
+        Ok(if is_quick {
+            export()
+        } else {
+            py.detach(export)
+        }?)
+    }
+}
+
+/// The label under which most frameworks take the memory without a copy. PyTorch knows neither
+/// pinned, managed nor OpenCL memory, and never asks a producer for another label.
+fn widest_label(memory: &impl Memory) -> DeviceId {
+    let own = memory.device();
+    let wider = match own.device_type() {
+        DeviceType::CUDA_MANAGED => DeviceId::new(DeviceType::CUDA, own.ordinal()),
+        DeviceType::CUDA_PINNED | DeviceType::OPENCL => DeviceId::CPU,
+        _ => return own,
+    };
+    if memory.can_export_as(wider) {
+        wider
+    } else {
+        own
+    }
+}
+
+#[pymethods]
+impl BufferObject {
+    #[classattr]
+    fn __dlpack_c_exchange_api__(py: Python<'_>) -> PyResult<Bound<'_, PyCapsule>> {
+        exchange::producer::capsule(py)
+    }
+
+    /// Exports the memory in a DLPack capsule.
+    #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
+    fn __dlpack__<'py>(
+        &self,
+        py: Python<'py>,
+        stream: Option<isize>,
+        max_version: Option<(u32, u32)>,
+        dl_device: Option<(i32, i32)>,
+        copy: Option<bool>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let label = dl_device.map_or(self.offered, |(kind, ordinal)| {
+            DeviceId::new(DeviceType(kind), ordinal)
+        });
+        let mut options = ExportOptions {
+            device: Some(label),
+            // SAFETY: the protocol has the consumer pass a live stream.
+            stream: unsafe { stream::decode(label, stream) }?,
+            max_version: max_version
+                .map_or(Version::LEGACY, |(major, minor)| Version::new(major, minor)),
+            copy: match copy {
+                None => CopyPolicy::IfNeeded,
+                Some(true) => CopyPolicy::Always,
+                Some(false) => CopyPolicy::Never,
+            },
+        };
+        if self.memory.strides().iter().any(|&stride| stride < 0) && torch::is_the_caller(py) {
+            if options.copy == CopyPolicy::Never {
+                let operation = "export to PyTorch without a copy";
+                return Err(Error::unsupported(operation, "it takes no negative strides").into());
+            }
+            options.copy = CopyPolicy::Always;
+        }
+        capsule::wrap(py, self.export(py, options)?)
+    }
+
+    /// The DLPack device type and ordinal of an export that asks for none.
+    fn __dlpack_device__(&self) -> (i32, i32) {
+        (self.offered.device_type().0, self.offered.ordinal())
+    }
+
+    /// The same memory, announced and exported as "cpu", "cuda:0", "opencl:0" or the like, for
+    /// a consumer that cannot ask for a device.
+    fn offered_as(&self, device: &str) -> PyResult<Self> {
+        let (offered, own) = (device.parse()?, self.memory.device());
+        if !self.memory.can_export_as(offered) {
+            let operation = format_args!("offer memory on {own} as {offered}");
+            return Err(Error::unsupported(operation, "that would need a copy").into());
+        }
+        Ok(Self {
+            memory: self.memory.clone(),
+            offered,
+            ..*self
+        })
+    }
+
+    /// The length of each axis.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.memory.shape())
+    }
+
+    /// The step along each axis, in elements.
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.memory.strides())
+    }
+
+    /// The element type, such as "f32".
+    #[getter]
+    fn dtype(&self) -> String {
+        self.memory.dtype().to_string()
+    }
+
+    /// Where the memory is, such as "cpu" or "cuda:0".
+    #[getter]
+    fn device(&self) -> String {
+        self.memory.device().to_string()
+    }
+
+    /// Whether consumers must not write.
+    #[getter]
+    fn readonly(&self) -> bool {
+        self.access == Access::Read
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let (shape, dtype, device) = (self.shape(py)?, self.memory.dtype(), self.memory.device());
+        let offered = match self.offered {
+            same if same == device => String::new(),
+            other => format!(", offered_as='{other}'"),
+        };
+        let readonly = if self.readonly() {
+            ", readonly=True"
+        } else {
+            ""
+        };
+        Ok(format!(
+            "Buffer(shape={shape}, dtype='{dtype}', device='{device}'{offered}{readonly})"
+        ))
+    }
+}
+
+impl Drop for BufferObject {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let memory = unsafe { ManuallyDrop::take(&mut self.memory) };
+        Python::try_attach(|py| {
+            set_aside(py, || match memory.device() {
+                DeviceId::CPU => drop(memory),
+                // Freeing it may wait for a kernel.
+                _ => py.detach(|| drop(memory)),
+            });
+        });
+    }
+}
+
+impl fmt::Debug for BufferObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BufferObject")
+            .field("dtype", &self.memory.dtype())
+            .field("device", &self.memory.device())
+            .field("shape", &self.memory.shape())
+            .field("access", &self.access)
+            .finish_non_exhaustive()
+    }
+}
