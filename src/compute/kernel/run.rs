@@ -18,15 +18,15 @@ use crate::error::{Error, Result};
 /// The name of the kernel in every generated source.
 pub(crate) const ENTRY: &str = "devbuf_kernel";
 
-/// A device that compiles and launches generated source.
+/// A device that compiles and launches generated source, and provides its scratch memory. It also
+/// serves the other device types that have its kind of storage.
 pub(crate) trait Launcher: Device {
     /// Compiled code, which may be dropped while launches of it are queued.
     type Kernel;
 
     fn profile(&self) -> Profile;
 
-    /// A device on the same queue, for memory that only kernels use.
-    fn scratch(&self) -> impl Device<Storage = Self::Storage>;
+    
 
     /// The kernel called [`ENTRY`] in the source that `key` stands for. It comes from the context's
     /// cache if it can, and only otherwise is `source` called.
@@ -59,9 +59,10 @@ pub(crate) struct Work<'a, Storage> {
     pub(crate) params: Option<&'a [u8]>,
 }
 
-/// Implements `Compute` for some [`Launcher`]s.
+/// Implements `Compute` for some devices, given a function that tries to make a [`Launcher`] on
+/// the same queue.
 macro_rules! implement_compute {
-    ($($device:ty),+) => {$(
+    ($($device:ty),+ => $launcher:expr) => {$(
         // SAFETY: generated kernels store what the IR defines in each element of the output and
         // touch no other, and `Launcher::launch` orders them with other work.
         unsafe impl $crate::compute::Compute for $device {
@@ -71,7 +72,7 @@ macro_rules! implement_compute {
                 task: &$crate::compute::Task<'_, Self>,
             ) -> $crate::Result<()> {
                 // SAFETY: the same contract.
-                unsafe { $crate::compute::kernel::run(self, None, expr, task) }
+                unsafe { $crate::compute::kernel::run(&$launcher(self)?, None, expr, task) }
             }
 
             unsafe fn reduce<R, T, N>(
@@ -85,7 +86,7 @@ macro_rules! implement_compute {
                 N: $crate::compute::Node,
             {
                 // SAFETY: the same contract.
-                unsafe { $crate::compute::kernel::run(self, Some(R::OP), expr, task) }
+                unsafe { $crate::compute::kernel::run(&$launcher(self)?, Some(R::OP), expr, task) }
             }
         }
     )+};
@@ -97,8 +98,7 @@ pub(crate) use implement_compute;
 ///
 /// # Safety
 /// As for that method.
-pub(crate) unsafe fn run<D: Launcher, T: Primitive, N: Node>(
-    device: &D,
+pub(crate) unsafe fn run<L: Launcher, D: Device<Storage = L::Storage>, T: Primitive, N: Node>(device: &L,
     reduction: Option<ReduceOp>,
     expr: &Expr<T, N>,
     task: &Task<'_, D>,
@@ -130,8 +130,7 @@ struct Expression<'a> {
 ///
 /// # Safety
 /// As for `run`.
-unsafe fn run_erased<D: Launcher>(
-    device: &D,
+unsafe fn run_erased<L: Launcher, D: Device<Storage = L::Storage>>(device: &L,
     reduction: Option<ReduceOp>,
     expression: Expression<'_>,
     task: &Task<'_, D>,
@@ -161,7 +160,7 @@ unsafe fn run_erased<D: Launcher>(
     match reduction {
         Some(op) if stage.splits > 1 => {
             let count = (plan.outputs() * stage.splits) as usize;
-            let partials = allocate(&device.scratch(), count * partial_size(op, expression.ty))?;
+            let partials = allocate(device, count * partial_size(op, expression.ty))?;
             // SAFETY: the kernel was made for this plan. The first stage writes the `count` partial
             // results that the final one reads.
             unsafe {
@@ -213,16 +212,15 @@ fn upload<D: Device>(device: &D, bytes: &[u8]) -> Result<D::Storage> {
 }
 
 /// What the stages of one task have in common.
-struct Pass<'a, D: Launcher> {
-    device: &'a D,
+struct Pass<'a, L: Launcher, D: Device> { device: &'a L,
     profile: &'a Profile,
-    kernel: &'a D::Kernel,
+    kernel: &'a L::Kernel,
     plan: &'a Plan,
     scalars: &'a [Constant],
     task: &'a Task<'a, D>,
 }
 
-impl<D: Launcher> Pass<'_, D> {
+impl<L: Launcher, D: Device<Storage = L::Storage>> Pass<'_, L, D> {
     /// # Safety
     /// The kernel, plan, scalars and stage were made for the task, which may be run on the device.
     /// `partials` has room for the partial results that the stage reads or writes, if any.
@@ -234,7 +232,7 @@ impl<D: Launcher> Pass<'_, D> {
         let by_value = params::fits_by_value(class, self.scalars.len());
         for first_group in (0..stage.groups).step_by(max_groups as usize) {
             let params = Params::new(self.plan, stage, first_group, self.scalars);
-            let uploaded = (!by_value).then(|| upload(&self.device.scratch(), params.as_bytes()));
+            let uploaded = (!by_value).then(|| upload(self.device, params.as_bytes()));
             let uploaded = uploaded.transpose()?;
 
             let inputs = class.inputs().map(|track| self.task.inputs()[track].storage());
