@@ -26,8 +26,6 @@ pub(crate) trait Launcher: Device {
 
     fn profile(&self) -> Profile;
 
-    
-
     /// The kernel called [`ENTRY`] in the source that `key` stands for. It comes from the context's
     /// cache if it can, and only otherwise is `source` called.
     fn kernel(&self, key: &Key, source: impl FnOnce() -> String) -> Result<Self::Kernel>;
@@ -98,7 +96,8 @@ pub(crate) use implement_compute;
 ///
 /// # Safety
 /// As for that method.
-pub(crate) unsafe fn run<L: Launcher, D: Device<Storage = L::Storage>, T: Primitive, N: Node>(device: &L,
+pub(crate) unsafe fn run<L: Launcher, D: Device<Storage = L::Storage>, T: Primitive, N: Node>(
+    device: &L,
     reduction: Option<ReduceOp>,
     expr: &Expr<T, N>,
     task: &Task<'_, D>,
@@ -130,7 +129,8 @@ struct Expression<'a> {
 ///
 /// # Safety
 /// As for `run`.
-unsafe fn run_erased<L: Launcher, D: Device<Storage = L::Storage>>(device: &L,
+unsafe fn run_erased<L: Launcher, D: Device<Storage = L::Storage>>(
+    device: &L,
     reduction: Option<ReduceOp>,
     expression: Expression<'_>,
     task: &Task<'_, D>,
@@ -155,7 +155,14 @@ unsafe fn run_erased<L: Launcher, D: Device<Storage = L::Storage>>(device: &L,
     });
     trace::record(generate, was_compiled);
 
-    let pass = Pass { device, profile, kernel: &kernel?, plan, scalars: expression.scalars, task };
+    let pass = Pass {
+        device,
+        profile,
+        kernel: &kernel?,
+        plan,
+        scalars: expression.scalars,
+        task,
+    };
     let stage = plan.first_stage(profile);
     match reduction {
         Some(op) if stage.splits > 1 => {
@@ -212,7 +219,8 @@ fn upload<D: Device>(device: &D, bytes: &[u8]) -> Result<D::Storage> {
 }
 
 /// What the stages of one task have in common.
-struct Pass<'a, L: Launcher, D: Device> { device: &'a L,
+struct Pass<'a, L: Launcher, D: Device> {
+    device: &'a L,
     profile: &'a Profile,
     kernel: &'a L::Kernel,
     plan: &'a Plan,
@@ -235,7 +243,9 @@ impl<L: Launcher, D: Device<Storage = L::Storage>> Pass<'_, L, D> {
             let uploaded = (!by_value).then(|| upload(self.device, params.as_bytes()));
             let uploaded = uploaded.transpose()?;
 
-            let inputs = class.inputs().map(|track| self.task.inputs()[track].storage());
+            let inputs = class
+                .inputs()
+                .map(|track| self.task.inputs()[track].storage());
             let mut memory = SmallVec::<[_; 8]>::new();
             memory.extend(inputs.map(|storage| (storage, Access::Read)));
             memory.push((output, Access::Write));

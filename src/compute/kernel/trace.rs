@@ -72,7 +72,10 @@ pub(super) fn record(source: impl FnOnce() -> String, was_compiled: bool) {
     let _ = TRACES.try_with(|traces| {
         let mut traces = traces.borrow_mut();
         if !traces.is_empty() {
-            let kernel = KernelUse { source: source(), was_compiled };
+            let kernel = KernelUse {
+                source: source(),
+                was_compiled,
+            };
             traces.iter_mut().for_each(|seen| seen.push(kernel.clone()));
         }
     });

@@ -179,7 +179,8 @@ impl Writer<'_> {
         if self.class.reduced_rank > 0 {
             parameters.push("GLOBAL Partial* partials".into());
         }
-        let (last, fetch) = match params::fits_by_value(self.class, self.program.constants().len()) {
+        let (last, fetch) = match params::fits_by_value(self.class, self.program.constants().len())
+        {
             true => ("const Params p", ""),
             false => (
                 "GLOBAL const Params* RESTRICT params",
