@@ -52,6 +52,11 @@ impl<T, N> Expr<T, N> {
     /// The node must give a `T`.
     #[inline(always)]
     const fn new(node: N) -> Self {
+        if const { size_of::<N>() > 512 } {
+            // Keeps a large tree in memory. The optimiser would track each of its constants apart,
+            // which takes minutes for a deep expression.
+            std::hint::black_box(&node);
+        }
         Self {
             node,
             ty: PhantomData,
