@@ -41,6 +41,10 @@ pub mod prelude {
     pub use half::{bf16, f16};
 
     pub use crate::backends::cpu::Cpu;
+    #[cfg(feature = "cuda")]
+    pub use crate::backends::cuda::{Cuda, CudaManaged, CudaPinned};
+    #[cfg(feature = "opencl")]
+    pub use crate::backends::opencl::{OpenCl, OpenClSvm};
     pub use crate::compute::prelude::*;
     pub use crate::device::{Device, DeviceId, DeviceType, HostAccess};
     pub use crate::dlpack::{CopyPolicy, DlpackExport, DlpackImport, ExportOptions, ManagedTensor};

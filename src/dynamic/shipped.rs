@@ -58,7 +58,7 @@ fn no_backend(id: DeviceId) -> Error {
 }
 
 /// Stands in for a backend whose feature is off.
-#[cfg(not(all(feature = "cuda", feature = "opencl", any())))]
+#[cfg(not(all(feature = "cuda", feature = "opencl")))]
 macro_rules! left_out {
     ($feature:literal) => {
         use super::*;
@@ -79,10 +79,52 @@ macro_rules! left_out {
     };
 }
 
+#[cfg(not(feature = "cuda"))]
 mod cuda {
     left_out!("cuda");
 }
 
+#[cfg(feature = "cuda")]
+mod cuda {
+    use super::*;
+    use crate::backends::cuda::{Cuda, CudaManaged, CudaPinned};
+
+    pub type Devices = (Cuda, CudaPinned, CudaManaged);
+
+    pub(super) fn open(id: DeviceId, ordinal: usize) -> Result<AnyDevice> {
+        match id.device_type() {
+            DeviceType::CUDA_PINNED => CudaPinned::new(ordinal).map(Into::into),
+            DeviceType::CUDA_MANAGED => CudaManaged::new(ordinal).map(Into::into),
+            _ => Cuda::new(ordinal).map(Into::into),
+        }
+    }
+
+    pub(super) fn import(tensor: ManagedTensor) -> Imported {
+        match tensor.device().device_type() {
+            DeviceType::CUDA_PINNED => import_as::<CudaPinned>(tensor),
+            DeviceType::CUDA_MANAGED => import_as::<CudaManaged>(tensor),
+            _ => import_as::<Cuda>(tensor),
+        }
+    }
+}
+
+#[cfg(not(feature = "opencl"))]
 mod opencl {
     left_out!("opencl");
+}
+
+#[cfg(feature = "opencl")]
+mod opencl {
+    use super::*;
+    use crate::backends::opencl::{OpenCl, OpenClSvm};
+
+    pub type Devices = (OpenCl, OpenClSvm);
+
+    pub(super) fn open(_id: DeviceId, ordinal: usize) -> Result<AnyDevice> {
+        OpenCl::new(ordinal).map(Into::into)
+    }
+
+    pub(super) fn import(tensor: ManagedTensor) -> Imported {
+        import_as::<OpenCl>(tensor)
+    }
 }
