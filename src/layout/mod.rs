@@ -284,6 +284,17 @@ impl Clone for Layout {
     // The derived one goes through `SmallVec`'s iterator, which is most of a view's cost.
     #[inline]
     fn clone(&self) -> Self {
+        if !self.shape.spilled() && !self.strides.spilled() {
+            // SAFETY: with both vectors inline, the layout is plain data that owns nothing.
+            return unsafe { std::ptr::read(self) };
+        }
+        self.clone_spilled()
+    }
+}
+
+impl Layout {
+    #[cold]
+    fn clone_spilled(&self) -> Self {
         Self {
             shape: per_axis(&self.shape),
             strides: per_axis(&self.strides),
