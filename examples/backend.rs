@@ -1,0 +1,197 @@
+//! A new device, from the public API alone: host memory between two fences, which
+//! finds the kernel or the foreign library that wrote out of bounds.
+//!
+//! `cargo run --example backend --features conformance`
+
+use std::alloc::{self, Layout};
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use devbuf::compute::{Primitive, Reduction, Task};
+use devbuf::conformance;
+use devbuf::device::Access;
+use devbuf::dlpack::{ExportRequest, Exported, ForeignMemory};
+use devbuf::prelude::*;
+
+const FENCE: [u8; 64] = [0xfe; 64];
+
+/// The device. Its clones share one count of broken fences.
+#[derive(Clone, Debug, Default)]
+struct Fenced {
+    breaches: Arc<AtomicUsize>,
+}
+
+struct Memory {
+    start: NonNull<u8>,
+    /// `None` for imported memory, which is not ours to check or free.
+    ours: Option<(Layout, Fenced)>,
+}
+
+// SAFETY: it is plain memory, and buffers decide who may read and write it.
+unsafe impl Send for Memory {}
+// SAFETY: as above.
+unsafe impl Sync for Memory {}
+
+fn fences(base: NonNull<u8>, layout: Layout) -> [*mut [u8; 64]; 2] {
+    [0, layout.size() - FENCE.len()].map(|offset| base.as_ptr().wrapping_add(offset).cast())
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        let Some((layout, device)) = &self.ours else {
+            return;
+        };
+        // SAFETY: `allocate` put a fence at each end of a block with this layout.
+        unsafe {
+            let base = self.start.sub(FENCE.len());
+            let broken = fences(base, *layout)
+                .iter()
+                .filter(|fence| fence.read() != FENCE)
+                .count();
+            device.breaches.fetch_add(broken, Ordering::Relaxed);
+            alloc::dealloc(base.as_ptr(), *layout);
+        }
+    }
+}
+
+// SAFETY: every call finishes before it returns, and touches only the bytes it is given.
+unsafe impl Device for Fenced {
+    type Storage = Memory;
+
+    const DEVICE_TYPE: DeviceType = DeviceType::EXTENSION;
+
+    fn same_context(&self, _other: &Self) -> bool {
+        true
+    }
+
+    fn allocate(&self, request: Layout) -> Result<Memory> {
+        let no_memory = || Error::out_of_memory(self.id(), request.size());
+        let layout = Layout::from_size_align(request.size() + 2 * FENCE.len(), 64)
+            .map_err(|_| no_memory())?;
+        // SAFETY: the size is not zero, and has room for both fences.
+        unsafe {
+            let base = NonNull::new(alloc::alloc(layout)).ok_or_else(no_memory)?;
+            fences(base, layout)
+                .iter()
+                .for_each(|fence| fence.write(FENCE));
+            Ok(Memory {
+                start: base.add(FENCE.len()),
+                ours: Some((layout, self.clone())),
+            })
+        }
+    }
+
+    unsafe fn write(&self, memory: &Memory, offset: usize, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the caller keeps the range within the storage.
+        unsafe {
+            memory
+                .start
+                .as_ptr()
+                .add(offset)
+                .copy_from(bytes.as_ptr(), bytes.len())
+        };
+        Ok(())
+    }
+
+    unsafe fn read(
+        &self,
+        memory: &Memory,
+        offset: usize,
+        bytes: &mut [MaybeUninit<u8>],
+    ) -> Result<()> {
+        // SAFETY: the caller keeps the range within the storage.
+        unsafe {
+            memory
+                .start
+                .as_ptr()
+                .add(offset)
+                .copy_to(bytes.as_mut_ptr().cast(), bytes.len())
+        };
+        Ok(())
+    }
+
+    fn alignment(&self, memory: &Memory) -> usize {
+        1 << memory.start.addr().trailing_zeros()
+    }
+
+    fn host_address(&self, memory: &Memory) -> Option<NonNull<u8>> {
+        Some(memory.start)
+    }
+}
+
+// SAFETY: the memory is always addressable, and no work is ever queued.
+unsafe impl HostAccess for Fenced {
+    unsafe fn map(&self, memory: &Memory, _access: Access) -> Result<NonNull<u8>> {
+        Ok(memory.start)
+    }
+}
+
+// SAFETY: the address is valid while the storage lives, and the data is always complete.
+unsafe impl DlpackExport for Fenced {
+    fn can_export_as(&self, _memory: &Memory, label: DeviceId) -> bool {
+        label == self.id() || label == DeviceId::CPU
+    }
+
+    unsafe fn export(&self, memory: &Memory, _request: ExportRequest) -> Result<Exported> {
+        Ok(Exported::new(memory.start.as_ptr().cast()))
+    }
+}
+
+// SAFETY: imported memory is never freed, and no work outlives its call. In this program
+// the `ext` label means host memory.
+unsafe impl DlpackImport for Fenced {
+    fn for_tensor(_tensor: &ManagedTensor) -> Result<Self> {
+        Ok(Self::default())
+    }
+
+    unsafe fn import(&self, memory: ForeignMemory) -> Result<Memory> {
+        let start = NonNull::new(memory.data.cast()).expect("imports are never null");
+        Ok(Memory { start, ours: None })
+    }
+}
+
+// SAFETY: the CPU keeps the contract, on the addresses from `host_address`.
+unsafe impl Compute for Fenced {
+    unsafe fn evaluate<T: Primitive, N: Node>(
+        &self,
+        expr: &Expr<T, N>,
+        task: &Task<'_, Self>,
+    ) -> Result<()> {
+        // SAFETY: the same contract.
+        unsafe { Cpu::new().evaluate_for(expr, task) }
+    }
+
+    unsafe fn reduce<R: Reduction, T: Primitive, N: Node>(
+        &self,
+        expr: &Expr<T, N>,
+        task: &Task<'_, Self>,
+    ) -> Result<()> {
+        // SAFETY: the same contract.
+        unsafe { Cpu::new().reduce_for::<R, T, N>(expr, task) }
+    }
+}
+
+fn main() -> Result<()> {
+    let device = Fenced::default();
+    conformance::buffers(&device);
+    conformance::host_access(&device);
+    conformance::dlpack(&device);
+    conformance::compute(&device);
+    assert_eq!(device.breaches.load(Ordering::Relaxed), 0);
+    println!("Fenced passes the conformance suite");
+
+    let tensor = AnyBuffer::zeros(&device.clone().into(), u8::DTYPE, &[10])?.into_dlpack()?;
+    // SAFETY: one past the end is the fence, which is part of the same allocation.
+    unsafe { tensor.data().cast::<u8>().add(10).write(0) };
+    drop(tensor);
+    assert_eq!(device.breaches.load(Ordering::Relaxed), 1);
+    println!("and it caught a consumer that wrote one byte too far");
+    Ok(())
+}
+
+#[test]
+fn the_example_runs() -> Result<()> {
+    main()
+}
