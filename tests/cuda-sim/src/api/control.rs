@@ -113,6 +113,13 @@ extern "C" fn cuda_sim_live(kind: Text, this_thread_only: bool) -> u64 {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn cuda_sim_attached_to_host(address: u64) -> bool {
+    let mut driver = Driver::lock();
+    let found = driver.memory.find_live(address);
+    found.is_some_and(|found| found.is_attached_to_host())
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn cuda_sim_tolerate_violations(tolerate: bool) {
     caller::with(|thread| thread.caller.tolerates_violations = tolerate);
 }

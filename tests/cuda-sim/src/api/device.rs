@@ -44,6 +44,12 @@ extern "C" fn cuDriverGetVersion(version: Out<i32>) -> Status {
     })
 }
 
+/// NVRTC asks a loaded driver for its private compile cache, and crashes if it cannot ask.
+#[unsafe(no_mangle)]
+extern "C" fn cuGetExportTable(_table: usize, _id: usize) -> Status {
+    Status::NOT_SUPPORTED
+}
+
 /// Describing an error is neither counted nor made to fail.
 fn give_text(out: Out<*const c_char>, text: Option<&'static std::ffi::CStr>) -> Status {
     match (

@@ -286,7 +286,11 @@ extern "C" fn cuStreamAttachMemAsync(
         let stream = driver.current_stream(stream)?;
         let allocation = managed(driver, address, 1)?;
         valid(allocation.start == address && (size == 0 || size == allocation.size))?;
-        driver.enqueue(stream, &[], 0, |_, _| Ok(())).map(drop)
+        let attach = move |driver: &mut Driver, _: &_| {
+            driver.memory.span(address, 1)?.flags = flags;
+            Ok(())
+        };
+        driver.enqueue(stream, &[address], 0, attach).map(drop)
     })
 }
 

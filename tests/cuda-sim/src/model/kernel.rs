@@ -8,7 +8,7 @@ use super::image::{Array, Sampler};
 use super::memory::{Access, Kind};
 use super::table::Handle;
 use super::{Context, Driver, Origin};
-use crate::config::{MAX_BLOCK, MAX_GRID, MAX_SHARED, MAX_THREADS_PER_BLOCK};
+use crate::config::{CONFIG, MAX_BLOCK, MAX_GRID, MAX_SHARED, MAX_THREADS_PER_BLOCK};
 use crate::error::{Result, Status, valid};
 use crate::ptx::{self, Launch, Program};
 
@@ -253,6 +253,11 @@ impl KernelMemory<'_> {
                 .zip(accesses)
                 .filter(|(range, _)| !range.is_empty())
             {
+                let allocation = self.driver.memory.span(range.start, 1)?;
+                if allocation.is_attached_to_host() && !CONFIG.concurrent_managed {
+                    let message = format!("{allocation} are attached to the host");
+                    return Err(Status::ILLEGAL_ADDRESS.violation(message));
+                }
                 self.driver.touch(
                     range.start,
                     (range.end - range.start) as usize,

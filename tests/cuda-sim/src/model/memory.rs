@@ -106,7 +106,7 @@ pub struct Allocation {
     pub kind: Kind,
     pub start: u64,
     pub size: usize,
-    /// The flags that it was made with.
+    /// The flags that it was made with, or for managed memory last attached with.
     pub flags: u32,
     /// The work that makes a stream-ordered allocation usable.
     pub allocated_by: Option<Stamp>,
@@ -126,6 +126,11 @@ pub struct Allocation {
 impl Allocation {
     pub fn end(&self) -> u64 {
         self.start + self.size as u64
+    }
+
+    pub fn is_attached_to_host(&self) -> bool {
+        const ATTACH_HOST: u32 = 2;
+        self.kind == Kind::Managed && self.flags == ATTACH_HOST
     }
 
     /// Where the bytes are on the host.
