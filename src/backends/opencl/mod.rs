@@ -28,6 +28,7 @@ mod device;
 mod dlpack;
 mod error;
 mod handle;
+mod image;
 mod kernel;
 #[cfg(feature = "python")]
 mod location;
@@ -43,6 +44,7 @@ mod strided;
 
 pub use argument::{KernelArg, LocalMemory};
 pub use device::{Granularity, OpenCl, OpenClDevice, OpenClSvm};
+pub use image::ImageStorage;
 pub use kernel::{Kernel, Launch, Program, WorkSize};
 pub use platform::{DeviceInfo, DeviceKind};
 pub use program::ProgramStats;
