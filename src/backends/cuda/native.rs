@@ -120,14 +120,14 @@ impl<T: Element> Buffer<T, Cuda> {
     ///
     /// let stream = CudaContext::new(0)?.default_stream();
     /// let slice = stream.clone_htod(&[1.0f32, 2.0])?;
-    /// let buffer = Buffer::from_cuda_slice(&Cuda::new(0)?, slice)?;
-    /// let slice = buffer.into_cuda_slice(&stream)?;
+    /// let buffer = Buffer::from_cudarc(&Cuda::new(0)?, slice)?;
+    /// let slice = buffer.into_cudarc(&stream)?;
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     ///
     /// # Errors
     /// Hands the slice back if it is of another context or on the per-thread stream.
-    pub fn from_cuda_slice(
+    pub fn from_cudarc(
         device: &Cuda,
         slice: CudaSlice<T>,
     ) -> Result<Self, Rejected<CudaSlice<T>>> {
@@ -155,7 +155,10 @@ impl<T: Element> Buffer<T, Cuda> {
     ///
     /// # Errors
     /// Hands the buffer back if it is imported, is not row-major, or is of another context.
-    pub fn into_cuda_slice(self, stream: &Arc<CudaStream>) -> Result<CudaSlice<T>, Rejected<Self>> {
+    ///
+    /// # Panics
+    /// cudarc panics if the driver cannot make the slice's two events.
+    pub fn into_cudarc(self, stream: &Arc<CudaStream>) -> Result<CudaSlice<T>, Rejected<Self>> {
         if let Err(error) = self.prepare_for(stream) {
             return Err(Rejected::new(self, error));
         }
