@@ -1,0 +1,78 @@
+//! How often the cheap calls reach the heap.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use devbuf::dlpack::Version;
+use devbuf::prelude::*;
+
+use crate::{CPU, counting};
+
+struct Counting;
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+// SAFETY: it only counts, and leaves the work to the system allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the same contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the same contract.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[track_caller]
+fn allocating<R>(expected: usize, work: impl FnOnce() -> R) -> R {
+    let before = ALLOCATIONS.get();
+    let result = work();
+    assert_eq!(ALLOCATIONS.get() - before, expected);
+    result
+}
+
+#[test]
+fn views_allocate_nothing_up_to_rank_four() -> Result<()> {
+    let mut buffer = counting(&[2, 3, 4, 6]);
+    let shape = allocating(0, || -> Result<_> {
+        let (view, _) = buffer
+            .view_mut()
+            .slice(1, 1..)?
+            .step_by(3, 2)?
+            .reverse(0)?
+            .split_at(2, 2)?;
+        let view = view
+            .view()
+            .permute(&[3, 2, 1, 0])?
+            .index_axis(0, 1)?
+            .reshape(&[2, 1, 2, 2])?;
+        let view = view.broadcast(&[2, 5, 2, 2])?.reinterpret::<u32>()?;
+        Ok(<[usize; 4]>::try_from(view.shape()).unwrap())
+    })?;
+    assert_eq!(shape, [2, 5, 2, 2]);
+    Ok(())
+}
+
+#[test]
+fn an_export_and_an_import_allocate_once_each() -> Result<()> {
+    let (owned, other) = (counting(&[2, 3, 4, 5]), counting(&[2, 3, 4, 5]));
+    let raw = allocating(1, || owned.into_dlpack())?.into_raw();
+    let shared = allocating(1, || -> Result<_> {
+        // SAFETY: the pointer was just given up.
+        Ok(SharedBuffer::<i32, _>::from_dlpack(&CPU, unsafe {
+            ManagedTensor::from_raw(raw)
+        }?)?)
+    })?;
+    allocating(1, || shared.transpose().to_dlpack())?;
+    let other = allocating(0, || other.into_shared().try_into_buffer())?;
+    allocating(1, || {
+        other.into_dlpack_with(ExportOptions::new().max_version(Version::LEGACY))
+    })?;
+    Ok(())
+}
