@@ -1,25 +1,80 @@
-//! The conformance suite, unchanged, on every shipped device.
+//! What holds for every device, written once and run unchanged on each shipped one.
 
+mod churn;
 #[path = "../common/mod.rs"]
 mod common;
+mod generic;
 
+use devbuf::conformance::{buffers, dlpack, host_access};
 use devbuf::prelude::*;
+use generic::*;
 
 macro_rules! suite {
-    ($name:ident, $device:expr, $($part:ident),+) => {
+    ($name:ident, $device:expr $(, $extra:ident)?) => {
+        suite!(@ $name, $device, buffers, dlpack, the_fixed_names_work,
+            run_time_buffers_move_and_round_trip, buffers_outlive_their_device,
+            eight_threads_share_a_device $(, $extra)?);
+    };
+    (@ $name:ident, $device:expr, $($test:ident),+) => {
         mod $name {
             use super::*;
 
             $(
                 #[test]
-                fn $part() {
-                    if let Some(device) = common::or_skip($device) {
-                        devbuf::conformance::$part(&device);
-                    }
+                fn $test() -> impl std::process::Termination {
+                    common::or_skip($device).map_or(std::process::ExitCode::SUCCESS, |device| {
+                        std::process::Termination::report(super::$test(&device))
+                    })
                 }
             )+
         }
     };
 }
 
-suite!(cpu, Ok(Cpu::new()), buffers, host_access, dlpack);
+suite!(cpu, Ok(Cpu::new()), host_access);
+#[cfg(feature = "opencl")]
+suite!(opencl, OpenCl::new(0), host_access);
+#[cfg(feature = "opencl")]
+suite!(opencl_svm, OpenClSvm::new(0), host_access);
+#[cfg(feature = "cuda")]
+suite!(cuda, Cuda::new(0));
+#[cfg(feature = "cuda")]
+suite!(cuda_pinned, CudaPinned::new(0), host_access);
+#[cfg(feature = "cuda")]
+suite!(cuda_managed, CudaManaged::new(0), host_access);
+
+#[cfg(all(feature = "cuda", feature = "opencl"))]
+#[test]
+fn a_buffer_moves_between_every_two_devices() -> Result<()> {
+    let open = || -> Result<Vec<AnyDevice>> {
+        let named = ["cpu", "CUDA", "cuda_pinned", "cuda_managed:0", "OpenCL:0"];
+        named
+            .map(str::parse)
+            .into_iter()
+            .chain([OpenClSvm::new(0).map(Into::into)])
+            .collect()
+    };
+    let Some(devices) = common::or_skip(open()) else {
+        return Ok(());
+    };
+    let start = AnyBuffer::from(Buffer::from_slice(&Cpu::new(), &[1u16, 2, 3])?);
+    for (from, to) in devices
+        .iter()
+        .flat_map(|from| devices.iter().map(move |to| (from, to)))
+    {
+        let moved = start.to_device(from)?.to_device(to)?;
+        assert_eq!(moved.device(), to.id());
+        assert_eq!(
+            moved
+                .to_device(&devices[0])?
+                .downcast::<u16, Cpu>()?
+                .to_vec()?,
+            [1, 2, 3]
+        );
+    }
+
+    let host = Buffer::from_slice(&Cuda::new(0)?, &[1.0f32])?.to_device(&Cpu::new())?;
+    let adopted: Buffer<f32, OpenCl> = OpenCl::new(0)?.adopt(host)?;
+    assert_eq!(adopted.to_vec()?, [1.0]);
+    Ok(())
+}
