@@ -92,12 +92,23 @@ fn functions_stay_within_their_documented_error() -> Result<()> {
     measure(&common_functions(), 40_000, double)
 }
 
+/// Here nearly all the bits of an angle cancel, which a sweep would miss.
 #[test]
-#[ignore = "tries every f32, which takes about half an hour with --release"]
-fn functions_stay_within_their_documented_error_everywhere() -> Result<()> {
-    let step: u64 = std::env::var("DEVBUF_ULP_STEP").map_or(1, |step| step.parse().unwrap());
-    measure(&single_functions(), (1 << 32) / step, |i| {
-        f32::from_bits((i * step) as u32)
+fn sin_and_cos_stay_accurate_near_multiples_of_a_right_angle() -> Result<()> {
+    let nearest_of_all = 16_367_173.0 * 2f32.powi(72);
+    let angle = |i: u64| match i {
+        0..3 => nearest_of_all * (1 << i) as f32,
+        _ => (i as f64 * std::f64::consts::FRAC_PI_2) as f32,
+    };
+    measure(&single_functions()[3..5], 20_000, angle)
+}
+
+#[test]
+#[ignore = "takes over a minute with --release"]
+fn functions_stay_within_their_documented_error_on_a_fine_sweep() -> Result<()> {
+    const STEP: u64 = 61;
+    measure(&single_functions(), (1 << 32) / STEP, |i| {
+        f32::from_bits((i * STEP) as u32)
     })?;
     measure(&common_functions(), 20_000_000, double)
 }

@@ -8,6 +8,7 @@ mod elementwise;
 mod errors;
 mod host;
 mod lowering;
+mod numerics;
 mod reductions;
 mod semantics;
 
@@ -38,6 +39,9 @@ macro_rules! compute_suite {
                 fused_reductions_broadcast_and_see_the_index
                 scalars_feed_the_next_expression
                 empty_sums_and_products_are_their_identities;
+            numerics: example_layers_match_their_definitions
+                example_solver_converges_and_stays_there
+                example_matmul_matches_plain_loops;
             errors: shapes_that_do_not_broadcast_leave_the_output_untouched
                 reductions_refuse_missing_axes_and_empty_extremes
                 an_argument_of_another_closure_is_refused;
