@@ -10,11 +10,12 @@ use cl3::device::get_device_data;
 use cl3::ext::{self as cl, cl_command_queue, cl_context, cl_device_id};
 use parking_lot::Mutex;
 
+use super::cache::Cache;
 use super::error::{Context as _, driver};
 use super::handle::{ContextHandle, QueueHandle, query, query_list, query_pointer};
 use super::platform::{self, DeviceInfo};
 use super::pool::Pool;
-use super::program::ProgramCache;
+use super::program::Binary;
 use super::queue::Queue;
 use crate::device::{DeviceId, DeviceType};
 use crate::error::{Error, Result};
@@ -25,14 +26,14 @@ const REMEMBERED_CONTEXTS: usize = 4;
 /// One device of one `cl_context`.
 pub(super) struct Context {
     pub(super) pool: Pool,
-    pub(super) programs: ProgramCache,
+    pub(super) programs: Cache<Arc<Binary>>,
     pub(super) info: DeviceInfo,
     pub(super) handle: Arc<ContextHandle>,
 }
 
 impl Context {
     fn new(handle: ContextHandle, info: DeviceInfo) -> Self {
-        let (pool, programs) = (Pool::new(info.memory_bytes), ProgramCache::default());
+        let (pool, programs) = (Pool::new(info.memory_bytes), Cache::new());
         Self {
             pool,
             programs,

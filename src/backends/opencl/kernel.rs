@@ -207,9 +207,9 @@ impl<'a, D: OpenClDevice> Launch<'a, D> {
         }
     }
 
-    /// Adds the bytes of a struct that the kernel takes by value.
-    pub fn arg_bytes(mut self, bytes: &[u8]) -> Self {
-        self.args.push(Bound::value(bytes));
+    /// Adds a value that is not an element, such as a `#[repr(C)]` struct.
+    pub fn value(mut self, value: impl bytemuck::NoUninit) -> Self {
+        self.args.push(Bound::value(bytemuck::bytes_of(&value)));
         self
     }
 

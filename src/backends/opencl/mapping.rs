@@ -258,10 +258,16 @@ impl Block {
     /// and waits until they are idle.
     pub(super) fn write_back(&mut self) -> Result<()> {
         let mut state = self.state.lock();
+        (state.guards, state.exports) = (0, 0);
         state.settle(self)?;
         if let Some(queue) = state.history.any_queue() {
-            let history = &mut state.history;
-            Mapping::open(self, &queue, history, Access::Read)?.close(self, history)?;
+            state.mapping = Some(Mapping::open(
+                self,
+                &queue,
+                &mut state.history,
+                Access::Read,
+            )?);
+            state.settle(self)?;
         }
         state.history.wait(Access::Write)
     }

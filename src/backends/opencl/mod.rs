@@ -22,6 +22,7 @@ mod adopt;
 mod argument;
 mod backend;
 mod backing;
+mod cache;
 mod compute;
 mod context;
 mod device;
@@ -47,7 +48,7 @@ pub use device::{Granularity, OpenCl, OpenClDevice, OpenClSvm};
 pub use image::ImageStorage;
 pub use kernel::{Kernel, Launch, Program, WorkSize};
 pub use platform::{DeviceInfo, DeviceKind};
-pub use program::ProgramStats;
+pub use cache::ProgramStats;
 pub use storage::Storage;
 
 pub use opencl3;

@@ -65,7 +65,7 @@ pub struct DeviceInfo {
     /// Whether it has images and samplers.
     pub supports_images: bool,
     pub(crate) exact_f32_divide: bool,
-    pub(crate) f32_subnormals: bool,
+
     handle: usize,
 }
 
@@ -109,7 +109,7 @@ impl DeviceInfo {
             supports_f64: has("cl_khr_fp64"),
             supports_images: flag(cl::CL_DEVICE_IMAGE_SUPPORT),
             exact_f32_divide: single & cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
-            f32_subnormals: single & cl::CL_FP_DENORM != 0,
+
             handle: device.expose_provenance(),
         })
     }

@@ -1,10 +1,7 @@
 //! Compiles source once, and enqueues the kernels in it.
 
-use std::any::Any;
-use std::borrow::Borrow;
-use std::collections::HashMap;
 use std::ffi::CString;
-use std::hash::{BuildHasher, Hash};
+use std::hash::Hash;
 use std::ptr;
 use std::sync::Arc;
 
@@ -18,63 +15,12 @@ use cl3::program::{
 };
 use parking_lot::Mutex;
 
+use super::Storage;
 use super::error::{Context as _, Status, driver};
 use super::handle::{KernelHandle, ProgramHandle, query, query_text};
 use super::queue::{Operands, Queue};
-use super::{OpenClDevice, Storage};
-use crate::device::{Access, Region};
+use crate::device::Access;
 use crate::error::{Error, Result};
-
-const MAX_PROGRAMS: usize = 256;
-
-/// The state of a context's cache of compiled programs, which holds both the
-/// caller's and the generated ones.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ProgramStats {
-    /// How many programs the cache holds.
-    pub cached: usize,
-    /// The most that it may hold. The least recently used one goes first.
-    pub limit: usize,
-    /// Requests that it served.
-    pub hits: u64,
-    /// Programs that were compiled.
-    pub builds: u64,
-}
-
-#[derive(Default)]
-pub(super) struct ProgramCache(Mutex<Cached>);
-
-#[derive(Default)]
-struct Cached {
-    /// By the key's hash. Keys that collide displace each other.
-    slots: HashMap<u64, Slot>,
-    hits: u64,
-    builds: u64,
-}
-
-struct Slot {
-    key: Box<dyn Any + Send>,
-    options: Box<str>,
-    binary: Arc<Binary>,
-    last_use: u64,
-}
-
-impl ProgramCache {
-    pub(super) fn stats(&self) -> ProgramStats {
-        let Cached {
-            ref slots,
-            hits,
-            builds,
-        } = *self.0.lock();
-        ProgramStats {
-            cached: slots.len(),
-            limit: MAX_PROGRAMS,
-            hits,
-            builds,
-        }
-    }
-}
 
 impl Queue {
     /// The program that `key` stands for, built from `source` if it is not cached.
@@ -87,44 +33,8 @@ impl Queue {
     where
         K: Hash + Eq + ToOwned<Owned: Send + 'static> + ?Sized,
     {
-        let cache = &self.context.programs.0;
-        let mut cached = cache.lock();
-        let hash = cached.slots.hasher().hash_one((key, options));
-        let now = cached.hits + cached.builds;
-        if let Some(slot) = cached.slots.get_mut(&hash)
-            && slot
-                .key
-                .downcast_ref::<K::Owned>()
-                .is_some_and(|own| own.borrow() == key)
-            && *slot.options == *options
-        {
-            slot.last_use = now;
-            let binary = slot.binary.clone();
-            cached.hits += 1;
-            return Ok(binary);
-        }
-        // A build takes long, so other threads go on meanwhile, and may repeat it.
-        drop(cached);
-        let binary = Arc::new(Binary::build(self, &source(), options)?);
-
-        let mut cached = cache.lock();
-        let (key, last_use) = (Box::new(key.to_owned()), cached.hits + cached.builds);
-        cached.builds += 1;
-        cached.slots.insert(
-            hash,
-            Slot {
-                key,
-                options: options.into(),
-                binary: binary.clone(),
-                last_use,
-            },
-        );
-        if cached.slots.len() > MAX_PROGRAMS
-            && let Some((&oldest, _)) = cached.slots.iter().min_by_key(|(_, slot)| slot.last_use)
-        {
-            cached.slots.remove(&oldest);
-        }
-        Ok(binary)
+        let build = || Binary::build(self, &source(), options).map(Arc::new);
+        self.context.programs.get_or_build(key, options, build)
     }
 
     /// Enqueues a kernel. `global` has one to three sizes above zero, and `local` as many.
@@ -184,7 +94,7 @@ pub(super) struct Binary {
 }
 
 impl Binary {
-    pub(super) fn build(queue: &Queue, source: &str, options: &str) -> Result<Self> {
+    fn build(queue: &Queue, source: &str, options: &str) -> Result<Self> {
         let operation = "compile an OpenCL program";
         if source.is_empty() || source.contains('\0') {
             return Err(Error::invalid(
@@ -296,14 +206,6 @@ pub(super) enum Arg<'a> {
 }
 
 impl<'a> Arg<'a> {
-    pub(super) fn read<D: OpenClDevice>(region: Region<'a, D>) -> Self {
-        Self::Memory(region.storage(), Access::Read)
-    }
-
-    pub(super) fn write<D: OpenClDevice>(region: Region<'a, D>) -> Self {
-        Self::Memory(region.storage(), Access::Write)
-    }
-
     pub(super) fn value(value: &'a impl bytemuck::NoUninit) -> Self {
         Self::Value(bytemuck::bytes_of(value))
     }

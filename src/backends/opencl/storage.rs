@@ -92,9 +92,8 @@ impl Storage {
         })
     }
 
-    /// Orders the commands on an object that is never mapped through this value.
     pub(super) fn object(_queue: &Queue, mem: Mem) -> Self {
-        Block::new(mem, 0, None, None, Owner::Driver).into()
+        mem.into()
     }
 
     pub(super) fn block(&self) -> &Block {
@@ -120,6 +119,13 @@ impl Storage {
     pub(super) fn alignment(&self) -> usize {
         let address = self.block.address.map_or(0, |address| address.addr().get());
         1 << (address | MAX_ALIGN).trailing_zeros()
+    }
+}
+
+/// Orders the commands on an object that is never mapped through this value.
+impl From<Mem> for Storage {
+    fn from(mem: Mem) -> Self {
+        Block::new(mem, 0, None, None, Owner::Driver).into()
     }
 }
 

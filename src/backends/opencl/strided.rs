@@ -166,7 +166,7 @@ pub(super) unsafe fn fill(
             queue,
             operation,
             target,
-            &Storage::object(queue, mem),
+            &mem.into(),
             Plan::new(layout, None),
         )
     }

@@ -1,0 +1,185 @@
+//! Runs tests behind `strict_driver.c`, where host and device share no memory and any call can fail.
+
+use std::ffi::c_long;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use devbuf::conformance;
+use devbuf::prelude::*;
+
+use crate::support::*;
+
+fn strict_driver() -> Result<&'static Path> {
+    static LIBRARY: OnceLock<Result<PathBuf>> = OnceLock::new();
+    let build = || {
+        unified(OpenCl::new(0))?;
+        let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("libstrict_opencl.so");
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/opencl/strict_driver.c");
+        let output = (Command::new("cc")
+            .args(["-shared", "-fPIC", "-Wall", "-o"])
+            .arg(&library))
+        .args([source, "-ldl", "-Wl,--no-as-needed", "-l:libOpenCL.so.1"])
+        .output()
+        .map_err(|error| Error::unavailable("a C compiler", error))?;
+        match output.status.success() {
+            true => Ok(library),
+            false => Err(Error::unavailable(
+                "the strict driver",
+                String::from_utf8_lossy(&output.stderr),
+            )),
+        }
+    };
+    LIBRARY.get_or_init(build).as_deref().map_err(Error::clone)
+}
+
+fn rerun_strictly(filters: &[&str], is_discrete: bool) -> Result<()> {
+    let library = require!(strict_driver());
+    let variables = [
+        ("OPENCL_DYLIB_PATH", library.as_ref()),
+        ("STRICT_DISCRETE", "1".as_ref()),
+    ];
+    rerun(filters, &variables[..1 + usize::from(is_discrete)]);
+    Ok(())
+}
+
+fn assert_conforms(device: &OpenCl) {
+    conformance::buffers(device);
+    conformance::host_access(device);
+    conformance::dlpack(device);
+}
+
+#[test]
+fn a_discrete_device_works_and_says_what_it_lacks() -> Result<()> {
+    if !is_child() {
+        return rerun_strictly(
+            &[
+                "a_discrete_device_works",
+                "mapping::",
+                "kernels::views",
+                "pool::a_",
+            ],
+            true,
+        );
+    }
+    let device = OpenCl::new(0)?;
+    assert!(!device.is_unified());
+    assert_conforms(&device);
+    assert_fails(OpenClSvm::new(0), "has none; use OpenCl");
+
+    let (host, error) = device
+        .adopt(counting(&Cpu::new(), 2)?)
+        .unwrap_err()
+        .into_parts();
+    assert!(
+        error
+            .to_string()
+            .contains("does not share the host's memory")
+    );
+    let as_cpu = ExportOptions::new().device(DeviceId::CPU);
+    let x = host
+        .to_device(&device)?
+        .into_dlpack_with(as_cpu)
+        .unwrap_err()
+        .into_inner();
+    let copy = x.into_dlpack_with(as_cpu.copy(CopyPolicy::IfNeeded))?;
+    assert_eq!(
+        Buffer::<u32, _>::from_dlpack(&Cpu::new(), copy)?.to_vec()?,
+        [0, 1]
+    );
+    Ok(())
+}
+
+#[test]
+fn a_unified_device_may_cache_host_memory() -> Result<()> {
+    if !is_child() {
+        let filters = [
+            "a_unified_device_may_cache",
+            "mapping::",
+            "adopt::",
+            "--skip",
+            "ten_thousand",
+        ];
+        return rerun_strictly(&filters, false);
+    }
+    let device = OpenCl::new(0)?;
+    assert!(device.is_unified() && device.info().svm.is_none());
+    assert_conforms(&device);
+    Ok(())
+}
+
+/// Uses every call that the driver can fail, and changes nothing in `kept`.
+fn errand(device: &OpenCl, kept: &mut Buffer<u32, OpenCl>) -> Result<()> {
+    let mut x = device.adopt(counting(&Cpu::new(), 4)?)?;
+    x.copy_from(&kept.view().reverse(0)?)?;
+    x.host_mut()?[0] += 10;
+    add(&mut x, 1)?;
+    let mut y = x.to_contiguous()?;
+    y.view_mut().step_by(0, 2)?.fill(7)?;
+    assert_eq!(y.to_vec()?, [7, 3, 7, 1]);
+    assert_eq!(*x.into_cpu()?.host()?, [14, 3, 2, 1]);
+
+    let (left, mut right) = y.view_mut().split_at(0, 2)?;
+    let reader = left.host()?;
+    right.host_mut()?.copy_from_slice(&reader);
+    drop(reader);
+    assert_eq!(y.to_contiguous()?.to_vec()?, [7, 3, 7, 3]);
+    assert_eq!(*kept.host_mut()?, [0, 1, 2, 3]);
+    assert_eq!(Buffer::<u32, _>::zeros(device, &[2])?.to_vec()?, [0; 2]);
+    Ok(())
+}
+
+#[test]
+fn each_failed_call_is_an_error_that_loses_nothing() -> Result<()> {
+    if !is_child() {
+        return rerun_strictly(&["each_failed_call_is_an_error"], false);
+    }
+    // SAFETY: this is the library built above, and these are its functions' types.
+    let (fail_call, live_buffers, _library) = unsafe {
+        let library =
+            libloading::Library::new(std::env::var("OPENCL_DYLIB_PATH").unwrap()).unwrap();
+        let fail_call = *library
+            .get::<extern "C" fn(c_long) -> c_long>("strict_fail_call")
+            .unwrap();
+        (
+            fail_call,
+            *library
+                .get::<extern "C" fn() -> c_long>("strict_live_buffers")
+                .unwrap(),
+            library,
+        )
+    };
+    let device = OpenCl::new(0)?;
+    let mut kept = counting(&device, 4)?;
+    let mut errors = 0;
+    for call in 1.. {
+        fail_call(call);
+        let outcome = errand(&device, &mut kept);
+        if fail_call(0) > 0 {
+            outcome?;
+            break;
+        }
+        // An allocation or an unmap is tried again, so not every failure comes out.
+        if let Err(error) = outcome {
+            assert!(
+                matches!(error, Error::Driver { .. } | Error::OutOfMemory { .. }),
+                "call {call}: {error}"
+            );
+            errors += 1;
+        }
+        assert_eq!(kept.to_contiguous()?.to_vec()?, [0, 1, 2, 3], "call {call}");
+        device.synchronize()?;
+        device.clear_pool();
+        let start = Instant::now();
+        while live_buffers() != 1 {
+            assert!(
+                start.elapsed() < Duration::from_secs(10),
+                "call {call} leaked a buffer"
+            );
+            std::thread::yield_now();
+        }
+    }
+    assert!(errors >= 15, "only {errors} failures came out");
+    Ok(())
+}
