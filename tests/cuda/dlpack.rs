@@ -53,6 +53,8 @@ fn pinned_and_managed_memory_take_the_plain_labels_without_a_copy() -> Result<()
         SharedBuffer::<i32, _>::from_dlpack(&gpu.managed(), as_cuda()?)?.to_vec()?,
         [4, 4]
     );
+    assert!(CudaManaged::accepts_type(gpu.id()) && CudaPinned::accepts_type(DeviceId::CPU));
+    assert!(!Cuda::accepts_type(DeviceId::CPU));
     let as_cpu = pinned.to_dlpack_with(labelled(DeviceId::CPU))?;
     assert_eq!(
         *SharedBuffer::<i32, _>::from_dlpack(&gpu.pinned(), as_cpu)?.host()?,

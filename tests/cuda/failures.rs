@@ -47,8 +47,10 @@ impl World {
     }
 }
 
-/// Each gives `VALUES`, by its own route.
-const SCENARIOS: &[fn(&World) -> Result<Vec<f32>>] = &[
+/// Gives `VALUES`, by its own route.
+type Scenario = fn(&World) -> Result<Vec<f32>>;
+
+const SCENARIOS: &[Scenario] = &[
     |world| Buffer::from_slice(&world.gpu.new_stream()?, &VALUES)?.to_vec(),
     |world| {
         world

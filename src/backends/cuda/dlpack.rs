@@ -241,17 +241,17 @@ fn order_after(queue: &Arc<Queue>, storage: &Storage, pending: &dyn Pending) -> 
 }
 
 fn wait_for_stream(queue: &Queue, stream: Stream) -> Result<()> {
-    match stream.as_raw().map(|raw| raw.cast()) {
-        // SAFETY: a `Stream` is alive and of our context when it is passed to us.
-        Some(raw) if raw != queue.raw() => {
-            queue.wait_for(&unsafe { Event::record(&queue.context, raw, Timing::Untimed) }?)
-        }
-        _ => Ok(()),
-    }
+    let raw = stream.as_raw().map(|raw| raw.cast());
+    let Some(raw) = raw.filter(|&raw| raw != queue.raw()) else {
+        return Ok(());
+    };
+    // SAFETY: a `Stream` is alive and of our context when it is passed to us.
+    let reached = unsafe { Event::record(&queue.context, raw, Timing::Untimed) }?;
+    queue.wait_for(&reached)
 }
 
 macro_rules! exchange {
-    ($name:ident, $kind:ident) => {
+    ($name:ident, $kind:ident, $plain:ident) => {
         // SAFETY: the address is fixed while the storage lives. `export` waits, or returns
         // an event that is behind all work that conflicts with the consumer's.
         unsafe impl DlpackExport for $name {
@@ -273,6 +273,10 @@ macro_rules! exchange {
         unsafe impl DlpackImport for $name {
             fn for_tensor(tensor: &ManagedTensor) -> Result<Self> {
                 shared_queue(tensor.device()).map(Self::on)
+            }
+
+            fn accepts_type(label: DeviceId) -> bool {
+                [Self::DEVICE_TYPE, DeviceType::$plain].contains(&label.device_type())
             }
 
             fn accepts(&self, label: DeviceId) -> bool {
@@ -302,6 +306,6 @@ macro_rules! exchange {
     };
 }
 
-exchange!(Cuda, Device);
-exchange!(CudaPinned, Pinned);
-exchange!(CudaManaged, Managed);
+exchange!(Cuda, Device, CUDA);
+exchange!(CudaPinned, Pinned, CPU);
+exchange!(CudaManaged, Managed, CUDA);

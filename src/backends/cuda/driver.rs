@@ -83,11 +83,10 @@ impl Status {
         let mut text = ptr::null();
         // SAFETY: `text` is writable. The driver leaves it null for a code that it does not know.
         let _ = unsafe { cuGetErrorString(self.code, &mut text) };
-        // SAFETY: the driver's messages are static C strings.
-        let text = if text.is_null() {
-            c"unknown error"
-        } else {
-            unsafe { CStr::from_ptr(text) }
+        let text = match text.is_null() {
+            true => c"unknown error",
+            // SAFETY: the driver's messages are static C strings.
+            false => unsafe { CStr::from_ptr(text) },
         };
         format!("{} failed: {}", self.function, text.to_string_lossy())
     }

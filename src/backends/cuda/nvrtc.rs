@@ -57,10 +57,10 @@ static NVRTC: LazyLock<Result<Nvrtc>> = LazyLock::new(|| {
     let newest = driver::version().map_or(i32::MAX, |version| version / 1000);
     let mut names = LIBRARIES.to_vec();
     names.sort_by_key(|&(major, _)| major > newest);
-    // SAFETY: a library of one of these names is NVIDIA's, which any thread may load.
-    let found = names
-        .iter()
-        .find_map(|&(_, name)| Nvrtc::new(unsafe { Library::new(name) }.ok()?));
+    let found = names.iter().find_map(|&(_, name)| {
+        // SAFETY: a library of one of these names is NVIDIA's, which any thread may load.
+        Nvrtc::new(unsafe { Library::new(name) }.ok()?)
+    });
     found.ok_or_else(|| {
         let names: Vec<_> = names.iter().map(|&(_, name)| name).collect();
         let reason = format_args!(
