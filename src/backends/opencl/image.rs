@@ -167,7 +167,7 @@ unsafe impl ImageDevice for OpenCl {
             _ => driver(CREATE, code),
         })?;
         Ok(ImageStorage {
-            object: Storage::object(self.queue(), mem),
+            object: mem.into(),
             extent: [image.width(), image.height(), image.depth()],
         })
     }

@@ -92,10 +92,6 @@ impl Storage {
         })
     }
 
-    pub(super) fn object(_queue: &Queue, mem: Mem) -> Self {
-        mem.into()
-    }
-
     pub(super) fn block(&self) -> &Block {
         &self.block
     }
