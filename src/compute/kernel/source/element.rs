@@ -90,6 +90,19 @@ pub(super) fn value_type(ty: Type) -> &'static str {
     }
 }
 
+/// A type that moves `width` elements, at least two, in one access.
+pub(super) fn vector_type(dialect: Dialect, ty: Type, width: usize) -> String {
+    match (dialect, ty.size() * width) {
+        (Dialect::OpenCl, _) => {
+            let lane = ["uchar", "ushort", "uint", "ulong"][ty.size().ilog2() as usize];
+            format!("{lane}{width}")
+        }
+        // CUDA's vectors have at most four lanes.
+        (Dialect::Cuda, 2) => "u16".to_owned(),
+        (Dialect::Cuda, bytes) => format!("uint{}", bytes / 4),
+    }
+}
+
 /// Converts an element in memory to a value.
 pub(super) fn load(ty: Type, element: &str) -> String {
     match ty {

@@ -288,14 +288,9 @@ impl Writer<'_> {
     }
 
     /// Declares a variable that holds a whole slot of an operand. Also gives the type of its `bits`.
-    fn vector(&self, track: usize, name: &str) -> (String, &'static str) {
+    fn vector(&self, track: usize, name: &str) -> (String, String) {
         let ty = self.stored(track);
-        let bits = match ty.size() * self.class.width {
-            2 => "u16",
-            4 => "u32",
-            8 => "uint2",
-            _ => "uint4",
-        };
+        let bits = element::vector_type(self.dialect, ty, self.class.width);
         (
             format!(
                 "union {{ {bits} bits; {} at[WIDTH]; }} {name};",

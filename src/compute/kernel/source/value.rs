@@ -59,6 +59,10 @@ impl Arithmetic {
             UnaryOp::Neg if ty.is_float() => format!("-{a}"),
             UnaryOp::Neg => self.infix("0", "-", a),
             UnaryOp::Abs if ty.is_float() => self.library("fabs", a),
+            // OpenCL's `abs` gives an unsigned result, so unlike C's it is defined for `MIN`.
+            UnaryOp::Abs if ty.is_signed_integer() && self.dialect == Dialect::OpenCl => {
+                format!("({name})abs({a})")
+            }
             UnaryOp::Abs if ty.is_signed_integer() => {
                 format!("{a} < 0 ? {} : {a}", self.infix("0", "-", a))
             }
