@@ -130,8 +130,8 @@ impl Program {
         let mut bytes = vec![0; size];
         if size > 0 {
             // SAFETY: the vector has the size that the library asked for.
-            self.nvrtc
-                .check(unsafe { get_bytes(self.raw, bytes.as_mut_ptr()) })?;
+            let code = unsafe { get_bytes(self.raw, bytes.as_mut_ptr()) };
+            self.nvrtc.check(code)?;
         }
         Ok(bytes)
     }
