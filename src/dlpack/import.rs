@@ -113,9 +113,8 @@ impl Target {
         device: &D,
         tensor: ManagedTensor,
     ) -> Result<(Allocation<D>, Layout), Rejected<ManagedTensor>> {
-        let checked = self.check(device, &tensor.descriptor, tensor.is_read_only());
         // SAFETY: the allocation takes over the tensor, which keeps the memory valid.
-        match checked.and_then(|()| unsafe { self.wrap_managed(device, &tensor) }) {
+        match unsafe { self.wrap_checked(device, &tensor) } {
             Ok((storage, layout)) => {
                 let owner = tensor.into_owner();
                 Ok((
@@ -125,6 +124,21 @@ impl Target {
             }
             Err(error) => Err(Rejected::new(tensor, error)),
         }
+    }
+
+    /// As [`adopt`](Self::adopt), for a tensor that the caller keeps.
+    ///
+    /// # Safety
+    /// As `adopt`, and the tensor outlives the storage.
+    #[inline(always)]
+    pub(crate) unsafe fn wrap_checked<D: DlpackImport>(
+        self,
+        device: &D,
+        tensor: &ManagedTensor,
+    ) -> Result<(D::Storage, Layout)> {
+        self.check(device, &tensor.descriptor, tensor.is_read_only())?;
+        // SAFETY: the caller's contract.
+        unsafe { self.wrap_managed(device, tensor) }
     }
 
     /// Checks a description and wraps its memory without owning it.
