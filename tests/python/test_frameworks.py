@@ -174,6 +174,8 @@ def test_lazy_conjugation_and_negation_are_refused():
         demo.echo(conjugate)
     with pytest.raises(BufferError, match="resolve_neg"):
         demo.total(conjugate.imag)
+    with pytest.raises(BufferError, match="resolve_neg"):
+        demo.total(conjugate.repeat(2, 3).conj().imag)
     assert demo.total(conjugate.imag.resolve_neg()) == -2
 
 
@@ -197,7 +199,7 @@ def test_pytorch_survives_negative_strides_and_devices_that_it_lacks():
         with pytest.raises(BufferError, match="negative strides"):
             torch.from_dlpack(backwards, copy=False)
 
-        producer = Producer(0x1000, [4], device=(ROCM, 0))
+        producer = Producer(0x1000, [4], device=(12, 0))
         with pytest.raises(RuntimeError):
             torch.from_dlpack(demo.echo(producer).__dlpack__(max_version=(1, 0)))
         print(producer.deletions)

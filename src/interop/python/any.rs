@@ -4,8 +4,9 @@ use pyo3::Borrowed;
 use pyo3::prelude::*;
 
 use super::BufferObject;
+use super::loan::Loan;
 use super::memory::Memory;
-use super::receive::{Consumer, Received};
+use super::receive::{Consumer, by_method, receive};
 use crate::buffer::Rights;
 use crate::device::{Access, DeviceId};
 use crate::dlpack::{ExportOptions, Flags, ManagedTensor, Stream};
@@ -17,15 +18,14 @@ impl FromPyObject<'_, '_> for AnyBuffer {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let mut received = Received::from_object(object, &Untyped, Access::Read)?;
-        if !order_before_import(&received)? {
+        let mut loan = receive(object, &Untyped, Access::Read)?;
+        if !order_before_import(&loan)? {
             // With no stream of our own, the producer has to bring its work to the default one.
-            drop(received);
-            received = Received::from_method(object, &Untyped, Access::Read, None)?;
+            drop(loan);
+            loan = by_method(object, &Untyped, Access::Read, None)?;
         }
-        Ok(Self::from_dlpack(
-            received.borrow(object.py(), Access::Read)?,
-        )?)
+        loan.borrow(object.py(), Access::Read)?;
+        Ok(Self::from_dlpack(loan.into_tensor())?)
     }
 }
 
@@ -46,43 +46,43 @@ impl Consumer for Untyped {
 
 /// Makes the device that [`AnyBuffer::from_dlpack`] will pick wait for the data. False if there
 /// is no such device, and the data is not on the default stream either.
-pub(super) fn order_before_import(received: &Received) -> Result<bool> {
-    let Some(stream) = received.ready_on else {
+pub(super) fn order_before_import(loan: &Loan) -> Result<bool> {
+    let Some(stream) = loan.ready_on else {
         return Ok(true);
     };
-    match cuda::order_before_import(received) {
+    match cuda::order_before_import(loan) {
         Some(Err(Error::Unavailable { .. })) | None => Ok(stream == Stream::LEGACY_DEFAULT),
         Some(outcome) => outcome.map(|()| true),
     }
 }
 
-#[cfg(all(feature = "cuda", any()))]
+#[cfg(feature = "cuda")]
 mod cuda {
-    use super::{Received, Result};
+    use super::{Loan, Result};
     use crate::cuda::{Cuda, CudaManaged};
     use crate::device::DeviceType;
     use crate::dlpack::DlpackImport;
 
-    pub(super) fn order_before_import(received: &Received) -> Option<Result<()>> {
-        fn order<D: DlpackImport>(received: &Received) -> Result<()> {
-            received.order_before(&D::for_tensor(&received.tensor)?)
+    pub(super) fn order_before_import(loan: &Loan) -> Option<Result<()>> {
+        fn order<D: DlpackImport>(loan: &Loan) -> Result<()> {
+            loan.order_before(&D::for_tensor(loan.tensor())?)
         }
         // Elements smaller than a byte only pass through.
-        let tensor = Some(&received.tensor)
-            .filter(|tensor| tensor.dtype().total_bits().is_multiple_of(8))?;
+        let tensor =
+            Some(loan.tensor()).filter(|tensor| tensor.dtype().total_bits().is_multiple_of(8))?;
         match tensor.device().device_type() {
-            DeviceType::CUDA => Some(order::<Cuda>(received)),
-            DeviceType::CUDA_MANAGED => Some(order::<CudaManaged>(received)),
+            DeviceType::CUDA => Some(order::<Cuda>(loan)),
+            DeviceType::CUDA_MANAGED => Some(order::<CudaManaged>(loan)),
             _ => None,
         }
     }
 }
 
-#[cfg(not(all(feature = "cuda", any())))]
+#[cfg(not(feature = "cuda"))]
 mod cuda {
-    use super::{Received, Result};
+    use super::{Loan, Result};
 
-    pub(super) fn order_before_import(_received: &Received) -> Option<Result<()>> {
+    pub(super) fn order_before_import(_loan: &Loan) -> Option<Result<()>> {
         None
     }
 }

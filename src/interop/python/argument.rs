@@ -3,8 +3,8 @@
 use pyo3::Borrowed;
 use pyo3::prelude::*;
 
-use super::receive::{Consumer, Received, device_for};
-use crate::buffer::{Buffer, RawBuffer, Rights, SharedBuffer};
+use super::receive::{Consumer, device_for, receive};
+use crate::buffer::{Allocation, Buffer, Owner, RawBuffer, Rights, SharedBuffer};
 use crate::device::{Access, DeviceId, DeviceType};
 use crate::dlpack::import::Target;
 use crate::dlpack::{DlpackImport, Stream};
@@ -80,14 +80,15 @@ impl<D: DlpackImport> Typed<'_, D> {
             .map_or_else(|| D::accepts_type(label), |device| device.accepts(label))
     }
 
+    #[inline]
     fn import(&self, object: Borrowed<'_, '_, PyAny>, target: Target) -> PyResult<RawBuffer<D>> {
         let access = if target.rights == Rights::ReadOnly {
             Access::Read
         } else {
             Access::Write
         };
-        let received = Received::from_object(object, self, access)?;
-        let (dtype, label) = (received.tensor.dtype(), received.tensor.device());
+        let mut loan = receive(object, self, access)?;
+        let (dtype, label) = (loan.tensor().dtype(), loan.tensor().device());
         if dtype != target.dtype || !self.accepts(label) {
             let expected = self
                 .0
@@ -98,16 +99,18 @@ impl<D: DlpackImport> Typed<'_, D> {
         let device = match self.0 {
             Some(device) => device,
             None => {
-                picked = D::for_tensor(&received.tensor)?;
+                picked = D::for_tensor(loan.tensor())?;
                 &picked
             }
         };
-        received.order_before(device)?;
-        let tensor = received.borrow(object.py(), access)?;
-        // SAFETY: the tensor carries a borrow, which is exclusive unless the rights are read-only.
-        // `adopt` gives a layout that lies within the storage.
+        loan.borrow(object.py(), access)?;
+        loan.order_before(device)?;
+        // SAFETY: the allocation holds the loan, whose borrow is exclusive unless the rights are
+        // read-only. The layout is the one that was imported.
         unsafe {
-            let (allocation, layout) = target.adopt(device, tensor)?;
+            let (storage, layout) = target.wrap_checked(device, loan.tensor())?;
+            let allocation =
+                Allocation::with_owner(device, storage, Owner::Value(loan), target.rights);
             Ok(RawBuffer::new(allocation, layout))
         }
     }

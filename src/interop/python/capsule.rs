@@ -1,6 +1,7 @@
 //! Tensors in and out of `dltensor` capsules.
 
 use std::ffi::{CStr, c_void};
+use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
 
 use pyo3::exceptions::{PyBufferError, PyTypeError};
@@ -11,6 +12,7 @@ use pyo3::{Borrowed, ffi};
 
 use super::error::set_aside;
 use crate::device::DeviceId;
+use crate::dlpack::ffi::DLManagedTensorVersioned;
 use crate::dlpack::{Flags, ManagedTensor};
 use crate::error::Result;
 
@@ -109,39 +111,81 @@ pub(super) fn wrap(py: Python<'_>, mut tensor: ManagedTensor) -> PyResult<Bound<
         true => tensor.into_raw_legacy()?.cast(),
         false => tensor.into_raw().cast(),
     };
-    // SAFETY: the name is static. The capsule owns the tensor and the watcher, which `destroy`
-    // takes back; if there is no capsule, the tensor is still ours.
+    // SAFETY: the tensor is ours and of that kind. The destructor takes the watcher back.
     unsafe {
-        let capsule = ffi::PyCapsule_New(pointer, kind.name.as_ptr(), Some(destroy));
-        let capsule = Bound::from_owned_ptr_or_err(py, capsule);
-        let capsule = capsule.inspect_err(|_| drop((kind.take)(pointer)))?;
+        let capsule = new_capsule(py, &kind, pointer)?;
         if let Some(watcher) = watcher {
             ffi::PyCapsule_SetContext(capsule.as_ptr(), watcher.into_raw().cast_mut().cast());
+            ffi::PyCapsule_SetDestructor(capsule.as_ptr(), Some(destroy_watched));
         }
         Ok(capsule)
+    }
+}
+
+/// As [`wrap`], for a tensor on the CPU.
+///
+/// # Safety
+/// The caller gives up a live tensor.
+#[inline]
+pub(super) unsafe fn wrap_versioned(
+    py: Python<'_>,
+    tensor: NonNull<DLManagedTensorVersioned>,
+) -> PyResult<Bound<'_, PyAny>> {
+    // SAFETY: the same contract.
+    unsafe { new_capsule(py, &VERSIONED, tensor.as_ptr().cast()) }
+}
+
+/// # Safety
+/// The caller gives up a live tensor of that kind.
+#[inline]
+unsafe fn new_capsule<'py>(
+    py: Python<'py>,
+    kind: &Kind,
+    tensor: *mut c_void,
+) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: the name is static. If there is no capsule to own the tensor, it is still ours.
+    unsafe {
+        let capsule = ffi::PyCapsule_New(tensor, kind.name.as_ptr(), Some(destroy));
+        Bound::from_owned_ptr_or_err(py, capsule).inspect_err(|_| drop((kind.take)(tensor)))
     }
 }
 
 /// Deletes the tensor unless a consumer has taken it.
 ///
 /// # Safety
-/// `capsule` came from [`wrap`] and is being freed.
+/// `capsule` came from [`new_capsule`] and is being freed.
 unsafe extern "C" fn destroy(capsule: *mut ffi::PyObject) {
-    // SAFETY: the context is null or the watcher, and is taken back only here.
-    let was_deleted = unsafe {
-        let watcher = ffi::PyCapsule_GetContext(capsule);
-        !watcher.is_null() && Weak::<()>::from_raw(watcher.cast()).strong_count() == 0
-    };
     // SAFETY: Python calls a destructor attached, and a consumer's new name outlives the capsule.
     let name = unsafe { name_of(capsule) };
-    let unconsumed = [VERSIONED, LEGACY]
+    if let Some(kind) = [&VERSIONED, &LEGACY]
         .into_iter()
-        .find(|kind| kind.name == name);
-    if let Some(kind) = unconsumed.filter(|_| !was_deleted) {
+        .find(|kind| kind.name == name)
+    {
         // SAFETY: the thread is attached, and under its first name the capsule owns the tensor.
-        unsafe {
-            let tensor = (kind.take)(ffi::PyCapsule_GetPointer(capsule, kind.name.as_ptr()));
-            set_aside(Python::assume_attached(), || drop(tensor));
+        unsafe { delete_contents(capsule, kind) }
+    }
+}
+
+/// # Safety
+/// The thread is attached, and `capsule` owns a tensor of that kind that is not used again.
+#[cold]
+unsafe fn delete_contents(capsule: *mut ffi::PyObject, kind: &Kind) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        let tensor = (kind.take)(ffi::PyCapsule_GetPointer(capsule, kind.name.as_ptr()));
+        set_aside(Python::assume_attached(), || drop(tensor));
+    }
+}
+
+/// As [`destroy`], unless the tensor's deleter has already run.
+///
+/// # Safety
+/// As [`destroy`], and the capsule's context is its watcher.
+unsafe extern "C" fn destroy_watched(capsule: *mut ffi::PyObject) {
+    // SAFETY: the caller's contract; the watcher is taken back only here.
+    unsafe {
+        if Weak::<()>::from_raw(ffi::PyCapsule_GetContext(capsule).cast()).strong_count() > 0 {
+            destroy(capsule);
         }
     }
 }

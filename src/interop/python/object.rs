@@ -2,7 +2,8 @@
 
 use std::fmt;
 use std::mem::ManuallyDrop;
-use std::sync::Arc;
+use std::ptr::NonNull;
+use std::sync::{Arc, OnceLock};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyTuple};
@@ -11,9 +12,12 @@ use super::borrow::{self, Borrow};
 use super::error::set_aside;
 use super::memory::Memory;
 use super::receive::Consumer;
+use super::repeat::Repeatable;
 use super::stream::{self, has_streams};
 use super::{capsule, exchange, torch};
 use crate::device::{Access, DeviceId, DeviceType};
+use crate::dlpack::export::version_for;
+use crate::dlpack::ffi::DLManagedTensorVersioned;
 use crate::dlpack::{CopyPolicy, ExportOptions, Flags, ManagedTensor, Stream, Version};
 use crate::error::Error;
 
@@ -27,6 +31,10 @@ pub struct BufferObject {
     access: Access,
     /// The label of an export that asks for none.
     offered: DeviceId,
+    /// Made by the first plain export of host memory.
+    repeatable: OnceLock<Repeatable>,
+    is_on_cpu: bool,
+    is_reversed: bool,
 }
 
 impl BufferObject {
@@ -43,6 +51,9 @@ impl BufferObject {
     ) -> PyResult<Bound<'_, Self>> {
         let object = Self {
             offered: widest_label(&memory),
+            repeatable: OnceLock::new(),
+            is_on_cpu: memory.device() == DeviceId::CPU,
+            is_reversed: memory.strides().iter().any(|&stride| stride < 0),
             memory: ManuallyDrop::new(Arc::new(memory)),
             access,
         };
@@ -85,6 +96,22 @@ impl BufferObject {
         self.export(py, options)
     }
 
+    /// A versioned export in place, if the memory is the CPU's. The caller must have it deleted.
+    #[inline]
+    pub(super) fn repeat_export(
+        &self,
+        py: Python<'_>,
+        version: Version,
+    ) -> PyResult<Option<NonNull<DLManagedTensorVersioned>>> {
+        if self.is_on_cpu && self.repeatable.get().is_none() {
+            let first = self.export(py, ExportOptions::new())?;
+            // SAFETY: it is versioned, named no stream and is no copy.
+            self.repeatable
+                .get_or_init(|| unsafe { Repeatable::new(first) });
+        }
+        Ok(self.repeatable.get().map(|first| first.repeat(version)))
+    }
+
     /// A read-only export borrows its memory, because a framework may drop the flag and pass
     /// the memory back as writable.
     #[inline]
@@ -108,7 +135,7 @@ impl BufferObject {
         };
         // SAFETY: `new`'s caller vouched for the access.
         let export = || unsafe { self.memory.export(flags, options) };
-        let is_quick = options.copy != CopyPolicy::Always && self.memory.device() == DeviceId::CPU;
+        let is_quick = options.copy != CopyPolicy::Always && self.is_on_cpu;
         Ok(if is_quick {
             export()
         } else {
@@ -165,12 +192,19 @@ impl BufferObject {
                 Some(false) => CopyPolicy::Never,
             },
         };
-        if self.memory.strides().iter().any(|&stride| stride < 0) && torch::is_the_caller(py) {
+        if self.is_reversed && torch::is_the_caller(py) {
             if options.copy == CopyPolicy::Never {
                 let operation = "export to PyTorch without a copy";
                 return Err(Error::unsupported(operation, "it takes no negative strides").into());
             }
             options.copy = CopyPolicy::Always;
+        }
+        let is_plain = label == DeviceId::CPU
+            && options.copy != CopyPolicy::Always
+            && options.max_version.major > 0;
+        if is_plain && let Some(tensor) = self.repeat_export(py, version_for(options))? {
+            // SAFETY: the tensor is new and ours.
+            return unsafe { capsule::wrap_versioned(py, tensor) };
         }
         capsule::wrap(py, self.export(py, options)?)
     }
@@ -190,6 +224,7 @@ impl BufferObject {
         }
         Ok(Self {
             memory: self.memory.clone(),
+            repeatable: OnceLock::new(),
             offered,
             ..*self
         })
@@ -246,11 +281,12 @@ impl Drop for BufferObject {
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
         let memory = unsafe { ManuallyDrop::take(&mut self.memory) };
+        let held = (self.repeatable.take(), memory);
         Python::try_attach(|py| {
-            set_aside(py, || match memory.device() {
-                DeviceId::CPU => drop(memory),
+            set_aside(py, || match self.is_on_cpu {
+                true => drop(held),
                 // Freeing it may wait for a kernel.
-                _ => py.detach(|| drop(memory)),
+                false => py.detach(|| drop(held)),
             });
         });
     }

@@ -1,18 +1,18 @@
 //! Getting a tensor out of a Python object, by the quickest way that it offers.
 
-use std::mem::ManuallyDrop;
 use std::ptr;
 
 use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyDict};
 use pyo3::{Borrowed, intern};
 
-use super::borrow::Borrow;
+use super::loan::Loan;
 use super::stream::{self, has_streams};
-use super::{BufferObject, capsule, exchange, shutdown};
+use super::{BufferObject, capsule, exchange};
 use crate::device::{Access, DeviceId, DeviceType};
-use crate::dlpack::{DlpackImport, Flags, ManagedTensor, Stream, TensorBuilder, Version};
+use crate::dlpack::{DlpackImport, Flags, Stream, TensorBuilder, Version};
 use crate::element::Element;
 use crate::error::Result;
 
@@ -36,177 +36,143 @@ pub(super) fn device_for<D: DlpackImport>(label: DeviceId) -> Result<D> {
     }?)
 }
 
-/// A producer's tensor, not yet borrowed.
-pub(super) struct Received {
-    pub(super) tensor: ManagedTensor,
-    /// The stream whose queued work completes the data, if the tensor does not know.
-    pub(super) ready_on: Option<Stream>,
-}
-
-impl Received {
-    #[inline(always)]
-    pub(super) fn from_object(
-        object: Borrowed<'_, '_, PyAny>,
-        consumer: &impl Consumer,
-        access: Access,
-    ) -> PyResult<Self> {
-        if let Ok(ours) = object.cast_exact::<BufferObject>() {
-            return Ok(Self {
-                tensor: ours.get().export_to(object.py(), consumer)?,
-                ready_on: None,
-            });
-        }
-        let received = match exchange::consumer::receive(object, access)? {
-            Some(received) => received,
-            None if object.is_instance_of::<PyCapsule>() => {
-                return Ok(Self::unordered(capsule::take(object)?));
-            }
-            None => Self::from_method(object, consumer, access, None)?,
-        };
-        match consumer.other_label(received.tensor.device()) {
-            None => Ok(received),
-            Some(label) => received.relabelled(object, consumer, access, label),
+/// The object's tensor, under a label that the consumer takes if it has one. It is not yet borrowed.
+#[inline(always)]
+pub(super) fn receive(
+    object: Borrowed<'_, '_, PyAny>,
+    consumer: &impl Consumer,
+    access: Access,
+) -> PyResult<Box<Loan>> {
+    let py = object.py();
+    if let Ok(ours) = object.cast_exact::<BufferObject>() {
+        return Loan::new(py, ours.get().export_to(py, consumer)?);
+    }
+    if object.is_instance_of::<PyCapsule>() {
+        return Loan::on_stream(py, capsule::take(object)?, None);
+    }
+    let loan = as_offered(object, consumer, access)?;
+    match consumer.other_label(loan.tensor().device()) {
+        None => Ok(loan),
+        Some(label) => {
+            // An export under one label can rule out another, as a mapping of a `cl_mem` does.
+            drop(loan);
+            relabelled(object, consumer, access, label)
         }
     }
+}
 
-    /// Calls `__dlpack__`, with fewer keywords each time that it raises `TypeError`.
-    pub(super) fn from_method<C: Consumer>(
-        object: Borrowed<'_, '_, PyAny>,
-        consumer: &C,
-        access: Access,
-        label: Option<DeviceId>,
-    ) -> PyResult<Self> {
-        let py = object.py();
-        let Some(method) = object.getattr_opt(intern!(py, "__dlpack__"))? else {
-            let found = object.get_type().name()?;
-            return Err(PyTypeError::new_err(format!(
-                "cannot import {found} as a buffer: it has no __dlpack__"
-            )));
-        };
-        let keywords = PyDict::new(py);
-        let announced = if C::TAKES_STREAMS && label.is_none() {
-            announced_device(object)?
-        } else {
-            label
-        };
-        let mut ready_on = None;
-        if let Some(announced) = announced.filter(|&announced| has_streams(announced)) {
-            // Always named, as PyTorch takes a missing stream to mean no ordering at all.
-            let stream =
-                *ready_on.insert(consumer.stream(announced).unwrap_or(Stream::LEGACY_DEFAULT));
-            keywords.set_item(intern!(py, "stream"), stream::encode(announced, stream))?;
+#[inline(always)]
+fn as_offered(
+    object: Borrowed<'_, '_, PyAny>,
+    consumer: &impl Consumer,
+    access: Access,
+) -> PyResult<Box<Loan>> {
+    match exchange::consumer::receive(object, access)? {
+        Some(loan) => Ok(loan),
+        None => by_method(object, consumer, access, None),
+    }
+}
+
+/// The same memory under `label`, or else under its own, so that the error can name that.
+#[cold]
+fn relabelled(
+    object: Borrowed<'_, '_, PyAny>,
+    consumer: &impl Consumer,
+    access: Access,
+    label: DeviceId,
+) -> PyResult<Box<Loan>> {
+    match by_method(object, consumer, access, Some(label)) {
+        Ok(loan) if !loan.tensor().flags().contains(Flags::IS_COPIED) => Ok(loan),
+        Err(error) if !error.is_instance_of::<PyException>(object.py()) => Err(error),
+        _ => as_offered(object, consumer, access),
+    }
+}
+
+/// Calls `__dlpack__`, with fewer keywords each time that it raises `TypeError`.
+pub(super) fn by_method<C: Consumer>(
+    object: Borrowed<'_, '_, PyAny>,
+    consumer: &C,
+    access: Access,
+    label: Option<DeviceId>,
+) -> PyResult<Box<Loan>> {
+    let py = object.py();
+    let Some(method) = object.getattr_opt(intern!(py, "__dlpack__"))? else {
+        let found = object.get_type().name()?;
+        return Err(PyTypeError::new_err(format!(
+            "cannot import {found} as a buffer: it has no __dlpack__"
+        )));
+    };
+    let announced = match label {
+        None if C::TAKES_STREAMS => announced_device(object)?,
+        _ => label,
+    };
+    // Always named, as PyTorch takes a missing stream to mean no ordering at all.
+    let stream = announced
+        .filter(|&announced| has_streams(announced))
+        .map(|announced| {
+            (
+                announced,
+                consumer.stream(announced).unwrap_or(Stream::LEGACY_DEFAULT),
+            )
+        });
+    let mut keywords = match (stream, label) {
+        (None, None) => usual_keywords(py, access)?,
+        _ => keywords(
+            py,
+            stream.map(|(on, stream)| stream::encode(on, stream)),
+            access,
+            label,
+        )?,
+    };
+    let capsule = loop {
+        match method.call((), Some(&keywords)) {
+            Err(error)
+                if error.is_instance_of::<PyTypeError>(py)
+                    && label.is_none()
+                    && !keywords.is_empty() =>
+            {
+                keywords = keywords.copy()?;
+                keywords.call_method0(intern!(py, "popitem"))?;
+            }
+            outcome => break outcome?,
         }
+    };
+    let ready_on = stream
+        .filter(|_| !keywords.is_empty())
+        .map(|(_, stream)| stream);
+    Loan::on_stream(py, capsule::take(capsule.as_borrowed())?, ready_on)
+}
+
+/// In the order in which the protocol gained them.
+fn keywords(
+    py: Python<'_>,
+    stream: Option<isize>,
+    access: Access,
+    label: Option<DeviceId>,
+) -> PyResult<Bound<'_, PyDict>> {
+    let keywords = PyDict::new(py);
+    if let Some(stream) = stream {
+        keywords.set_item(intern!(py, "stream"), stream)?;
+    }
+    let Version { major, minor } = Version::CURRENT;
+    keywords.set_item(intern!(py, "max_version"), (major, minor))?;
+    if access == Access::Write || label.is_some() {
+        keywords.set_item(intern!(py, "copy"), false)?;
+    }
+    if let Some(label) = label {
         keywords.set_item(
-            intern!(py, "max_version"),
-            (Version::CURRENT.major, Version::CURRENT.minor),
+            intern!(py, "dl_device"),
+            (label.device_type().0, label.ordinal()),
         )?;
-        if access == Access::Write || label.is_some() {
-            keywords.set_item(intern!(py, "copy"), false)?;
-        }
-        if let Some(label) = label {
-            keywords.set_item(
-                intern!(py, "dl_device"),
-                (label.device_type().0, label.ordinal()),
-            )?;
-        }
-        let capsule = loop {
-            match method.call((), Some(&keywords)) {
-                Err(error)
-                    if error.is_instance_of::<PyTypeError>(py)
-                        && label.is_none()
-                        && !keywords.is_empty() =>
-                {
-                    // The last one added is the newest in the protocol.
-                    keywords.call_method0(intern!(py, "popitem"))?;
-                }
-                outcome => break outcome?,
-            }
-        };
-        let tensor = capsule::take(capsule.as_borrowed())?;
-        let took_stream =
-            ready_on.is_some() && !keywords.is_empty() && has_streams(tensor.device());
-        Ok(if took_stream {
-            Self { tensor, ready_on }
-        } else {
-            Self::unordered(tensor)
-        })
     }
-
-    /// A tensor for which no stream was named, which means the default one.
-    pub(super) fn unordered(tensor: ManagedTensor) -> Self {
-        Self {
-            ready_on: has_streams(tensor.device()).then_some(Stream::LEGACY_DEFAULT),
-            tensor,
-        }
-    }
-
-    /// The same memory under `label`. Failing that, a tensor under its own label, so that the
-    /// error can name it.
-    #[cold]
-    fn relabelled(
-        self,
-        object: Borrowed<'_, '_, PyAny>,
-        consumer: &impl Consumer,
-        access: Access,
-        label: DeviceId,
-    ) -> PyResult<Self> {
-        // A live export under one label can rule out the other, as a mapping of a `cl_mem` does.
-        drop(self);
-        match Self::from_method(object, consumer, access, Some(label)) {
-            Ok(received) if !received.tensor.flags().contains(Flags::IS_COPIED) => Ok(received),
-            Err(error) if !error.is_instance_of::<PyException>(object.py()) => Err(error),
-            _ => match exchange::consumer::receive(object, access)? {
-                Some(received) => Ok(received),
-                None => Self::from_method(object, consumer, access, None),
-            },
-        }
-    }
-
-    /// Makes `device`'s later work wait for the data.
-    #[inline]
-    pub(super) fn order_before(&self, device: &impl DlpackImport) -> Result<()> {
-        match (self.ready_on, device.consumer_stream()) {
-            (Some(theirs), Some(ours)) if theirs != ours => device.wait_for_stream(theirs),
-            _ => Ok(()),
-        }
-    }
-
-    /// Borrows the memory for as long as the result, or what is made of it, lives.
-    #[inline(always)]
-    pub(super) fn borrow(self, py: Python<'_>, access: Access) -> PyResult<ManagedTensor> {
-        let borrow = Borrow::checked(py, &self.tensor, access)?;
-        self.hold(py, borrow)
-    }
-
-    /// Makes the tensor safe to drop on any thread and at any time.
-    #[inline(always)]
-    pub(super) fn hold(self, py: Python<'_>, borrow: Option<Borrow>) -> PyResult<ManagedTensor> {
-        shutdown::watch(py)?;
-        // Only the borrow decides who may write, so the tensor must not claim to be unique.
-        let flags = Flags(self.tensor.flags().0 & !Flags::IS_COPIED.0);
-        // SAFETY: the loan holds the tensor, and the flags promise no more than its own.
-        Ok(unsafe {
-            self.tensor.rewrap(flags, |tensor| Loan {
-                borrow,
-                tensor: ManuallyDrop::new(tensor),
-            })
-        })
-    }
+    Ok(keywords)
 }
 
-struct Loan {
-    borrow: Option<Borrow>,
-    tensor: ManuallyDrop<ManagedTensor>,
-}
-
-impl Drop for Loan {
-    #[inline]
-    fn drop(&mut self) {
-        // First, since once the memory is freed its address can be another array's.
-        self.borrow = None;
-        // SAFETY: the field is not used again.
-        shutdown::drop_or_leak(unsafe { ManuallyDrop::take(&mut self.tensor) });
-    }
+fn usual_keywords(py: Python<'_>, access: Access) -> PyResult<Bound<'_, PyDict>> {
+    static MADE: [PyOnceLock<Py<PyDict>>; 2] = [const { PyOnceLock::new() }; 2];
+    let make = || keywords(py, None, access, None).map(Bound::unbind);
+    let made = MADE[usize::from(access == Access::Write)].get_or_try_init(py, make)?;
+    Ok(made.bind(py).clone())
 }
 
 fn announced_device(object: Borrowed<'_, '_, PyAny>) -> PyResult<Option<DeviceId>> {

@@ -50,14 +50,14 @@ fn shut_gate(py: Python<'_>) {
 
 /// Drops a value that may call into Python, or leaks it if the interpreter is shutting down.
 #[inline]
-pub(super) fn drop_or_leak<V>(value: V) {
+pub(super) fn drop_or_leak<V>(value: &mut Option<V>) {
     let is_open = GATE.fetch_add(1, Ordering::AcqRel) & SHUT == 0;
     // A hook that was registered by another `atexit` function never runs.
     // SAFETY: it may be called at any time, on any thread.
     if is_open && unsafe { pyo3::ffi::Py_IsInitialized() } != 0 {
-        drop(value);
+        *value = None;
     } else {
-        std::mem::forget(value);
+        std::mem::forget(value.take());
     }
     GATE.fetch_sub(1, Ordering::AcqRel);
 }

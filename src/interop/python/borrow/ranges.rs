@@ -26,28 +26,62 @@ impl Key {
     }
 }
 
-/// Maps each range to its end. Equal ranges are told apart by their tickets, which are above 0.
-pub(super) struct Ranges(BTreeMap<Key, usize>);
+/// How many ranges are kept in a list. Most borrows last one call, and never reach the tree.
+const LISTED: usize = 8;
+
+/// Equal ranges are told apart by their tickets, which are above 0.
+pub(super) struct Ranges {
+    listed: Vec<(Extent, u64)>,
+    /// Maps each of the other ranges to its end.
+    tree: BTreeMap<Key, usize>,
+}
 
 impl Ranges {
     pub(super) const fn new() -> Self {
-        Self(BTreeMap::new())
+        Self {
+            listed: Vec::new(),
+            tree: BTreeMap::new(),
+        }
     }
 
+    #[inline]
     pub(super) fn insert(&mut self, extent: &Extent, ticket: u64) {
-        self.0.insert(Key::new(extent, ticket), extent.end);
+        if self.listed.len() == LISTED {
+            let keyed = |(extent, ticket)| (Key::new(&extent, ticket), extent.end);
+            self.tree.extend(self.listed.drain(..).map(keyed));
+        }
+        self.listed.push((*extent, ticket));
     }
 
     /// Says whether the range was there.
+    #[inline]
     pub(super) fn remove(&mut self, extent: &Extent, ticket: u64) -> bool {
-        self.0.remove(&Key::new(extent, ticket)).is_some()
+        match self
+            .listed
+            .iter()
+            .rposition(|&(_, listed)| listed == ticket)
+        {
+            Some(index) => {
+                self.listed.swap_remove(index);
+                true
+            }
+            None => self.tree.remove(&Key::new(extent, ticket)).is_some(),
+        }
     }
 
     /// Some range that shares a byte with `extent`, and its ticket.
+    #[inline]
     pub(super) fn overlapping(&self, extent: &Extent) -> Option<(Extent, u64)> {
-        if self.0.is_empty() {
-            return None;
+        let overlaps = |other: &Extent| {
+            other.space == extent.space && other.start < extent.end && extent.start < other.end
+        };
+        match self.listed.iter().find(|(other, _)| overlaps(other)) {
+            None if !self.tree.is_empty() => self.overlapping_in_tree(extent),
+            found => found.copied(),
         }
+    }
+
+    fn overlapping_in_tree(&self, extent: &Extent) -> Option<(Extent, u64)> {
         let space = extent.space;
         let key = |group, start| Key {
             space,
@@ -57,11 +91,15 @@ impl Ranges {
         };
         let mut next_group = 0;
         loop {
-            let (first, _) = self.0.range(key(next_group, 0)..key(u32::MAX, 0)).next()?;
+            let (first, _) = self
+                .tree
+                .range(key(next_group, 0)..key(u32::MAX, 0))
+                .next()?;
             let longest = usize::MAX >> (usize::BITS - 1 - first.group);
             let near = key(first.group, extent.start.saturating_sub(longest))
                 ..key(first.group, extent.end);
-            if let Some((found, &end)) = self.0.range(near).find(|&(_, &end)| end > extent.start) {
+            if let Some((found, &end)) = self.tree.range(near).find(|&(_, &end)| end > extent.start)
+            {
                 return Some((
                     Extent {
                         space,

@@ -8,20 +8,19 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyType};
 use pyo3::{Borrowed, intern};
 
-use super::super::receive::Received;
+use super::super::loan::Loan;
 use super::super::stream::has_streams;
-use super::super::torch::HiddenState;
+use super::super::torch;
 use super::{CAPSULE_NAME, Header, Table};
 use crate::device::Access;
 use crate::dlpack::{ManagedTensor, Stream, Version};
-use crate::element::DTypeCode;
 
 /// What a type offers, looked up once.
 struct Producer {
     /// Held so that no other type can get its address.
     class: Py<PyType>,
     table: Option<&'static Table>,
-    hidden: Option<HiddenState>,
+    is_torch: bool,
 }
 
 /// A program passes few types. Any beyond these are looked up on each call.
@@ -32,7 +31,7 @@ static PRODUCERS: [OnceLock<Producer>; 32] = [const { OnceLock::new() }; 32];
 pub(in super::super) fn receive(
     object: Borrowed<'_, '_, PyAny>,
     access: Access,
-) -> PyResult<Option<Received>> {
+) -> PyResult<Option<Box<Loan>>> {
     let class = object.get_type_ptr().cast();
     let known = PRODUCERS
         .iter()
@@ -48,11 +47,11 @@ pub(in super::super) fn receive(
 fn receive_from_new_type(
     object: Borrowed<'_, '_, PyAny>,
     access: Access,
-) -> PyResult<Option<Received>> {
+) -> PyResult<Option<Box<Loan>>> {
     let class = object.get_type();
     let producer = Producer {
         table: table_of(&class),
-        hidden: HiddenState::of(&class),
+        is_torch: torch::is_tensor_type(&class),
         class: class.unbind(),
     };
     let received = producer.receive(object, access);
@@ -90,11 +89,8 @@ impl Producer {
         &self,
         object: Borrowed<'_, '_, PyAny>,
         access: Access,
-    ) -> PyResult<Option<Received>> {
+    ) -> PyResult<Option<Box<Loan>>> {
         let py = object.py();
-        if let Some(hidden) = &self.hidden {
-            hidden.check(object, access)?;
-        }
         let Some(Table {
             tensor_from_object: Some(take),
             current_stream: Some(current_stream),
@@ -115,20 +111,13 @@ impl Producer {
             };
         }
         // SAFETY: success gives us a tensor, whose pending work is on the stream asked for below.
-        let tensor = unsafe { ManagedTensor::from_raw(raw) }?;
-        if let Some(hidden) = self
-            .hidden
-            .as_ref()
-            .filter(|_| tensor.dtype().code() == DTypeCode::COMPLEX)
-        {
-            hidden.check_complex(object)?;
+        let mut loan = Loan::new(py, unsafe { ManagedTensor::from_raw(raw) }?)?;
+        if self.is_torch {
+            torch::check_hidden_state(object, loan.tensor(), access)?;
         }
-        let device = tensor.device();
+        let device = loan.tensor().device();
         if !has_streams(device) {
-            return Ok(Some(Received {
-                tensor,
-                ready_on: None,
-            }));
+            return Ok(Some(loan));
         }
         let mut stream = ptr::null_mut();
         // SAFETY: as for `take`.
@@ -136,9 +125,7 @@ impl Producer {
             return Err(PyErr::fetch(py));
         }
         // SAFETY: it is the producer's current stream, and is used before Python runs again.
-        Ok(Some(Received {
-            tensor,
-            ready_on: Some(unsafe { Stream::from_raw(stream) }),
-        }))
+        loan.ready_on = Some(unsafe { Stream::from_raw(stream) });
+        Ok(Some(loan))
     }
 }

@@ -12,7 +12,7 @@ use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use super::super::receive::Received;
+use super::super::loan::Loan;
 use super::super::{BufferObject, any, stream};
 use super::{CAPSULE_NAME, Header, SetError, Table, Tensor};
 use crate::device::DeviceType;
@@ -71,6 +71,9 @@ unsafe extern "C" fn tensor_from_object(object: *mut PyObject, out: *mut Tensor)
         // SAFETY: the caller's contract.
         let object = unsafe { Bound::from_borrowed_ptr(py, object) };
         let object = object.cast::<BufferObject>()?.get();
+        if let Some(tensor) = object.repeat_export(py, Version::CURRENT)? {
+            return Ok(tensor.as_ptr());
+        }
         let mut options = ExportOptions::new().device(object.offered());
         options.stream = stream::has_streams(object.offered()).then_some(Stream::LEGACY_DEFAULT);
         Ok(object.export(py, options)?.into_raw())
@@ -85,9 +88,9 @@ unsafe extern "C" fn tensor_from_object(object: *mut PyObject, out: *mut Tensor)
 unsafe extern "C" fn tensor_to_object(tensor: Tensor, out: *mut *mut PyObject) -> c_int {
     let import = |py: Python<'_>| {
         // SAFETY: the caller's contract.
-        let received = Received::unordered(unsafe { ManagedTensor::from_raw(tensor) }?);
-        any::order_before_import(&received)?;
-        Ok(received.hold(py, None)?.into_pyobject(py)?.into_ptr())
+        let loan = Loan::on_stream(py, unsafe { ManagedTensor::from_raw(tensor) }?, None)?;
+        any::order_before_import(&loan)?;
+        Ok(loan.into_tensor().into_pyobject(py)?.into_ptr())
     };
     // SAFETY: as above.
     unsafe { answer(out, import) }

@@ -1,0 +1,260 @@
+"""Streams and labels, against a framework played with bare driver calls.
+
+The stand-in runs work only when something waits for it and aborts on unordered accesses, so there
+a missing wait always shows. Calls are counted only on the stand-in.
+"""
+
+import contextlib
+import ctypes as c
+
+import devbuf_demo as demo
+import numpy as np
+import pytest
+import torch
+from support import (
+    CPU,
+    CUDA,
+    IS_COPIED,
+    MANAGED,
+    PINNED,
+    Producer,
+    Versioned,
+    export,
+    floats,
+    peek,
+    skip,
+    table_of,
+    with_table,
+)
+
+LEGACY_STREAM, PER_THREAD_STREAM, NON_BLOCKING = 1, 2, 1
+SEVEN = 0x40E00000
+
+
+class Driver:
+    def __init__(self):
+        self.library = c.CDLL("libcuda.so.1")
+        self.call("cuInit", 0)
+        self.call("cuCtxSetCurrent", self.make("cuDevicePrimaryCtxRetain", 0))
+        self.stream = self.make("cuStreamCreate", NON_BLOCKING)
+
+    def call(self, name, *arguments):
+        words = [c.c_size_t(value) if isinstance(value, int) else value for value in arguments]
+        assert getattr(self.library, name)(*words) == 0, name
+
+    def make(self, name, *arguments):
+        handle = c.c_size_t()
+        self.call(name, c.byref(handle), *arguments)
+        return handle.value
+
+    def read(self, address, stream):
+        host = np.empty(4, np.float32)
+        self.call("cuMemcpyDtoHAsync_v2", host.ctypes.data, address, host.nbytes, stream)
+        self.call("cuStreamSynchronize", stream)
+        return host.tolist()
+
+    def order(self, later, earlier):
+        event = self.make("cuEventCreate", 0)
+        self.call("cuEventRecord", event, earlier)
+        self.call("cuStreamWaitEvent", later, event, 0)
+        self.call("cuEventDestroy_v2", event)
+
+    @contextlib.contextmanager
+    def never_blocking(self):
+        count = getattr(self.library, "cuda_sim_host_blocks", None)
+        before = count and count()
+        yield
+        assert (count and count()) == before
+
+
+@pytest.fixture(scope="module", autouse=True)
+def driver():
+    try:
+        demo.to_device(floats(1), "cuda:0")
+    except RuntimeError as error:
+        skip(str(error))
+    return Driver()
+
+
+@pytest.fixture
+def memory(driver):
+    """Four floats that belong to the other framework."""
+    address = driver.make("cuMemAlloc_v2", 16)
+    yield address
+    driver.call("cuCtxSynchronize")
+    driver.call("cuMemFree_v2", address)
+
+
+def values(buffer):
+    return np.from_dlpack(demo.to_device(buffer, "cpu")).tolist()
+
+
+def unfinished():
+    """1, 2, 3, 4, once a slow kernel on another stream is done."""
+    return demo.cuda_slow_add_one(demo.to_device(floats(4), "cuda:0"), 20)
+
+
+@pytest.mark.parametrize("max_version", [None, (1, 4)])
+@pytest.mark.parametrize("stream", [None, LEGACY_STREAM, PER_THREAD_STREAM, "handle"])
+def test_the_stream_of_the_consumer_waits_and_the_host_does_not(driver, stream, max_version):
+    ours, stream = unfinished(), driver.stream if stream == "handle" else stream
+    with driver.never_blocking():
+        managed = peek(ours.__dlpack__(stream=stream, max_version=max_version))
+    assert tuple(managed.tensor.device) == ours.__dlpack_device__() == (CUDA, 0)
+    assert driver.read(managed.tensor.data, stream or LEGACY_STREAM) == [1, 2, 3, 4]
+
+
+def test_with_minus_one_the_consumer_does_its_own_waiting(driver):
+    ours = unfinished()
+    with driver.never_blocking():
+        managed = export(ours, stream=-1)
+    driver.call("cuCtxSynchronize")
+    assert driver.read(managed.tensor.data, driver.stream) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("stream", [0, -2])
+def test_a_forbidden_stream_is_a_value_error(stream):
+    with pytest.raises(ValueError, match=f"stream is {stream}, expected None, -1, 1, 2"):
+        export(unfinished(), stream=stream)
+
+
+def test_the_table_orders_a_tensor_before_the_stream_that_it_names(driver):
+    ours, raw = unfinished(), c.c_void_p()
+    with driver.never_blocking():
+        assert table_of(demo.Buffer).from_object(ours, raw) == 0
+    managed = Versioned.from_address(raw.value)
+    assert driver.read(managed.tensor.data, LEGACY_STREAM) == [1, 2, 3, 4]
+    managed.deleter(raw)
+
+
+def test_a_result_goes_straight_into_the_next_call(driver):
+    ours = unfinished()
+    with driver.never_blocking():
+        again = demo.echo(ours)
+    assert values(demo.cuda_add_one(again)) == [2, 3, 4, 5]
+
+
+def test_a_copy_is_ordered_before_the_stream_of_the_consumer(driver):
+    ours = unfinished()
+    managed = export(ours, stream=driver.stream, copy=True)
+    assert managed.flags == IS_COPIED and managed.tensor.data != demo.address(ours)
+    assert driver.read(managed.tensor.data, driver.stream) == [1, 2, 3, 4]
+
+
+def test_gpu_memory_reaches_the_host_only_by_a_copy():
+    assert np.from_dlpack(unfinished(), device="cpu").tolist() == [1, 2, 3, 4]
+    with pytest.raises(BufferError, match="without a copy"):
+        np.from_dlpack(unfinished(), device="cpu", copy=False)
+
+
+def still_filling(driver, memory, way):
+    """A producer whose memory becomes all sevens, by work that is only queued."""
+    on_default = way in ("capsule", "no keywords")
+    stream = LEGACY_STREAM if on_default else driver.stream
+    driver.call("cuMemsetD32Async", memory, SEVEN, 4, stream)
+
+    class Framework(Producer):
+        def __dlpack__(self, *, stream, **keywords):
+            assert stream not in (None, -1, 0)
+            driver.order(stream, driver.stream)
+            return super().__dlpack__(**keywords)
+
+    class Old(Producer):
+        def __dlpack__(self):
+            return super().__dlpack__()
+
+    kind = {"method": Framework, "table": with_table(stream), "no keywords": Old}.get(way, Producer)
+    producer = kind(memory, [4], device=(CUDA, 0))
+    return producer.__dlpack__() if way == "capsule" else producer
+
+
+WAYS = ["method", "table", "capsule", "no keywords"]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_typed_argument_waits_for_the_work_of_its_producer(driver, memory, way):
+    assert values(demo.cuda_add_one(still_filling(driver, memory, way))) == [8] * 4
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_an_untyped_argument_passes_that_order_on_without_blocking(driver, memory, way):
+    producer = still_filling(driver, memory, way)
+    with driver.never_blocking():
+        managed = export(demo.echo(producer), stream=PER_THREAD_STREAM)
+    assert managed.tensor.data == memory
+    assert driver.read(memory, PER_THREAD_STREAM) == [7] * 4
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_write_in_place_is_complete_when_the_call_returns(driver, memory, way):
+    demo.cuda_add_into(still_filling(driver, memory, way), unfinished())
+    assert driver.read(memory, driver.stream) == [8, 9, 10, 11]
+
+
+def test_overlapping_gpu_arguments_are_refused(memory):
+    def half(byte_offset):
+        return Producer(memory, [2], device=(CUDA, 0), byte_offset=byte_offset)
+
+    with pytest.raises(BufferError, match="already borrowed"):
+        demo.cuda_add_into(half(0), half(4))
+
+
+def test_a_wrong_device_names_both_sides():
+    with pytest.raises(TypeError, match="f32 on cuda:0, expected f32 on cpu"):
+        demo.total(unfinished())
+    with pytest.raises(TypeError, match="f32 on cpu, expected f32 on cuda"):
+        demo.cuda_add_one(torch.ones(4))
+
+
+def test_pinned_memory_is_offered_as_cpu_and_comes_back_as_pinned():
+    ours = demo.pinned_add_one(demo.to_device(floats(4), "cuda_pinned"))
+    assert (ours.device, ours.__dlpack_device__()) == ("cuda_pinned:0", (CPU, 0))
+    tensor = torch.from_dlpack(ours)
+    assert (tensor.tolist(), tensor.data_ptr()) == ([1, 2, 3, 4], demo.address(ours))
+    assert values(demo.pinned_add_one(tensor)) == [2, 3, 4, 5]
+    assert tuple(export(ours, dl_device=(PINNED, 0), copy=False).tensor.device) == (PINNED, 0)
+
+
+def test_pageable_memory_is_not_taken_as_pinned():
+    with pytest.raises(TypeError, match="pinned"):
+        demo.pinned_add_one(floats(4))
+
+
+def managed_result():
+    return demo.managed_add_one(demo.to_device(floats(4), "cuda_managed"))
+
+
+def test_managed_memory_is_offered_as_cuda_and_comes_back_as_managed(driver):
+    ours = managed_result()
+    assert (ours.device, ours.__dlpack_device__()) == ("cuda_managed:0", (CUDA, 0))
+    managed = export(ours, stream=driver.stream)
+    assert driver.read(managed.tensor.data, driver.stream) == [1, 2, 3, 4]
+    relabelled = Producer(managed.tensor.data, [4], device=(CUDA, 0))
+    assert values(demo.managed_add_one(relabelled)) == values(demo.cuda_add_one(ours))
+    assert tuple(export(ours, dl_device=(MANAGED, 0), copy=False).tensor.device) == (MANAGED, 0)
+
+
+@pytest.mark.parametrize(
+    "take",
+    [
+        lambda ours: np.from_dlpack(ours, device="cpu", copy=False),
+        lambda ours: np.from_dlpack(ours.offered_as("cuda_managed:0")),
+        lambda ours: torch.from_dlpack(ours.offered_as("cpu")).numpy(),
+    ],
+    ids=["asked for as cpu", "under its own label", "offered as cpu"],
+)
+def test_managed_memory_is_complete_when_the_host_takes_it(take):
+    ours = managed_result()
+    array = take(ours)
+    assert array.tolist() == [1, 2, 3, 4]
+    assert array.ctypes.data == demo.address(ours)
+
+
+def test_managed_memory_is_one_borrow_under_every_label():
+    ours = managed_result()
+    reader = demo.hold(ours)
+    with pytest.raises(BufferError, match="already borrowed"):
+        demo.cuda_add_into(ours, unfinished())
+    del reader
+    demo.cuda_add_into(ours, unfinished())
+    assert demo.total(ours) == 20
