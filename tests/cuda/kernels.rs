@@ -69,13 +69,15 @@ fn dynamic_shared_memory_can_exceed_the_default_limit() -> Result<()> {
     };
     let source = r#"extern "C" __global__ void swap(int *x, unsigned last) {
         extern __shared__ int tile[];
-        tile[last - threadIdx.x] = x[threadIdx.x];
+        __shared__ volatile int fixed[2048];
+        fixed[threadIdx.x] = x[threadIdx.x];
+        tile[last - threadIdx.x] = fixed[threadIdx.x];
         __syncthreads();
         x[threadIdx.x] = tile[last - 1 + threadIdx.x];
     }"#;
     let kernel = gpu.compile(source)?.kernel("swap")?;
     let mut x = Buffer::from_slice(&gpu, &[1, 2])?;
-    for (bytes, expected) in [(8, [2, 1]), (60 << 10, [1, 2])] {
+    for (bytes, expected) in [(8, [2, 1]), (44 << 10, [1, 2]), (52 << 10, [2, 1])] {
         // SAFETY: two threads, for two elements and the last two words of shared memory.
         unsafe {
             kernel
@@ -233,5 +235,28 @@ fn an_argument_from_another_gpu_is_refused() -> Result<()> {
         refused.unwrap_err().to_string(),
         "cannot pass argument 0 to seven: it is on cuda:1, expected cuda:0"
     );
+    Ok(())
+}
+
+#[test]
+fn a_gpu_that_no_installed_compiler_knows_is_named() -> Result<()> {
+    let Some(_) = sim_with(&[("CUDA_SIM_ARCHITECTURE", "20")]) else {
+        return Ok(());
+    };
+    let error = Cuda::new(0)?.compile("").unwrap_err().to_string();
+    assert!(
+        error.starts_with("NVRTC for sm_20 is not available"),
+        "{error}"
+    );
+    Ok(())
+}
+
+#[test]
+fn a_gpu_between_the_compilers_architectures_gets_ptx() -> Result<()> {
+    let Some(sim) = sim_with(&[("CUDA_SIM_ARCHITECTURE", "81")]) else {
+        return Ok(());
+    };
+    axpy(&Cuda::new(0)?);
+    assert_eq!(sim.calls(c"cuModuleLoad"), 1);
     Ok(())
 }

@@ -136,3 +136,18 @@ fn an_export_holds_the_turn_for_its_side() -> Result<()> {
     assert_eq!(x.to_contiguous()?.to_vec()?, [1, 2]);
     Ok(())
 }
+
+#[test]
+fn copying_to_the_host_on_one_thread_does_not_fail_gpu_work_on_another() -> Result<()> {
+    let Some((_, managed)) = without_concurrent_access() else {
+        return Ok(());
+    };
+    let x = Buffer::full(&managed, &[1 << 20], 1u8)?;
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| (0..300).try_for_each(|_| x.to_vec().map(drop)));
+        while !reader.is_finished() {
+            assert_eq!(x.view().slice(0, ..1)?.to_contiguous()?.to_vec()?, [1]);
+        }
+        reader.join().unwrap()
+    })
+}

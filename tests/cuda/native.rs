@@ -6,7 +6,7 @@ use devbuf::cuda::Cuda;
 use devbuf::cuda::cudarc::driver::{CudaContext, DevicePtr, result};
 use devbuf::prelude::*;
 
-use crate::support::{gpu, gpu_alone, two_gpus};
+use crate::support::{gpu, gpu_alone, sim_with, two_gpus};
 
 pub fn round_trip_a_slice(gpu: &Cuda) -> Result<()> {
     let context = CudaContext::new(0).unwrap();
@@ -116,5 +116,59 @@ fn work_on_a_raw_address_is_ordered_like_our_own() -> Result<()> {
         (x.to_device(&other)?.to_vec()?, before.to_vec()?),
         (vec![2; 4], vec![1; 4])
     );
+    Ok(())
+}
+
+#[test]
+fn a_stream_that_is_capturing_a_graph_takes_no_work() -> Result<()> {
+    let Some(sim) = sim_with(&[]) else {
+        return Ok(());
+    };
+    let gpu = Cuda::from_cudarc(&CudaContext::new(0).unwrap().new_stream().unwrap())?;
+    let mut x = Buffer::full(&gpu, &[2], 1u8)?;
+    let other = gpu.new_stream()?;
+    let errors = sim.capturing(gpu.raw_stream(), || {
+        [
+            x.fill(2).err(),
+            x.to_device(&other).err(),
+            Buffer::<u8, _>::zeros(&gpu, &[2]).err(),
+        ]
+    });
+    for error in errors {
+        assert!(error.unwrap().to_string().contains("capturing a graph"));
+    }
+    assert_eq!(x.to_vec()?, [1, 1]);
+    Ok(())
+}
+
+#[test]
+fn what_cannot_be_waited_for_during_a_capture_is_not_freed() -> Result<()> {
+    let Some(sim) = sim_with(&[]) else {
+        return Ok(());
+    };
+    let gpu = Cuda::new(0)?;
+    let held = (
+        Buffer::full(&gpu, &[2], 1u8)?.into_dlpack()?,
+        Buffer::full(&gpu.pinned(), &[2], 1u8)?.into_dlpack()?,
+        gpu.load_ptx(".version 7.0\n.target sm_52\n.address_size 64\n")?,
+    );
+    let never_exported = Buffer::full(&gpu, &[2], 1u8)?;
+    sim.capturing(gpu.new_stream()?.raw_stream(), || {
+        drop((held, never_exported))
+    });
+    assert_eq!(
+        [c"device", c"pinned", c"module"].map(|kind| sim.live(kind)),
+        [1; 3]
+    );
+    Ok(())
+}
+
+#[test]
+fn letting_go_of_a_cudarc_stream_leaves_the_current_context() -> Result<()> {
+    let Some(_) = two_gpus() else { return Ok(()) };
+    let far = Cuda::from_cudarc(&CudaContext::new(1).unwrap().new_stream().unwrap())?;
+    let near = CudaContext::new(0).unwrap();
+    drop(far);
+    assert_eq!(result::ctx::get_current().unwrap(), Some(near.cu_ctx()));
     Ok(())
 }

@@ -112,6 +112,14 @@ impl Sim {
         control!(self, cuda_sim_attached_to_host(address.cast() => *const c_void) -> bool)
     }
 
+    /// Runs `work` while `stream` claims to be capturing a graph.
+    pub fn capturing<R>(&self, stream: *mut c_void, work: impl FnOnce() -> R) -> R {
+        control!(self, cuda_sim_pretend_capture(stream => *mut c_void) -> ());
+        let output = work();
+        control!(self, cuda_sim_pretend_capture(0 => usize) -> ());
+        output
+    }
+
     /// Runs `work`, and asserts that it made no call that can block.
     #[track_caller]
     pub fn never_blocks<R>(&self, work: impl FnOnce() -> R) -> R {

@@ -91,7 +91,19 @@ pub(super) struct Context {
     pub(super) managed: Budget,
     pub(super) library: Library,
     /// Last, so that it outlives the pool and the modules.
-    pub(super) owner: OnceLock<Arc<CudaContext>>,
+    pub(super) owner: OnceLock<CudarcOwner>,
+}
+
+/// Keeps alive a context that cudarc made.
+pub(super) struct CudarcOwner(pub(super) Option<Arc<CudaContext>>);
+
+impl Drop for CudarcOwner {
+    fn drop(&mut self) {
+        if let Some(last) = self.0.take().and_then(Arc::into_inner) {
+            // Destroying a context pops it. Unless it is pushed first, the thread's own is lost.
+            std::mem::forget(Handle(last.cu_ctx()).bind());
+        }
+    }
 }
 
 impl Context {

@@ -68,7 +68,7 @@ fn export(queue: &Arc<Queue>, storage: &Storage, request: ExportRequest) -> Resu
         storage.hold_on_host(request.access, Holder::HostExport)?;
         return Ok(exported);
     }
-    let _bound = queue.context.handle.bind()?;
+    let _bound = queue.bind()?;
     let mut usage = storage.tracker.lock();
     if request.stream.is_some() || storage.takes_turns() {
         usage.begin(queue, request.access)?;

@@ -242,6 +242,8 @@ functions! {
     fn cuStreamCreate(stream: *mut CUstream, flags: u32);
     fn cuStreamDestroy_v2(stream: CUstream);
     fn cuStreamGetCtx(stream: CUstream, context: *mut CUcontext);
+    fn cuStreamIsCapturing(stream: CUstream, status: *mut u32);
+    fn cuThreadExchangeStreamCaptureMode(mode: *mut u32);
     fn cuStreamSynchronize(stream: CUstream);
     fn cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: u32);
     fn cuStreamAttachMemAsync(stream: CUstream, address: u64, bytes: usize, flags: u32);
@@ -290,6 +292,7 @@ functions! {
     fn cuModuleUnload(module: CUmodule);
     fn cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
     fn cuFuncGetParamInfo(function: CUfunction, index: usize, offset: *mut usize, size: *mut usize);
+    fn cuFuncGetAttribute(value: *mut i32, attribute: CUfunction_attribute, function: CUfunction);
     fn cuFuncSetAttribute(function: CUfunction, attribute: CUfunction_attribute, value: i32);
     fn cuLaunchKernel(
         function: CUfunction, grid_x: u32, grid_y: u32, grid_z: u32,

@@ -7,6 +7,7 @@ use std::{fmt, ptr};
 
 use cudarc::driver::sys::{CUevent, CUevent_flags, CUstream};
 
+use super::capture;
 use super::context::Context;
 use super::driver::{self, Status};
 use crate::dlpack::Pending;
@@ -81,7 +82,8 @@ impl Event {
     pub fn synchronize(&self) -> Result<()> {
         let _bound = self.context.handle.bind()?;
         // SAFETY: the event is alive.
-        unsafe { driver::cuEventSynchronize(self.raw) }.check("wait for a CUDA event")
+        let wait = || unsafe { driver::cuEventSynchronize(self.raw) };
+        capture::beside(wait).check("wait for a CUDA event")
     }
 
     /// Whether the work is done. It does not block.

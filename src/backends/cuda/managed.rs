@@ -209,7 +209,7 @@ impl Attachment {
     }
 
     /// No work on the block may be left.
-    pub(super) fn hold_on_host(&mut self, queue: &Queue, holder: Holder) -> Result<()> {
+    pub(super) fn move_to_host(&mut self, queue: &Queue) -> Result<()> {
         if self.on_device {
             self.attach(queue, CUmemAttach_flags::CU_MEM_ATTACH_HOST)?;
             self.on_device = false;
@@ -218,7 +218,6 @@ impl Attachment {
                 .synchronize()
                 .inspect_err(|_| drop(queue.synchronize()))?;
         }
-        self.hold(holder);
         Ok(())
     }
 
@@ -235,7 +234,7 @@ impl Attachment {
     }
 
     fn attach(&self, queue: &Queue, flags: CUmemAttach_flags) -> Result<()> {
-        let _bound = queue.context.handle.bind()?;
+        let _bound = queue.bind()?;
         // SAFETY: the address starts a live managed block, and a length of 0 means all of it.
         unsafe { driver::cuStreamAttachMemAsync(queue.raw(), self.address, 0, flags as u32) }
             .check("hand over managed memory")

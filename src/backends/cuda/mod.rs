@@ -14,6 +14,7 @@
 //! ```
 
 mod cache;
+mod capture;
 mod compute;
 mod context;
 mod device;

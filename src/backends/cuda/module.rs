@@ -47,10 +47,9 @@ impl Context {
     /// Prefers machine code: a driver takes that from any compiler of its major
     /// version, but takes no PTX that is newer than itself.
     fn build(&self, source: &str) -> Result<Arc<Loaded>> {
-        let compiler = Compiler::new()?;
         let (major, minor) = self.info.compute_capability;
         let own = (major * 10 + minor) as i32;
-        let nearest = compiler.nearest(own).unwrap_or(own);
+        let (compiler, nearest) = Compiler::for_architecture(own)?;
         if nearest != own || self.library.needs_ptx.load(Ordering::Relaxed) {
             return Loaded::new(
                 self,
@@ -148,8 +147,14 @@ impl Loaded {
             return Err(unknown());
         }
         status.check("find a kernel")?;
+        let mut static_shared_bytes = 0;
+        let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES;
+        // SAFETY: the function is alive, and the output is writable.
+        unsafe { driver::cuFuncGetAttribute(&mut static_shared_bytes, attribute, raw) }
+            .check("describe a kernel")?;
         Ok(Function {
             raw,
+            static_shared_bytes,
             name: name.to_owned(),
             parameters: parameter_sizes(raw)?,
             module: Arc::clone(self),
@@ -180,12 +185,11 @@ impl Drop for Loaded {
     fn drop(&mut self) {
         self.context.release(|| {
             // Launches are not tracked, and the driver does not promise to wait for them.
-            let _ = self
-                .context
-                .synchronize()
-                .or_else(|_| self.context.synchronize());
-            // SAFETY: the module is ours, and none of its kernels is running.
-            unsafe { driver::cuModuleUnload(self.raw) }
+            // Where that cannot be done, as during a graph capture, the module stays loaded.
+            if (0..2).any(|_| self.context.synchronize().is_ok()) {
+                // SAFETY: the module is ours, and none of its kernels is running.
+                let _ = unsafe { driver::cuModuleUnload(self.raw) };
+            }
         });
     }
 }
@@ -195,6 +199,7 @@ pub(super) struct Function {
     pub(super) raw: CUfunction,
     pub(super) name: String,
     pub(super) parameters: Option<Vec<usize>>,
+    static_shared_bytes: i32,
     module: Arc<Loaded>,
 }
 
@@ -214,7 +219,7 @@ impl Function {
         const WITHOUT_ASKING: i32 = 48 << 10;
         // The limit belongs to the `CUfunction`, which other threads may hold too.
         static SETTING: Mutex<()> = Mutex::new(());
-        if bytes <= WITHOUT_ASKING {
+        if bytes <= WITHOUT_ASKING - self.static_shared_bytes {
             return launch();
         }
         let (_setting, _bound) = (SETTING.lock(), self.module.context.bind()?);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cudarc::driver::{CudaSlice, CudaStream, DevicePtrMut};
 
-use super::context::Context;
+use super::context::{Context, CudarcOwner};
 use super::device::Sealed;
 use super::queue::{Owner, Queue};
 use super::storage::{Kind, Release, Storage, address_of};
@@ -59,7 +59,9 @@ fn queue_of(stream: &Arc<CudaStream>) -> Result<Arc<Queue>> {
     unsafe {
         let context = Context::borrowed(stream.context().cu_ctx())?;
         if !stream.context().is_primary() {
-            context.owner.get_or_init(|| Arc::clone(stream.context()));
+            context
+                .owner
+                .get_or_init(|| CudarcOwner(Some(Arc::clone(stream.context()))));
         }
         Queue::borrowed(
             context,
@@ -127,10 +129,7 @@ impl<T: Element> Buffer<T, Cuda> {
     ///
     /// # Errors
     /// Hands the slice back if it is of another context or on the per-thread stream.
-    pub fn from_cudarc(
-        device: &Cuda,
-        slice: CudaSlice<T>,
-    ) -> Result<Self, Rejected<CudaSlice<T>>> {
+    pub fn from_cudarc(device: &Cuda, slice: CudaSlice<T>) -> Result<Self, Rejected<CudaSlice<T>>> {
         let checked = queue_of(slice.stream()).and_then(|queue| {
             device
                 .queue()

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString, c_char};
 use std::ptr;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use cudarc::nvrtc::sys::nvrtcProgram;
 use libloading::Library;
@@ -52,25 +52,30 @@ struct Nvrtc {
     _library: Library,
 }
 
-static NVRTC: LazyLock<Result<Nvrtc>> = LazyLock::new(|| {
+/// The libraries that are installed, best first. Each is loaded only when it is reached.
+fn installed() -> impl Iterator<Item = &'static Nvrtc> {
+    static LOADED: [OnceLock<Option<Nvrtc>>; LIBRARIES.len()] =
+        [const { OnceLock::new() }; LIBRARIES.len()];
     // A driver cannot load what a compiler of a later major version makes.
     let newest = driver::version().map_or(i32::MAX, |version| version / 1000);
-    let mut names = LIBRARIES.to_vec();
-    names.sort_by_key(|&(major, _)| major > newest);
-    let found = names.iter().find_map(|&(_, name)| {
+    let mut candidates: Vec<_> = LIBRARIES.iter().zip(&LOADED).collect();
+    candidates.sort_by_key(|&(&(major, _), _)| major > newest);
+    candidates.into_iter().filter_map(|(&(_, name), loaded)| {
         // SAFETY: a library of one of these names is NVIDIA's, which any thread may load.
-        Nvrtc::new(unsafe { Library::new(name) }.ok()?)
-    });
-    found.ok_or_else(|| {
-        let names: Vec<_> = names.iter().map(|&(_, name)| name).collect();
-        let reason = format_args!(
-            "none of {} could be loaded; install the CUDA toolkit or the nvidia-cuda-nvrtc \
-             wheel, and put it on the library path",
-            names.join(", ")
-        );
-        Error::unavailable("NVRTC, the CUDA compiler library,", reason)
+        let load = || Nvrtc::new(unsafe { Library::new(name) }.ok()?);
+        loaded.get_or_init(load).as_ref()
     })
-});
+}
+
+fn missing() -> Error {
+    let names: Vec<_> = LIBRARIES.iter().map(|&(_, name)| name).collect();
+    let reason = format_args!(
+        "none of {} could be loaded; install the CUDA toolkit or the nvidia-cuda-nvrtc \
+         wheel, and put it on the library path",
+        names.join(", ")
+    );
+    Error::unavailable("NVRTC, the CUDA compiler library,", reason)
+}
 
 impl Nvrtc {
     fn new(library: Library) -> Option<Self> {
@@ -183,7 +188,7 @@ impl Compiler {
     /// [`Error::Unavailable`] if it is not on the library path.
     pub fn new() -> Result<Self> {
         Ok(Self {
-            nvrtc: NVRTC.as_ref().map_err(Error::clone)?,
+            nvrtc: installed().next().ok_or_else(missing)?,
             options: Vec::new(),
         })
     }
@@ -217,14 +222,30 @@ impl Compiler {
         self.compile(source, &format!("sm_{major}{minor}"))?.cubin()
     }
 
-    /// The newest architecture that the library knows and a GPU of `architecture` can run.
-    pub(super) fn nearest(&self, architecture: i32) -> Option<i32> {
-        self.nvrtc
-            .architectures
-            .iter()
-            .copied()
-            .filter(|&known| known <= architecture)
-            .max()
+    /// A compiler for a GPU, with the newest architecture that both know. Each major
+    /// version drops GPUs that the driver of that version still runs.
+    pub(super) fn for_architecture(own: i32) -> Result<(Self, i32)> {
+        let (major, minor) = Self::new()?.version();
+        let found = installed().find_map(|nvrtc| {
+            let nearest = nvrtc
+                .architectures
+                .iter()
+                .filter(|&&known| known <= own)
+                .max()?;
+            Some((
+                Self {
+                    nvrtc,
+                    options: Vec::new(),
+                },
+                *nearest,
+            ))
+        });
+        found.ok_or_else(|| {
+            let reason = format_args!(
+                "version {major}.{minor} has dropped that GPU; install an earlier major version"
+            );
+            Error::unavailable(format_args!("NVRTC for sm_{own}"), reason)
+        })
     }
 
     pub(super) fn compile(&self, source: &str, target: &str) -> Result<Program> {

@@ -1,16 +1,16 @@
 //! A stream, and the one way to put work on it.
 
 use std::sync::Arc;
-use std::{fmt, ptr};
+use std::{fmt, mem, ptr};
 
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::{CUstream, CUstream_flags};
 use smallvec::SmallVec;
 
-use super::context::Context;
-use super::driver;
+use super::context::{Bound, Context};
 use super::event::{Event, Timing};
 use super::tracker::Tracker;
+use super::{capture, driver};
 use crate::device::Access;
 use crate::dlpack::Stream;
 use crate::error::{Error, Result};
@@ -21,7 +21,7 @@ pub(super) type Operand<'a> = (&'a Tracker, Access);
 pub(super) enum Owner {
     Us,
     Caller,
-    Cudarc(#[expect(dead_code, reason = "held for its drop")] Arc<CudaStream>),
+    Cudarc(Arc<CudaStream>),
 }
 
 /// A stream and its context. It is public only because a sealed trait names it.
@@ -94,19 +94,33 @@ impl Queue {
         self.raw
     }
 
+    /// Makes the context current, and checks that the stream can take work.
+    #[inline]
+    pub(super) fn bind(&self) -> Result<Bound> {
+        let bound = self.context.handle.bind()?;
+        // Only unsafe code can start a capture on a stream of ours.
+        if !matches!(self.owner, Owner::Us) {
+            // SAFETY: the stream is alive, and its context is current.
+            unsafe { capture::refuse(self.raw) }?;
+        }
+        Ok(bound)
+    }
+
     pub(super) fn synchronize(&self) -> Result<()> {
-        let _bound = self.context.handle.bind()?;
+        let _bound = self.bind()?;
         // SAFETY: the stream is alive.
-        unsafe { driver::cuStreamSynchronize(self.raw) }.check("wait for a CUDA stream")
+        let wait = || unsafe { driver::cuStreamSynchronize(self.raw) };
+        capture::beside(wait).check("wait for a CUDA stream")
     }
 
     pub(super) fn record(&self, timing: Timing) -> Result<Event> {
+        let _bound = self.bind()?;
         // SAFETY: the stream is alive and of this context.
         unsafe { Event::record(&self.context, self.raw, timing) }
     }
 
     pub(super) fn wait_for(&self, event: &Event) -> Result<()> {
-        let _bound = self.context.handle.bind()?;
+        let _bound = self.bind()?;
         // SAFETY: the stream is alive, and its context is current.
         unsafe { event.precede(self.raw) }
     }
@@ -118,7 +132,7 @@ impl Queue {
         operands: &[Operand<'_>],
         enqueue: impl FnOnce(CUstream) -> Result<R>,
     ) -> Result<R> {
-        let _bound = self.context.handle.bind()?;
+        let _bound = self.bind()?;
         // The locks are held until the work is both queued and noted, so that no other
         // stream can order itself between the two. One order for all prevents deadlock.
         let mut operands = SmallVec::<[Operand<'_>; 8]>::from_slice(operands);
@@ -152,7 +166,7 @@ impl Queue {
         operands: &[Operand<'_>],
         enqueue: impl FnOnce(CUstream) -> Result<()>,
     ) -> Result<()> {
-        let _bound = self.context.handle.bind()?;
+        let _bound = self.bind()?;
         let queued = self.submit(operands, enqueue);
         // A wait that fails twice means a dead context, in which nothing runs.
         let waited = self.synchronize().inspect_err(|_| drop(self.synchronize()));
@@ -162,12 +176,14 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        if matches!(self.owner, Owner::Us) {
+        let owner = mem::replace(&mut self.owner, Owner::Caller);
+        self.context.handle.release(|| match owner {
             // SAFETY: the stream is ours. The driver finishes its work before freeing it.
-            self.context
-                .handle
-                .release(|| unsafe { driver::cuStreamDestroy_v2(self.raw) });
-        }
+            Owner::Us => _ = unsafe { driver::cuStreamDestroy_v2(self.raw) },
+            // cudarc makes its context current here, and leaves it so.
+            Owner::Cudarc(stream) => drop(stream),
+            Owner::Caller => {}
+        });
     }
 }
 

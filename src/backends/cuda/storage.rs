@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::{fmt, mem};
 
 use cudarc::driver::sys::{CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUmemAttach_flags};
+use parking_lot::{MappedMutexGuard, MutexGuard};
 
 use super::CudaDevice;
-use super::driver;
 use super::managed::{Attachment, Holder};
 use super::queue::Queue;
 use super::tracker::Tracker;
+use super::{capture, driver};
 use crate::device::{Access, DeviceType, Region};
 use crate::element::MAX_ALIGN;
 use crate::error::{Error, Result};
@@ -94,7 +95,7 @@ impl Storage {
         if bytes > context.info.total_memory {
             return Err(Error::out_of_memory(context.id(), bytes));
         }
-        let _bound = context.handle.bind()?;
+        let _bound = queue.bind()?;
         let mut address = 0;
         let Some(pool) = &context.pool else {
             // SAFETY: `address` is writable, and a context is current.
@@ -194,27 +195,41 @@ impl Storage {
         self.kind == Kind::Managed && !self.home.context.info.concurrent_managed_access
     }
 
-    /// Waits until the host may access the block, and keeps it so until [`let_go`](Self::let_go).
-    pub(super) fn hold_on_host(&self, access: Access, holder: Holder) -> Result<()> {
+    /// Waits until the host may access the block. If it takes turns, the turn lasts
+    /// while the lock that is returned is held.
+    pub(super) fn turn_for_host(
+        &self,
+        access: Access,
+    ) -> Result<Option<MappedMutexGuard<'_, Attachment>>> {
         const OPERATION: &str = "show CUDA memory to the host";
         if self.kind == Kind::Device {
             return Err(Error::access(OPERATION, "it is device memory"));
         }
         if !self.takes_turns() || self.address == 0 {
-            return self.tracker.wait(access);
+            return self.tracker.wait(access).map(|()| None);
         }
         let mut usage = self.tracker.lock();
-        let Some(attachment) = &usage.attachment else {
+        if let Some(attachment) = &usage.attachment
+            && attachment.must_move_to_host()?
+        {
+            usage.wait(Access::Write)?;
+        }
+        let Ok(mut attachment) = MutexGuard::try_map(usage, |usage| usage.attachment.as_mut())
+        else {
             let reason = "this GPU lacks concurrent managed access and the memory is imported, \
                           so any running kernel would make the host fault; copy it";
             return Err(Error::access(OPERATION, reason));
         };
-        if attachment.must_move_to_host()? {
-            usage.wait(Access::Write)?;
+        attachment.move_to_host(&self.home)?;
+        Ok(Some(attachment))
+    }
+
+    /// Waits until the host may access the block, and keeps it so until [`let_go`](Self::let_go).
+    pub(super) fn hold_on_host(&self, access: Access, holder: Holder) -> Result<()> {
+        if let Some(mut attachment) = self.turn_for_host(access)? {
+            attachment.hold(holder);
         }
-        usage.attachment.as_mut().map_or(Ok(()), |attachment| {
-            attachment.hold_on_host(&self.home, holder)
-        })
+        Ok(())
     }
 
     #[inline]
@@ -246,26 +261,25 @@ impl Drop for Storage {
         }
         let (address, pointer, context) = (self.address, self.pointer(), &self.home.context);
         if self.release == Release::InStream {
-            return context.handle.release(|| {
-                let queue = self.tracker.queue_for_free(&self.home);
+            if let Some(queue) = self.tracker.queue_for_free(&self.home)
+                && let Ok(_bound) = queue.bind().or_else(|_| queue.bind())
+            {
                 // SAFETY: the block is ours, and that stream is behind all work on it.
-                unsafe { driver::cuMemFreeAsync(address, queue.raw()) }
-            });
-        }
-        self.tracker.settle();
-        match self.release {
-            Release::Never | Release::InStream => {}
-            // SAFETY: the block is ours, and no work on it is left.
-            Release::Pinned => context
-                .handle
-                .release(|| unsafe { driver::cuMemFreeHost(pointer) }),
-            Release::Device | Release::Managed { .. } => {
-                // SAFETY: as above.
-                context
-                    .handle
-                    .release(|| unsafe { driver::cuMemFree_v2(address) });
+                let _ = unsafe { driver::cuMemFreeAsync(address, queue.raw()) };
             }
+            return;
         }
+        if !self.tracker.settle() || self.release == Release::Never {
+            return;
+        }
+        // SAFETY: the block is ours, and no work on it is left.
+        let free = || unsafe {
+            match self.release {
+                Release::Pinned => driver::cuMemFreeHost(pointer),
+                _ => driver::cuMemFree_v2(address),
+            }
+        };
+        context.handle.release(|| capture::beside(free));
         if let Release::Managed { bytes } = self.release {
             context.managed.refund(bytes);
         }

@@ -161,14 +161,15 @@ impl Usage {
         Ok(())
     }
 
-    /// The second try, after a wait or an ordering failed. A wait that fails here too
-    /// is for a dead context, in which nothing runs.
-    #[cold]
-    fn wait_regardless(&self) {
-        for context in self.unseen.iter().flat_map(|unseen| &unseen.contexts) {
-            let _ = context.synchronize();
+    /// Waits for a destructor, and says whether the block can now be freed. It cannot if
+    /// the context is dead, or a consumer had it and some stream is capturing a graph.
+    fn settle(&mut self) -> bool {
+        if (0..2).any(|_| self.wait(Access::Write).is_ok()) {
+            return true;
         }
+        // An import goes back to its producer whatever happens, so wait for all that we can.
         self.uses().for_each(|earlier| drop(earlier.wait()));
+        false
     }
 
     /// Notes that a consumer has let go, with work that may still run in `contexts`.
@@ -256,26 +257,21 @@ impl Tracker {
         self.lock().wait(access)
     }
 
-    /// Blocks until nothing can touch the block, for a destructor.
-    pub(super) fn settle(&self) {
-        let mut usage = self.lock();
-        if usage.wait(Access::Write).is_err() {
-            usage.wait_regardless();
-        }
+    /// Blocks until nothing can touch the block, for a destructor. On `false` that
+    /// could not be established, and the block must be leaked.
+    pub(super) fn settle(&self) -> bool {
+        self.lock().settle()
     }
 
     /// A stream of `home`'s context on which the block can be freed now. It is the
     /// one that came last if possible, so that an idle stream is not held up.
-    pub(super) fn queue_for_free<'a>(&'a mut self, home: &'a Arc<Queue>) -> &'a Arc<Queue> {
+    pub(super) fn queue_for_free(&mut self, home: &Arc<Queue>) -> Option<Arc<Queue>> {
         let usage = self.get_mut();
         let waited = usage.wait_for_unseen(Access::Write);
         let last = usage
             .uses()
             .rfind(|last| last.queue.context.handle == home.context.handle);
-        let queue = last.map_or(home, |last| &last.queue);
-        if waited.and_then(|()| usage.precede(queue)).is_err() {
-            usage.wait_regardless();
-        }
-        queue
+        let queue = Arc::clone(last.map_or(home, |last| &last.queue));
+        (waited.and_then(|()| usage.precede(&queue)).is_ok() || usage.settle()).then_some(queue)
     }
 }

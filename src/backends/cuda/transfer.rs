@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 
-use super::managed::{Attachment, Holder};
+use super::managed::Attachment;
 use super::queue::Queue;
 use super::storage::{Kind, Storage};
 use super::{Cuda, CudaDevice, CudaManaged, CudaPinned, driver};
@@ -50,12 +50,12 @@ fn copy_on_host(storage: &Storage, access: Access, copy: impl FnOnce(*mut u8)) -
     if storage.kind != Kind::Pinned && !storage.takes_turns() {
         return Ok(false);
     }
-    match storage.map(access) {
-        Ok(address) => copy(address.as_ptr()),
+    match storage.turn_for_host(access) {
+        // Other threads wait for the lock, where a guard would make their work fail.
+        Ok(_turn) => copy(storage.pointer().cast()),
         Err(Error::Access { .. }) => return Ok(false),
         Err(error) => return Err(error),
     }
-    storage.let_go(Holder::Guard);
     Ok(true)
 }
 

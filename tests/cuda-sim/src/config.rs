@@ -8,6 +8,8 @@ pub struct Config {
     pub memory: usize,
     /// The most bytes that may be pinned at once.
     pub pinned_memory: usize,
+    /// As 80 for compute capability 8.0.
+    pub architecture: usize,
     pub pools: bool,
     pub concurrent_managed: bool,
     pub peer_access: bool,
@@ -20,6 +22,7 @@ pub static CONFIG: LazyLock<Config> = LazyLock::new(|| Config {
     devices: setting("CUDA_SIM_DEVICES", 2),
     memory: setting("CUDA_SIM_MEMORY_MIB", 8192) << 20,
     pinned_memory: setting("CUDA_SIM_PINNED_MIB", 4096) << 20,
+    architecture: setting("CUDA_SIM_ARCHITECTURE", 80),
     pools: setting("CUDA_SIM_POOLS", 1) != 0,
     concurrent_managed: setting("CUDA_SIM_CONCURRENT_MANAGED", 1) != 0,
     peer_access: setting("CUDA_SIM_PEER_ACCESS", 1) != 0,
@@ -74,9 +77,9 @@ pub fn device_attribute(attribute: u32, ordinal: usize) -> Option<usize> {
         51 => 32, // texture pitch alignment
         55 => MAX_SURFACE_1D,
         56..=57 => MAX_ARRAY_2D[axis(56)],
-        75 => 8,         // compute capability, major
-        76 => 0,         // and minor
-        81 => 164 << 10, // shared memory of a multiprocessor
+        75 => CONFIG.architecture / 10, // compute capability, major
+        76 => CONFIG.architecture % 10, // and minor
+        81 => 164 << 10,                // shared memory of a multiprocessor
         89 => CONFIG.concurrent_managed.into(),
         97 => MAX_SHARED_OPT_IN,
         106 => 32, // blocks on a multiprocessor

@@ -56,6 +56,7 @@ statuses! {
     LAUNCH_FAILED = 719, c"unspecified launch failure";
     NOT_PERMITTED = 800, c"operation not permitted";
     NOT_SUPPORTED = 801, c"operation not supported";
+    STREAM_CAPTURE_UNSUPPORTED = 900, c"operation not permitted when stream is capturing";
     UNKNOWN = 999, c"unknown error";
 }
 

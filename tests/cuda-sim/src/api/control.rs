@@ -5,6 +5,7 @@ use crate::caller;
 use crate::error::Status;
 use crate::model::memory::Kind;
 use crate::model::stream::Role;
+use crate::model::table::Handle;
 use crate::model::{Driver, Origin};
 
 #[unsafe(no_mangle)]
@@ -117,6 +118,11 @@ extern "C" fn cuda_sim_attached_to_host(address: u64) -> bool {
     let mut driver = Driver::lock();
     let found = driver.memory.find_live(address);
     found.is_some_and(|found| found.is_attached_to_host())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuda_sim_pretend_capture(stream: Handle) {
+    Driver::lock().capturing = stream;
 }
 
 #[unsafe(no_mangle)]

@@ -196,6 +196,7 @@ extern "C" fn cuCtxGetDevice(device: Out<i32>) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxSynchronize() -> Status {
     cleanup_call("cuCtxSynchronize", |driver| {
+        require(driver.capturing == 0, Status::STREAM_CAPTURE_UNSUPPORTED)?;
         driver.synchronize_context(driver.current_context()?)
     })
 }

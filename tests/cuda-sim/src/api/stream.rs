@@ -81,11 +81,12 @@ extern "C" fn cuStreamGetPriority(stream: Handle, priority: Out<i32>) -> Status 
     })
 }
 
-/// Graphs are not modelled, so no stream ever captures.
+/// Graphs are not modelled, so a stream captures only when a test pretends.
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamIsCapturing(stream: Handle, capturing: Out<u32>) -> Status {
     call("cuStreamIsCapturing", |driver| {
-        driver.stream(stream).and_then(|_| capturing.set(0))
+        let stream = driver.stream(stream)?;
+        capturing.set((stream == driver.capturing).into())
     })
 }
 

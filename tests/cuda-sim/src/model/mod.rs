@@ -55,6 +55,8 @@ pub struct Device {
 #[derive(Default)]
 pub struct Driver {
     pub initialised: bool,
+    /// The stream that a test says is capturing a graph, or 0.
+    pub capturing: Handle,
     pub devices: Vec<Device>,
     pub memory: memory::Memory,
     pub pools: Table<pool::Pool>,
