@@ -141,7 +141,9 @@ def framework(request):
         # Compiling or loading a kernel waits for the card, which would hide a missing wait.
         x = framework.array(VALUES)
         framework.to_numpy(framework.slow_add_one(x, 1) * 2)
-        to_numpy(demo.cuda_slow_add_one(demo.cuda_add_one(x), 1))
+        buffer = demo.cuda_slow_add_one(demo.cuda_add_one(x), 1)
+        demo.cuda_add_into(buffer, x)
+        to_numpy(buffer)
         yield framework
 
 
@@ -162,9 +164,7 @@ def values():
 @pytest.fixture
 def slow_buffer(framework, values):
     """A devbuf buffer that will hold `values + 1`. It is made once `framework` is ready."""
-    # Releasing the input may wait for the card, so it outlives the test.
-    x = demo.to_device(values, "cuda:0")
-    yield demo.cuda_slow_add_one(x, SLOW_MILLISECONDS)
+    return demo.cuda_slow_add_one(demo.to_device(values, "cuda:0"), SLOW_MILLISECONDS)
 
 
 def test_an_import_shares_the_producers_memory(framework, values):
@@ -217,11 +217,11 @@ def test_an_export_is_not_reused_while_the_consumer_reads_it(framework, values):
     np.testing.assert_array_equal(to_numpy(squatters[0]), -values)
 
 
-def test_an_import_is_not_released_while_devbuf_reads_it(framework, values):
-    result = demo.cuda_slow_add_one(framework.array(values), SLOW_MILLISECONDS)
+def test_an_import_is_not_released_while_devbuf_reads_it(framework, values, slow_buffer):
+    demo.cuda_add_into(slow_buffer, framework.array(values))
     gc.collect()
     squatters = [framework.array(-values) for _ in range(4)]
-    np.testing.assert_array_equal(to_numpy(result), values + 1)
+    np.testing.assert_array_equal(to_numpy(slow_buffer), values * 2 + 1)
     np.testing.assert_array_equal(framework.to_numpy(squatters[0]), -values)
 
 
