@@ -80,6 +80,18 @@ fn a_producer_sees_queued_writes_when_its_tensor_is_deleted() -> Result<()> {
 }
 
 #[test]
+fn a_producer_sees_what_a_consumer_wrote() -> Result<()> {
+    let device = require!(unified(OpenCl::new(0)));
+    let (host, deletions) = foreign_host(vec![1, 2], 1)?;
+    add(
+        &mut Buffer::from_dlpack(&device, device.adopt(host)?.into_dlpack()?)?,
+        5,
+    )?;
+    assert_eq!(deletions.recv_timeout(EVENTUALLY).unwrap().values, [6, 7]);
+    Ok(())
+}
+
+#[test]
 fn a_producer_sees_the_writes_of_a_forgotten_guard() -> Result<()> {
     let device = require!(unified(OpenCl::new(0)));
     let (host, deletions) = foreign_host(vec![1, 2], 1)?;

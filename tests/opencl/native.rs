@@ -72,6 +72,21 @@ fn our_memory_lives_on_as_an_opencl3_buffer() -> Result<()> {
 }
 
 #[test]
+fn padding_for_integrated_gpus_stays_hidden() -> Result<()> {
+    let device = require!(unified(OpenCl::new(0)));
+    let ours = counting(&device, 1025)?;
+    assert_eq!(ours.host()?.as_ptr().addr() % 4096, 0);
+    assert_eq!(retain::<u32>(ours.raw_mem()?.0).size().unwrap() % 64, 0);
+    let theirs = ours.into_opencl3()?;
+    assert_eq!(theirs.size().unwrap(), 4100);
+    assert_eq!(
+        read_raw::<u32>(device.raw_queue(), theirs.get(), 1025)[1024],
+        1024
+    );
+    Ok(())
+}
+
+#[test]
 fn buffers_that_do_not_fit_are_handed_back() -> Result<()> {
     let (device, other) = (require!(OpenCl::new(0)), private()?);
     let cases: [(NativeBuffer<u32>, _); 3] = [

@@ -1,6 +1,7 @@
 //! Runs tests behind `strict_driver.c`, where host and device share no memory and any call can fail.
 
 use std::ffi::c_long;
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -44,6 +45,20 @@ fn rerun_strictly(filters: &[&str], is_discrete: bool) -> Result<()> {
     Ok(())
 }
 
+/// One of the strict driver's own functions, in a process that runs behind it.
+///
+/// # Safety
+/// `F` is its type.
+unsafe fn control<F: Copy>(name: &str) -> F {
+    let path = std::env::var("OPENCL_DYLIB_PATH").unwrap();
+    // SAFETY: this is the library built above, and it is never unloaded.
+    unsafe {
+        *ManuallyDrop::new(libloading::Library::new(path).unwrap())
+            .get(name)
+            .unwrap()
+    }
+}
+
 fn assert_conforms(device: &OpenCl) {
     conformance::buffers(device);
     conformance::host_access(device);
@@ -67,6 +82,8 @@ fn a_discrete_device_works_and_says_what_it_lacks() -> Result<()> {
     assert!(!device.is_unified());
     assert_conforms(&device);
     assert_fails(OpenClSvm::new(0), "has none; use OpenCl");
+    let too_large = Buffer::<u8, _>::zeros(&device, &[65 << 20]);
+    assert!(matches!(too_large, Err(Error::OutOfMemory { .. })));
 
     let (host, error) = device
         .adopt(counting(&Cpu::new(), 2)?)
@@ -135,21 +152,9 @@ fn each_failed_call_is_an_error_that_loses_nothing() -> Result<()> {
     if !is_child() {
         return rerun_strictly(&["each_failed_call_is_an_error"], false);
     }
-    // SAFETY: this is the library built above, and these are its functions' types.
-    let (fail_call, live_buffers, _library) = unsafe {
-        let library =
-            libloading::Library::new(std::env::var("OPENCL_DYLIB_PATH").unwrap()).unwrap();
-        let fail_call = *library
-            .get::<extern "C" fn(c_long) -> c_long>("strict_fail_call")
-            .unwrap();
-        (
-            fail_call,
-            *library
-                .get::<extern "C" fn() -> c_long>("strict_live_buffers")
-                .unwrap(),
-            library,
-        )
-    };
+    // SAFETY: these are the functions' types.
+    let (fail_call, live_buffers): (extern "C" fn(c_long) -> c_long, extern "C" fn() -> c_long) =
+        unsafe { (control("strict_fail_call"), control("strict_live_buffers")) };
     let device = OpenCl::new(0)?;
     let mut kept = counting(&device, 4)?;
     let mut errors = 0;
@@ -181,5 +186,22 @@ fn each_failed_call_is_an_error_that_loses_nothing() -> Result<()> {
         }
     }
     assert!(errors >= 15, "only {errors} failures came out");
+    Ok(())
+}
+
+#[test]
+fn memory_whose_write_failed_is_neither_shown_nor_reused() -> Result<()> {
+    if !is_child() {
+        return rerun_strictly(&["memory_whose_write_failed"], false);
+    }
+    let device = OpenCl::new(0)?;
+    // SAFETY: this is the function's type.
+    let spoil_fill: extern "C" fn() = unsafe { control("strict_spoil_fill") };
+    spoil_fill();
+    let x = Buffer::<u32, _>::zeros(&device, &[4])?;
+    assert_fails(x.to_vec(), "CL_OUT_OF_RESOURCES");
+    assert_fails(x.host(), "CL_OUT_OF_RESOURCES");
+    drop(x);
+    assert_eq!(device.pool_stats().cached_blocks, 0);
     Ok(())
 }

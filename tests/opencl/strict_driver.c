@@ -16,11 +16,14 @@
 #include <string.h>
 
 enum {
+    DEVICE_BYTES = 64 << 20,
+    MEM_OBJECT_ALLOCATION_FAILURE = -4,
     OUT_OF_RESOURCES = -5,
     DEVICE_HOST_UNIFIED_MEMORY = 0x1035,
     DEVICE_SVM_CAPABILITIES = 0x1053,
     MEM_HOST_PTR = 0x1103,
     MEM_MAP_COUNT = 0x1104,
+    EVENT_STATUS = 0x11d3,
     USE_HOST_PTR = 1 << 3,
     COPY_HOST_PTR = 1 << 5,
     MAP_READ = 1,
@@ -34,16 +37,22 @@ typedef struct Buffer {
     void *mem;
     size_t size;
     char *host;   // The pointer given with USE_HOST_PTR.
-    char *mapped; // Only whole buffers are mapped, once at a time.
+    char *mapped; // The bytes from `offset` on. Only one mapping is allowed at a time.
+    size_t offset, mapped_size;
     int writable;
 } Buffer;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Buffer *buffers;
 static atomic_long live, countdown;
+static atomic_int spoils;
+static void *_Atomic spoilt;
 
 // Makes the `calls`th call from now fail, and returns what was left of the last count.
 long strict_fail_call(long calls) { return atomic_exchange(&countdown, calls); }
+
+// Makes the next fill's event report that the command failed, while its queue goes on.
+void strict_spoil_fill(void) { spoils = 1; }
 
 long strict_live_buffers(void) { return live; }
 
@@ -77,7 +86,7 @@ static void destroyed(void *mem, void *unused) {
     (void)unused;
     Buffer *buffer = find(mem, 1);
     // A driver reclaims a mapping whose unmap was made to fail.
-    if (buffer->mapped != buffer->host) free(buffer->mapped);
+    if (!buffer->host) free(buffer->mapped);
     free(buffer);
     live--;
 }
@@ -87,6 +96,14 @@ int clGetDeviceInfo(void *device, uint32_t name, size_t size, void *value, size_
     int hidden = name == DEVICE_SVM_CAPABILITIES ||
                  (name == DEVICE_HOST_UNIFIED_MEMORY && getenv("STRICT_DISCRETE"));
     if (value && hidden) memset(value, 0, size);
+    return status;
+}
+
+int clRetainEvent(void *event);
+
+int clGetEventInfo(void *event, uint32_t name, size_t size, void *value, size_t *written) {
+    int status = REAL(clGetEventInfo)(event, name, size, value, written);
+    if (value && name == EVENT_STATUS && event == spoilt) *(int *)value = OUT_OF_RESOURCES;
     return status;
 }
 
@@ -143,7 +160,20 @@ int clEnqueueFillBuffer(void *queue, void *mem, const void *pattern, size_t peri
                         size_t size, EVENTS) {
     use(mem, 1);
     if (fails()) return OUT_OF_RESOURCES;
-    return REAL(clEnqueueFillBuffer)(queue, mem, pattern, period, offset, size, count, waits, event);
+    int status =
+        REAL(clEnqueueFillBuffer)(queue, mem, pattern, period, offset, size, count, waits, event);
+    if (atomic_exchange(&spoils, 0)) {
+        // Retained, so that no later event has its address.
+        REAL(clRetainEvent)(spoilt = *event);
+    }
+    return status;
+}
+
+// A GPU's driver finds a buffer's memory only when a command needs it.
+int clEnqueueMigrateMemObjects(void *queue, uint32_t len, void *const *mems, uint64_t flags,
+                               EVENTS) {
+    if (find(*mems, 0)->size > DEVICE_BYTES) return MEM_OBJECT_ALLOCATION_FAILURE;
+    return REAL(clEnqueueMigrateMemObjects)(queue, len, mems, flags, count, waits, event);
 }
 
 int clEnqueueNDRangeKernel(void *queue, void *kernel, uint32_t rank, const size_t *offset,
@@ -156,25 +186,27 @@ void *clEnqueueMapBuffer(void *queue, void *mem, uint32_t blocks, uint64_t flags
                          size_t size, EVENTS, int *status) {
     (void)blocks;
     Buffer *buffer = find(mem, 0);
-    require(!buffer->mapped && offset == 0 && size == buffer->size, "a second or partial mapping");
+    require(!buffer->mapped, "a second mapping");
     if (fails()) return *status = OUT_OF_RESOURCES, NULL;
-    buffer->mapped = buffer->host ? buffer->host : aligned_alloc(128, (size + 127) / 128 * 128);
+    buffer->mapped = buffer->host ? buffer->host + offset : aligned_alloc(128, (size | 127) + 1);
+    buffer->offset = offset;
+    buffer->mapped_size = size;
     buffer->writable = flags != MAP_READ;
-    *status = REAL(clEnqueueReadBuffer)(queue, mem, 1, 0, size, buffer->mapped, count, waits, event);
+    *status = REAL(clEnqueueReadBuffer)(queue, mem, 1, offset, size, buffer->mapped, count, waits, event);
     return buffer->mapped;
 }
 
 int clEnqueueUnmapMemObject(void *queue, void *mem, void *mapped, EVENTS) {
     Buffer *buffer = find(mem, 0);
-    size_t size = buffer->size;
+    size_t offset = buffer->offset, size = buffer->mapped_size;
     require(mapped && mapped == buffer->mapped, "an unmap of what is not mapped");
     if (fails()) return OUT_OF_RESOURCES;
     int status;
     if (buffer->writable) {
-        status = REAL(clEnqueueWriteBuffer)(queue, mem, 1, 0, size, mapped, count, waits, event);
+        status = REAL(clEnqueueWriteBuffer)(queue, mem, 1, offset, size, mapped, count, waits, event);
     } else {
         char *truth = malloc(size);
-        status = REAL(clEnqueueReadBuffer)(queue, mem, 1, 0, size, truth, count, waits, event);
+        status = REAL(clEnqueueReadBuffer)(queue, mem, 1, offset, size, truth, count, waits, event);
         require(!memcmp(truth, mapped, size), "a buffer changed while it was mapped for reading");
         free(truth);
     }

@@ -17,7 +17,8 @@ impl OpenCl {
     /// [`into_cpu`](Buffer::into_cpu) is the way back.
     ///
     /// Whatever owns the pages, such as a `Vec` or a foreign tensor, is dropped only
-    /// when the driver has let go of them, and sees all that the device wrote.
+    /// when the driver has let go of them, and sees all that the device wrote. A
+    /// driver may work on a cache of pages whose address or size does not suit it.
     ///
     /// ```no_run
     /// use devbuf::prelude::*;
@@ -87,7 +88,7 @@ impl OpenCl {
                     span.len(),
                     Some(address),
                     None,
-                    Owner::Cpu(loan, Box::new(host)),
+                    Owner::Cpu(loan, Box::new(host), self.queue().handle.clone()),
                 );
                 Ok(Allocation::with_owner(
                     self,
@@ -136,7 +137,7 @@ impl<T: Element> Buffer<T, OpenCl> {
 /// Empties an adopted storage. Also tells where in the CPU's storage it began.
 fn return_pages(storage: &mut Storage) -> Result<(Allocation<Cpu>, usize)> {
     let block = storage.block_mut();
-    let (Some(address), true) = (block.address, block.is_adopted()) else {
+    let (Some(address), true) = (block.address, block.adopter().is_some()) else {
         let reason = "it did not come from adopt; host() shows it, and to_device copies it";
         return Err(Error::access(
             "turn an OpenCL buffer into a CPU one",
@@ -144,7 +145,7 @@ fn return_pages(storage: &mut Storage) -> Result<(Allocation<Cpu>, usize)> {
         ));
     };
     block.write_back()?;
-    let (Owner::Cpu(loan, host), is_destroyed) = block.dissolve() else {
+    let (Owner::Cpu(loan, host, _), is_destroyed) = block.dissolve() else {
         unreachable!("the block is adopted");
     };
     if is_destroyed {

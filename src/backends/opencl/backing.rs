@@ -20,8 +20,10 @@ use super::Granularity;
 use super::error::Status;
 use super::handle::{ContextHandle, Mem};
 
-/// Integrated GPUs use host memory in place only if it starts on a page.
+/// Integrated GPUs use host memory in place only if it starts on a page and is whole
+/// cache lines long. Less than a page is not worth that.
 const PAGE: usize = 4096;
+const CACHE_LINE: usize = 64;
 /// The size of OpenCL's largest type, `long16`.
 const VECTOR: usize = 128;
 
@@ -36,11 +38,12 @@ unsafe impl Send for Pages {}
 
 impl Pages {
     pub(super) fn new(bytes: usize) -> Status<Self> {
-        let align = if bytes < PAGE { VECTOR } else { PAGE };
-        let layout = alloc::Layout::from_size_align(bytes.max(1), align);
-        let layout = layout
-            .map_err(|_| cl::CL_OUT_OF_HOST_MEMORY)?
-            .pad_to_align();
+        let layout = match bytes {
+            ..PAGE => alloc::Layout::from_size_align(bytes.max(1), VECTOR),
+            _ => alloc::Layout::from_size_align(bytes, CACHE_LINE)
+                .and_then(|layout| layout.pad_to_align().align_to(PAGE)),
+        };
+        let layout = layout.map_err(|_| cl::CL_OUT_OF_HOST_MEMORY)?;
         // SAFETY: the size is not zero.
         let start = NonNull::new(unsafe { alloc::alloc(layout) });
         Ok(Self {
@@ -51,6 +54,11 @@ impl Pages {
 
     pub(super) fn start(&self) -> NonNull<u8> {
         self.start
+    }
+
+    /// The size asked for, with any padding.
+    pub(super) fn len(&self) -> usize {
+        self.layout.size()
     }
 
     /// Frees the pages when `mem` is destroyed. No command has used it yet.

@@ -119,7 +119,7 @@ impl Mapping {
             Access::Write => cl::CL_MAP_READ | cl::CL_MAP_WRITE,
         };
         let (mem, bytes, svm) = (block.mem.raw(), block.bytes, block.svm_pointer());
-        let mut start = svm.unwrap_or(ptr::null_mut());
+        let (mut start, write) = (svm.unwrap_or(ptr::null_mut()), history.last_write());
         // SAFETY: the range is the block's own, and no other mapping of it is open.
         let step = unsafe {
             enqueue(
@@ -140,7 +140,7 @@ impl Mapping {
             access,
             copy: None,
         };
-        step.wait()
+        step.wait_after(write)
             .inspect_err(|_| _ = mapping.close(block, history))?;
         Ok(mapping)
     }
@@ -260,10 +260,10 @@ impl Block {
         let mut state = self.state.lock();
         (state.guards, state.exports) = (0, 0);
         state.settle(self)?;
-        if let Some(queue) = state.history.any_queue() {
+        if let Some(queue) = self.adopter() {
             state.mapping = Some(Mapping::open(
                 self,
-                &queue,
+                queue,
                 &mut state.history,
                 Access::Read,
             )?);
@@ -299,7 +299,7 @@ impl Block {
             }
             return self.release(Holder::Guard);
         }
-        let (mem, host) = (self.mem.raw(), host.cast());
+        let (mem, host, write) = (self.mem.raw(), host.cast(), state.history.last_write());
         // SAFETY: the caller vouches for the ranges, and `host` outlives the wait.
         let step = unsafe {
             enqueue(
@@ -317,6 +317,6 @@ impl Block {
         };
         drop(state);
         step.doing("copy between the host and OpenCL memory")?
-            .wait()
+            .wait_after(write)
     }
 }

@@ -44,11 +44,11 @@ mod storage;
 mod strided;
 
 pub use argument::{KernelArg, LocalMemory};
+pub use cache::ProgramStats;
 pub use device::{Granularity, OpenCl, OpenClDevice, OpenClSvm};
 pub use image::ImageStorage;
 pub use kernel::{Kernel, Launch, Program, WorkSize};
 pub use platform::{DeviceInfo, DeviceKind};
-pub use cache::ProgramStats;
 pub use storage::Storage;
 
 pub use opencl3;

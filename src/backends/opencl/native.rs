@@ -4,7 +4,7 @@ use std::ptr;
 
 use cl3::command_queue::enqueue_barrier_with_wait_list;
 use cl3::ext::{self as cl, cl_mem};
-use cl3::memory::{get_mem_object_data, retain_mem_object};
+use cl3::memory::{create_sub_buffer, get_mem_object_data, retain_mem_object};
 use opencl3::memory::{Buffer as NativeBuffer, ClMem};
 
 use super::device::Sealed;
@@ -124,9 +124,22 @@ impl<T: Element> Buffer<T, OpenCl> {
             }
             block.state.lock().admit(block, operation, Access::Write)?;
             block.wait(Access::Write)?;
+            let (mem, size) = (storage.escape(), layout.byte_len());
+            let whole =
+                query::<usize>(get_mem_object_data(mem, cl::CL_MEM_SIZE)).doing(operation)?;
+            // opencl3 takes a buffer's length from its object, so padding is cut off.
+            let (kind, part) = (
+                cl::CL_BUFFER_CREATE_TYPE_REGION,
+                cl::cl_buffer_region { origin: 0, size },
+            );
             // SAFETY: the object is live, and the result takes the reference made here.
-            unsafe { retain_mem_object(storage.mem()) }.doing(operation)?;
-            Ok(NativeBuffer::new(storage.escape()))
+            let given = unsafe {
+                match whole == size {
+                    true => retain_mem_object(mem).map(|()| mem),
+                    false => create_sub_buffer(mem, 0, kind, (&raw const part).cast()),
+                }
+            };
+            given.map(NativeBuffer::new).doing(operation)
         };
         // SAFETY: these are the buffer's own parts, unchanged.
         give()

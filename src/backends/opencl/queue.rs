@@ -11,7 +11,7 @@ use cl3::ext::{
 use smallvec::SmallVec;
 
 use super::context::Context;
-use super::error::{Context as _, Status};
+use super::error::{Context as _, Status, driver};
 use super::handle::{Event, QueueHandle, query};
 use super::storage::Block;
 use super::{DeviceInfo, Storage};
@@ -136,11 +136,22 @@ impl Step {
         waited.doing("finish queued OpenCL work")
     }
 
-    fn is_complete(&self) -> bool {
+    fn status(&self) -> Status<i32> {
         query(get_event_data(
             self.event.raw(),
             CL_EVENT_COMMAND_EXECUTION_STATUS,
-        )) == Ok(CL_COMPLETE)
+        ))
+    }
+
+    /// As [`wait`](Self::wait), and fails too if the write that this command followed did.
+    pub(super) fn wait_after(&self, write: Option<Arc<Self>>) -> Result<()> {
+        self.wait()?;
+        match write.map(|write| write.status()) {
+            Some(Ok(code @ ..CL_COMPLETE) | Err(code)) => {
+                Err(driver("finish queued OpenCL work", code))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -169,8 +180,9 @@ impl History {
             self.write = Some(step.clone());
         } else {
             // Dropping finished reads keeps short-lived queues from piling up here.
-            self.reads
-                .retain(|read| read.queue.raw() != step.queue.raw() && !read.is_complete());
+            self.reads.retain(|read| {
+                read.queue.raw() != step.queue.raw() && read.status() != Ok(CL_COMPLETE)
+            });
             self.reads.push(step.clone());
         }
     }
@@ -184,10 +196,15 @@ impl History {
         outcome
     }
 
-    /// The queue of some recent command, if there has been one.
-    pub(super) fn any_queue(&self) -> Option<Arc<QueueHandle>> {
-        self.before(Access::Write)
-            .last()
-            .map(|step| step.queue.clone())
+    /// The command that produced the contents. Its queue may go on even if it fails,
+    /// so whoever shows the contents to the host asks it too.
+    pub(super) fn last_write(&self) -> Option<Arc<Step>> {
+        self.write.clone()
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.write
+            .as_ref()
+            .is_some_and(|write| !write.status().is_ok_and(|status| status >= CL_COMPLETE))
     }
 }

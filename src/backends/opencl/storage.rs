@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{fmt, mem};
 
+use cl3::command_queue::{enqueue_migrate_mem_object, finish};
 use cl3::ext::{self as cl, cl_mem, cl_mem_flags};
 use cl3::memory::create_buffer;
 use parking_lot::Mutex;
@@ -14,9 +15,9 @@ use super::Granularity;
 use super::backing::{Loan, Pages, SvmPages};
 use super::context::Context;
 use super::error::{Status, driver};
-use super::handle::Mem;
+use super::handle::{Mem, QueueHandle};
 use super::mapping::State;
-use super::queue::Queue;
+use super::queue::{Queue, enqueue};
 use crate::buffer::Allocation;
 use crate::cpu::Cpu;
 use crate::device::Access;
@@ -64,7 +65,8 @@ pub(super) enum Owner {
     /// A DLPack producer, whose deleter runs right after the block is dropped.
     Producer,
     Svm(Loan, SvmPages),
-    Cpu(Loan, Box<Allocation<Cpu>>),
+    /// With the queue on which the pages are brought up to date.
+    Cpu(Loan, Box<Allocation<Cpu>>, Arc<QueueHandle>),
 }
 
 impl Storage {
@@ -79,10 +81,12 @@ impl Storage {
         }
         let block = match context.pool.take(bytes, svm) {
             Some(block) => block,
-            None => Block::allocate(context, bytes, svm)
+            None => Block::allocate(queue, bytes, svm)
                 .or_else(|_| {
+                    // Freed blocks go only when their commands are over.
                     context.pool.clear();
-                    Block::allocate(context, bytes, svm)
+                    let _ = finish(queue.raw());
+                    Block::allocate(queue, bytes, svm)
                 })
                 .map_err(|code| allocation_error(context, bytes, code))?,
         };
@@ -136,6 +140,7 @@ impl Drop for Storage {
         if let Some(home) = &self.home
             && !*self.block.escaped.get_mut()
             && self.block.unmap_for_good()
+            && !self.block.state.get_mut().history.has_failed()
         {
             home.pool.put(mem::take(&mut self.block));
         }
@@ -170,7 +175,8 @@ impl Block {
         }
     }
 
-    fn allocate(context: &Context, bytes: usize, svm: Option<Granularity>) -> Status<Self> {
+    fn allocate(queue: &Queue, bytes: usize, svm: Option<Granularity>) -> Status<Self> {
+        let context = &*queue.context;
         if let Some(grain) = svm {
             let pages = SvmPages::new(&context.handle, bytes, grain)?;
             // SAFETY: the block frees the pages only after the loan.
@@ -185,9 +191,12 @@ impl Block {
             ))
         } else if context.info.is_unified {
             let pages = Pages::new(bytes)?;
-            let address = pages.start();
+            let (address, padded) = (
+                pages.start(),
+                pages.len().min(context.info.max_allocation_bytes),
+            );
             // SAFETY: the pages are freed by the object's destructor.
-            let mem = unsafe { over_host(context, address, bytes) }?;
+            let mem = unsafe { over_host(context, address, padded) }?;
             Ok(Self::new(
                 pages.attach(mem)?,
                 bytes,
@@ -198,22 +207,35 @@ impl Block {
         } else {
             // SAFETY: no host memory is involved.
             let mem = unsafe { create(context, cl::CL_MEM_READ_WRITE, bytes, ptr::null_mut()) }?;
-            Ok(Self::new(mem, bytes, None, None, Owner::Driver))
+            let mut block = Self::new(mem, bytes, None, None, Owner::Driver);
+            // Drivers put off finding the memory until its first use, so use it now.
+            let (mem, flags) = (block.mem.raw(), cl::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED);
+            let histories = &mut [(&mut block.state.get_mut().history, Access::Write)];
+            // SAFETY: the object is of this queue's context, and has no contents yet.
+            unsafe {
+                enqueue(&queue.handle, histories, |queue, n, waits| {
+                    enqueue_migrate_mem_object(queue, 1, &mem, flags, n, waits)
+                })
+            }?;
+            Ok(block)
         }
     }
 
-    pub(super) fn is_adopted(&self) -> bool {
-        matches!(self.owner, Owner::Cpu(..))
+    /// The queue of the device that adopted the block, if one did.
+    pub(super) fn adopter(&self) -> Option<&Arc<QueueHandle>> {
+        match &self.owner {
+            Owner::Cpu(.., queue) => Some(queue),
+            _ => None,
+        }
     }
 
     /// Releases the object, whose commands are over, and gives up what was behind it.
     /// The flag says whether the driver has destroyed the object.
     pub(super) fn dissolve(&mut self) -> (Owner, bool) {
-        // Some drivers keep an object for as long as the events of its commands.
         *self.state.get_mut() = State::default();
         self.mem = Mem::default();
         // A lender counts on having its memory back when the drop returns.
-        let is_lent = matches!(&self.owner, Owner::Cpu(_, host) if !host.is_exclusive());
+        let is_lent = matches!(&self.owner, Owner::Cpu(_, host, _) if !host.is_exclusive());
         let patience = if *self.escaped.get_mut() && !is_lent {
             BRIEF_PATIENCE
         } else {
@@ -221,7 +243,7 @@ impl Block {
         };
         let owner = mem::take(&mut self.owner);
         let is_destroyed = match &owner {
-            Owner::Svm(loan, _) | Owner::Cpu(loan, _) => loan.ends_within(patience),
+            Owner::Svm(loan, _) | Owner::Cpu(loan, ..) => loan.ends_within(patience),
             Owner::Driver | Owner::Producer => false,
         };
         (owner, is_destroyed)
@@ -240,7 +262,7 @@ impl Drop for Block {
         let _ = self.state.get_mut().history.wait(Access::Write);
         match self.dissolve().0 {
             Owner::Svm(loan, pages) => loan.then_drop(pages),
-            Owner::Cpu(loan, allocation) => loan.then_drop(allocation),
+            Owner::Cpu(loan, allocation, _) => loan.then_drop(allocation),
             Owner::Driver | Owner::Producer => {}
         }
     }

@@ -19,6 +19,11 @@ const UNITS: [&str; 5] = ["uchar", "ushort", "uint", "uint2", "uint4"];
 /// Ranks are rounded up to a multiple of this, so that few programs are needed.
 const RANK_STEP: usize = 4;
 const GROUP_SIZE: usize = 256;
+/// For tiles that would leave most of a full group idle.
+const SMALL_GROUP_SIZE: usize = 32;
+/// The most bytes in one fill, and work-items in one launch: some drivers count them in
+/// 31 or 32 bits. Unit tests lower it, to split small buffers.
+const COMMAND_SIZE: usize = if cfg!(test) { 1 << 12 } else { 1 << 30 };
 
 /// One loop of a copy, with its steps through the target and the source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,23 +136,17 @@ pub(super) unsafe fn fill(
     let aligned: usize = 1 << (span.start | pattern.len() | target.alignment()).trailing_zeros();
     let period = &pattern[..aligned];
     if span.len() == layout.byte_len() && pattern.chunks(aligned).all(|part| part == period) {
-        // SAFETY: the span has no gaps, and the driver copies the pattern before it returns.
-        let step = unsafe {
-            queue.submit(operation, &[(target, Access::Write)], |queue, n, waits| {
-                let (mem, period) = (target.mem(), period.as_ptr().cast());
-                enqueue_fill_buffer(
-                    queue,
-                    mem,
-                    period,
-                    aligned,
-                    span.start,
-                    span.len(),
-                    n,
-                    waits,
-                )
-            })
-        };
-        return step.map(drop);
+        for start in span.clone().step_by(COMMAND_SIZE) {
+            let (mem, bytes) = (target.mem(), COMMAND_SIZE.min(span.end - start));
+            let period = period.as_ptr().cast();
+            // SAFETY: the span has no gaps, and the driver copies the pattern before it returns.
+            unsafe {
+                queue.submit(operation, &[(target, Access::Write)], |queue, n, waits| {
+                    enqueue_fill_buffer(queue, mem, period, aligned, start, bytes, n, waits)
+                })
+            }?;
+        }
+        return Ok(());
     }
     let flags = cl::CL_MEM_READ_ONLY | cl::CL_MEM_COPY_HOST_PTR;
     // SAFETY: the driver only reads the pattern, before it returns.
@@ -230,7 +229,13 @@ unsafe fn run(
 
     let program = queue.program(&CopyProgram { rank }, "", || source_text(rank))?;
     let entry = program.entry(&format!("copy_{}", UNITS[unit.ilog2() as usize]))?;
-    let group = 1 << GROUP_SIZE.min(entry.max_work_group_size()).ilog2();
+    let is_small = axes[0].len * axes[1].len <= GROUP_SIZE / 4;
+    let group = if is_small {
+        SMALL_GROUP_SIZE
+    } else {
+        GROUP_SIZE
+    };
+    let group: usize = 1 << group.min(entry.max_work_group_size()).ilog2();
     let (width, height) = tile(group, axes[0], axes[1]);
     let outer: usize = axes[2..].iter().map(|axis| axis.len).product();
     let tiles = axes[0].len.div_ceil(width) * axes[1].len.div_ceil(height) * outer;
@@ -246,14 +251,20 @@ unsafe fn run(
         axes.iter()
             .flat_map(|axis| [axis.len as i64, axis.to as i64, axis.from as i64]),
     );
-    let mut args = SmallVec::<[Arg<'_>; 18]>::new();
-    args.extend([
-        Arg::Memory(target, Access::Write),
-        Arg::Memory(source, Access::Read),
-    ]);
-    args.extend(numbers.iter().map(Arg::value));
-    // SAFETY: the arguments are those of `source_text`, whose kernel follows the plan.
-    unsafe { queue.launch(&entry, &[tiles * group], Some(&[group]), &args) }
+    let tiles_at_once = COMMAND_SIZE / group;
+    for first in (0..tiles).step_by(tiles_at_once) {
+        let (global, first) = (tiles_at_once.min(tiles - first) * group, first as u64);
+        let mut args = SmallVec::<[Arg<'_>; 19]>::new();
+        args.extend([
+            Arg::Memory(target, Access::Write),
+            Arg::Memory(source, Access::Read),
+            Arg::value(&first),
+        ]);
+        args.extend(numbers.iter().map(Arg::value));
+        // SAFETY: the arguments are those of `source_text`, whose kernel follows the plan.
+        unsafe { queue.launch(&entry, &[global], Some(&[group]), &args) }?;
+    }
+    Ok(())
 }
 
 /// Splits a work-group, whose size is a power of two, over two axes.
@@ -291,9 +302,9 @@ fn source_text(rank: usize) -> String {
         let _ = write!(
             text,
             "
-kernel void copy_{unit}(global uchar *target, global const uchar *source, long to, long from,
-        ulong x_bits, ulong y_bits{parameters}) {{
-    ulong tile = get_group_id(0), item = get_local_id(0);
+kernel void copy_{unit}(global uchar *target, global const uchar *source, ulong first_tile,
+        long to, long from, ulong x_bits, ulong y_bits{parameters}) {{
+    ulong tile = first_tile + get_group_id(0), item = get_local_id(0);
     ulong across = ((len0 - 1) >> x_bits) + 1, down = ((len1 - 1) >> y_bits) + 1;
     ulong x = (tile % across << x_bits) + (item & ((1UL << x_bits) - 1));
     tile /= across;
@@ -307,4 +318,35 @@ kernel void copy_{unit}(global uchar *target, global const uchar *source, long t
         );
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::COMMAND_SIZE;
+    use crate::prelude::*;
+
+    #[test]
+    fn work_too_large_for_one_command_is_split() -> Result<()> {
+        let device = match OpenCl::new(0) {
+            Err(error) if std::env::var_os("DEVBUF_NO_SKIP").is_none() => {
+                eprintln!("skipped: {error}");
+                return Ok(());
+            }
+            device => device?,
+        };
+        let len = 2 * COMMAND_SIZE as u32 + 3;
+        let mut x = Buffer::from_slice(&device, &(0..len).collect::<Vec<_>>())?;
+        assert!(
+            x.view()
+                .reverse(0)?
+                .to_vec()?
+                .into_iter()
+                .eq((0..len).rev())
+        );
+        x.view_mut().slice(0, 1..len as usize - 1)?.fill(7)?;
+        let mut expected = vec![7; len as usize];
+        (expected[0], expected[len as usize - 1]) = (0, len - 1);
+        assert!(x.to_vec()? == expected);
+        Ok(())
+    }
 }
