@@ -3,6 +3,7 @@
 use cl3::ext::{self as cl, cl_mem};
 use cl3::memory::get_mem_object_data;
 
+use super::Storage;
 use super::error::Context as _;
 use super::handle::query;
 use crate::error::Result;
@@ -33,4 +34,11 @@ pub(crate) unsafe fn locate(mem: cl_mem) -> Result<Location> {
         offset: word(cl::CL_MEM_OFFSET)?,
         host,
     })
+}
+
+impl Storage {
+    /// Whether the `cl_mem` lies over host memory or SVM, and so has one fixed host address.
+    pub(crate) fn has_host_address(&self) -> bool {
+        self.block().address.is_some()
+    }
 }
