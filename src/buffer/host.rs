@@ -46,7 +46,9 @@ impl<'a, T: Element, D: HostAccess> Mapping<'a, T, D> {
         // holds `&mut`, asks to write. The offset lies within the storage.
         let first = unsafe {
             let start = allocation.device().map(allocation.storage(), access)?;
-            start.add(buffer.raw().layout.offset()).cast::<T>()
+            // Not `add`: the bytes before an import's elements may be left unmapped.
+            let first = start.as_ptr().wrapping_add(buffer.raw().layout.offset());
+            NonNull::new_unchecked(first).cast::<T>()
         };
         let mapping = Self {
             mapped: Some((allocation, access)),

@@ -20,7 +20,8 @@ pub enum Access {
 /// # Safety
 /// The pointer from [`map`](Self::map) addresses byte 0 of the storage, and is
 /// valid for the access asked until the matching [`unmap`](Self::unmap), a
-/// [`reset_mappings`](Device::reset_mappings) or the storage's drop.
+/// [`reset_mappings`](Device::reset_mappings) or the storage's drop. Of an imported
+/// storage, only the bytes from the tensor's lowest element on need be valid.
 ///
 /// Mappings of one storage nest, come from any thread, and may never be ended,
 /// because a guard can be forgotten. Disjoint views share a storage, so device

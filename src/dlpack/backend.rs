@@ -107,6 +107,10 @@ pub struct ForeignMemory {
     pub data: *mut c_void,
     /// Bytes from there to the end of the highest element.
     pub bytes: usize,
+    /// Where the lowest element starts: 0, except within a handle.
+    pub start: usize,
+    /// Whether bytes between the elements may be someone else's, as those before `start` may.
+    pub has_gaps: bool,
     /// Whether the buffer will be writable.
     pub access: Access,
 }

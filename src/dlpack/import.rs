@@ -274,10 +274,13 @@ impl Target {
         } else {
             Access::Write
         };
+        let span = layout.span();
         let memory = ForeignMemory {
             label: descriptor.device,
             data,
-            bytes: layout.span().end,
+            bytes: span.end,
+            start: span.start,
+            has_gaps: span.len() != layout.byte_len(),
             access,
         };
         // SAFETY: the device accepts the label, and the caller keeps the memory valid.
