@@ -159,7 +159,7 @@ impl AnyBuffer {
         )
     }
 
-    pub(super) fn raw<D: Device>(&self) -> Option<&RawBuffer<D>> {
+    pub(crate) fn raw<D: Device>(&self) -> Option<&RawBuffer<D>> {
         match &self.content {
             Content::Native(erased) => {
                 Some(&(&**erased as &dyn Any).downcast_ref::<Held<D>>()?.raw)
