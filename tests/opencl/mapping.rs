@@ -136,3 +136,33 @@ fn guards_share_one_mapping_that_ends_with_the_last() -> Result<()> {
     assert_eq!(mappings()?, 0);
     Ok(())
 }
+
+#[test]
+fn a_guard_on_an_import_leaves_its_neighbours_bytes_alone() -> Result<()> {
+    let device = require!(OpenCl::new(0));
+    let mem = native(device.raw_context(), 0, &[0u32, 1, 2, 3, 4]);
+    let import = |offset, stride| -> Result<Buffer<u32, OpenCl>> {
+        let builder = describe(&mem, &[2]).byte_offset(offset).strides(&[stride]);
+        // SAFETY: the tensor retains the object, and no two imports share an element.
+        Ok(unsafe {
+            Buffer::from_dlpack_unique(&device, builder.build(retain::<u32>(mem.get()))?)
+        }?)
+    };
+    let mut tail = import(12, 1)?;
+    let (reader, mut writer) = tail.view_mut().split_at(0, 1)?;
+    let guard = reader.host()?;
+    writer.host_mut()?[0] = guard[0] + 10;
+    let mut head = import(0, 2)?;
+    add(&mut head.view_mut().slice(0, ..1)?, 5)?;
+    drop(guard);
+    tail.host_mut()?[0] = 9;
+    assert_eq!(*tail.host()?, [9, 13]);
+
+    assert_fails(head.view_mut().slice(0, ..1)?.host_mut(), "has gaps");
+    assert_eq!(*head.view().slice(0, 1..)?.host()?, [2]);
+    assert_eq!(
+        read_raw::<u32>(device.raw_queue(), mem.get(), 5),
+        [5, 1, 2, 9, 13]
+    );
+    Ok(())
+}

@@ -137,7 +137,10 @@ macro_rules! backend {
             unsafe fn import(&self, memory: ForeignMemory) -> Result<Storage> {
                 let needs_svm = self.svm().is_some();
                 // SAFETY: under the OpenCL label, `data` is a live `cl_mem`.
-                unsafe { dlpack::import(self.queue(), memory.data, memory.bytes, memory.access, needs_svm) }
+                let mut storage = unsafe { dlpack::import(self.queue(), memory.data, memory.bytes, memory.access, needs_svm) }?;
+                let block = storage.block_mut();
+                (block.start, block.has_gaps) = (memory.start, memory.has_gaps);
+                Ok(storage)
             }
         }
     )+};

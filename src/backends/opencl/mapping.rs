@@ -88,11 +88,20 @@ impl State {
         holder: Holder,
     ) -> Result<NonNull<u8>> {
         self.settle(block)?;
+        if access == Access::Write && block.has_gaps {
+            let reason =
+                "the imported tensor has gaps, which unmapping could overwrite; copy it first";
+            return Err(Error::access("map OpenCL memory for writing", reason));
+        }
         let mapping = match &mut self.mapping {
             Some(mapping) => mapping,
             vacant => vacant.insert(Mapping::open(block, queue, &mut self.history, access)?),
         };
-        let start = mapping.start(block, access)?;
+        let start = mapping
+            .start(block, access)?
+            .as_ptr()
+            .wrapping_sub(block.start);
+        let start = NonNull::new(start).ok_or_else(|| driver(MAP, cl::CL_MAP_FAILURE))?;
         *self.count(holder) += 1;
         Ok(start)
     }
@@ -118,7 +127,8 @@ impl Mapping {
             Access::Read => cl::CL_MAP_READ,
             Access::Write => cl::CL_MAP_READ | cl::CL_MAP_WRITE,
         };
-        let (mem, bytes, svm) = (block.mem.raw(), block.bytes, block.svm_pointer());
+        let (mem, offset, bytes) = (block.mem.raw(), block.start, block.mapped_bytes());
+        let svm = block.svm_pointer().map(|svm| svm.wrapping_byte_add(offset));
         let (mut start, write) = (svm.unwrap_or(ptr::null_mut()), history.last_write());
         // SAFETY: the range is the block's own, and no other mapping of it is open.
         let step = unsafe {
@@ -128,7 +138,7 @@ impl Mapping {
                 |queue, n, waits| match svm {
                     Some(svm) => enqueue_svm_map(queue, CL_FALSE, flags, svm, bytes, n, waits),
                     None => enqueue_map_buffer(
-                        queue, mem, CL_FALSE, flags, 0, bytes, &mut start, n, waits,
+                        queue, mem, CL_FALSE, flags, offset, bytes, &mut start, n, waits,
                     ),
                 },
             )
@@ -145,7 +155,7 @@ impl Mapping {
         Ok(mapping)
     }
 
-    /// Where a new holder finds byte 0.
+    /// Where a new holder finds the first mapped byte.
     fn start(&mut self, block: &Block, access: Access) -> Result<NonNull<u8>> {
         if let Some(copy) = &self.copy {
             return Ok(copy.start());
@@ -156,10 +166,10 @@ impl Mapping {
         }
         let copy = self
             .copy
-            .insert(Pages::new(block.bytes).doing(MAP)?)
+            .insert(Pages::new(block.mapped_bytes()).doing(MAP)?)
             .start();
-        // SAFETY: both are as long as the block, and nothing writes a mapping for reading.
-        unsafe { mapped.copy_to_nonoverlapping(copy, block.bytes) };
+        // SAFETY: both have this length, and nothing writes a mapping for reading.
+        unsafe { mapped.copy_to_nonoverlapping(copy, block.mapped_bytes()) };
         Ok(copy)
     }
 
@@ -182,14 +192,23 @@ impl Mapping {
             self.mapped = None;
         }
         if let Some(copy) = &self.copy {
-            let copy = copy.start().as_ptr().cast();
-            // SAFETY: the copy is as long as the block, and outlives the wait.
+            let (copy, bytes) = (copy.start().as_ptr().cast(), block.mapped_bytes());
+            // SAFETY: the copy has this length, and outlives the wait.
             let step = unsafe {
                 enqueue(
                     &self.queue,
                     &mut [(history, Access::Write)],
                     |queue, n, waits| {
-                        enqueue_write_buffer(queue, mem, CL_FALSE, 0, block.bytes, copy, n, waits)
+                        enqueue_write_buffer(
+                            queue,
+                            mem,
+                            CL_FALSE,
+                            block.start,
+                            bytes,
+                            copy,
+                            n,
+                            waits,
+                        )
                     },
                 )
             };
@@ -204,6 +223,10 @@ impl Block {
         self.svm
             .and(self.address)
             .map(|address| address.as_ptr().cast())
+    }
+
+    fn mapped_bytes(&self) -> usize {
+        self.bytes - self.start
     }
 
     /// The address of memory that host and device may use at once, with no mapping.
@@ -291,7 +314,7 @@ impl Block {
             drop(state);
             // SAFETY: the block is held for `access`, and the caller vouches for the ranges.
             unsafe {
-                let mapped = start.add(offset).as_ptr();
+                let mapped = start.as_ptr().wrapping_add(offset);
                 match access {
                     Access::Read => host.copy_from_nonoverlapping(mapped, bytes),
                     Access::Write => host.copy_to_nonoverlapping(mapped, bytes),

@@ -42,6 +42,10 @@ pub struct Storage {
 pub(super) struct Block {
     pub(super) mem: Mem,
     pub(super) bytes: usize,
+    /// Bytes before this one are someone else's, and are not mapped.
+    pub(super) start: usize,
+    /// Whether some later bytes may be someone else's too.
+    pub(super) has_gaps: bool,
     /// The host memory or SVM that the object lies over.
     pub(super) address: Option<NonNull<u8>>,
     /// `None` unless that is SVM.
@@ -170,6 +174,8 @@ impl Block {
             address,
             svm,
             owner,
+            start: 0,
+            has_gaps: false,
             state: Mutex::default(),
             escaped: false.into(),
         }
