@@ -28,8 +28,8 @@ impl Launcher for Cuda {
         Profile {
             dialect: Dialect::Cuda,
             processor: Processor::Gpu,
-            compute_units: info.multiprocessors as usize,
-            max_group_size: info.max_threads_per_block as usize,
+            compute_units: info.multiprocessors,
+            max_group_size: info.max_threads_per_block,
             max_threads: Profile::PORTABLE_THREADS,
             has_f64: true,
         }
@@ -40,6 +40,11 @@ impl Launcher for Cuda {
             .context
             .function(key, ENTRY, source)
             .map(Generated)
+    }
+
+    /// The source's launch bounds make the compiler fit a whole group.
+    fn max_group_size(&self, _: &Generated) -> usize {
+        self.info().max_threads_per_block
     }
 
     unsafe fn launch(&self, kernel: &Generated, work: &Work<'_, Storage>) -> Result<()> {

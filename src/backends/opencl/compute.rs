@@ -50,6 +50,10 @@ impl Launcher for OpenCl {
             .map(Generated)
     }
 
+    fn max_group_size(&self, kernel: &Generated) -> usize {
+        kernel.0.max_work_group_size()
+    }
+
     unsafe fn launch(&self, kernel: &Generated, work: &Work<'_, Storage>) -> Result<()> {
         let memory = work
             .memory
@@ -69,6 +73,9 @@ mod tests {
 
     use super::*;
     use crate::prelude::*;
+
+    /// As if every kernel needed too many registers for a larger group.
+    const KERNEL_GROUP_LIMIT: usize = 48;
 
     /// A real device, which describes itself differently to the generator.
     #[derive(Clone, Debug)]
@@ -129,9 +136,13 @@ mod tests {
             self.0.kernel(key, source)
         }
 
+        fn max_group_size(&self, kernel: &Generated) -> usize {
+            self.0.max_group_size(kernel).min(KERNEL_GROUP_LIMIT)
+        }
+
         unsafe fn launch(&self, kernel: &Generated, work: &Work<'_, Storage>) -> Result<()> {
             assert!((work.groups * work.group_size) as u64 <= self.1.max_threads);
-            assert!(work.group_size <= self.1.max_group_size);
+            assert!(work.group_size <= self.1.max_group_size.min(KERNEL_GROUP_LIMIT));
             // SAFETY: the same contract.
             unsafe { self.0.launch(kernel, work) }
         }
@@ -168,7 +179,7 @@ mod tests {
     fn gpu_kernels_are_right_in_small_groups_and_over_many_launches() -> Result<()> {
         let small = |profile: &mut Profile| {
             profile.processor = Processor::Gpu;
-            profile.max_group_size = profile.max_group_size.min(48);
+            profile.max_group_size = profile.max_group_size.min(100);
             profile.max_threads = 96;
         };
         let Some(device) = limited(small) else {

@@ -30,6 +30,9 @@ pub(crate) trait Launcher: Device {
     /// cache if it can, and only otherwise is `source` called.
     fn kernel(&self, key: &Key, source: impl FnOnce() -> String) -> Result<Self::Kernel>;
 
+    /// The most threads that a group of `kernel` can have, which may be fewer than it was made for.
+    fn max_group_size(&self, kernel: &Self::Kernel) -> usize;
+
     /// Queues `kernel`, in order with other work on its memory.
     ///
     /// # Safety
@@ -135,30 +138,18 @@ unsafe fn run_erased<L: Launcher, D: Device<Storage = L::Storage>>(
     expression: Expression<'_>,
     task: &Task<'_, D>,
 ) -> Result<()> {
-    let profile = &device.profile();
+    let mut profile = device.profile();
     if !profile.has_f64 && (expression.lower)().uses(Type::F64) {
         let reason = format_args!("{} has no double precision; use f32", device.id());
         return Err(Error::unsupported("compute with f64", reason));
     }
-    let plan = &job(reduction, &expression, task).plan(profile);
-    let key = Key {
-        program: expression.key,
-        class: plan.class,
-        processor: profile.processor,
-        group_size: profile.group_size(),
-    };
-    let generate = || source::generate(profile, &(expression.lower)(), &plan.class);
-    let mut was_compiled = false;
-    let kernel = device.kernel(&key, || {
-        was_compiled = true;
-        generate()
-    });
-    trace::record(generate, was_compiled);
-
+    let plan = &job(reduction, &expression, task).plan(&profile);
+    let kernel = &fitting_kernel(device, &mut profile, &expression, plan.class)?;
+    let profile = &profile;
     let pass = Pass {
         device,
         profile,
-        kernel: &kernel?,
+        kernel,
         plan,
         scalars: expression.scalars,
         task,
@@ -177,6 +168,41 @@ unsafe fn run_erased<L: Launcher, D: Device<Storage = L::Storage>>(
         }
         // SAFETY: the kernel was made for this plan, and the stage has no partial results.
         _ => unsafe { pass.launch(&stage, None) },
+    }
+}
+
+/// Finds or compiles the kernel. If it needs too many registers for a whole group, this lowers the
+/// profile's group size and tries again.
+fn fitting_kernel<L: Launcher>(
+    device: &L,
+    profile: &mut Profile,
+    expression: &Expression<'_>,
+    class: Class,
+) -> Result<L::Kernel> {
+    loop {
+        let group_size = profile.group_size();
+        let key = Key {
+            program: expression.key.clone(),
+            class,
+            processor: profile.processor,
+            group_size,
+        };
+        let generate = || source::generate(profile, &(expression.lower)(), &class);
+        let mut was_compiled = false;
+        let kernel = device.kernel(&key, || {
+            was_compiled = true;
+            generate()
+        });
+        match kernel
+            .as_ref()
+            .map(|kernel| device.max_group_size(kernel).max(1))
+        {
+            Ok(limit) if (limit as u64) < group_size => profile.max_group_size = limit,
+            _ => {
+                trace::record(generate, was_compiled);
+                return kernel;
+            }
+        }
     }
 }
 
