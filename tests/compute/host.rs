@@ -76,6 +76,17 @@ fn outputs_larger_than_the_cache_are_right_at_any_alignment() -> Result<()> {
 }
 
 #[test]
+fn variables_made_on_different_threads_stay_apart() -> Result<()> {
+    fn on_new_thread<R: Send>(build: impl FnOnce() -> R + Send) -> R {
+        std::thread::scope(|scope| scope.spawn(build).join().unwrap())
+    }
+    let found = Buffer::from_slice(&Cpu::new(), &[10])?
+        .map(|x| on_new_thread(|| x.reuse(|a| on_new_thread(|| (a + a).reuse(|b| b - a)))))?;
+    assert_eq!(found.to_vec()?, [10]);
+    Ok(())
+}
+
+#[test]
 fn a_closure_that_panics_leaves_the_buffer_as_it_was() -> Result<()> {
     let mut x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
     let scale = || -> i32 { panic!("no scale") };

@@ -83,7 +83,7 @@ impl<T: Primitive, N: Node> Expr<T, N> {
         self,
         body: impl FnOnce(Expr<T, Variable>) -> Expr<U, B>,
     ) -> Expr<U, Let<T::Register, N, B>> {
-        let name = Identity::fresh();
+        let name = Identity::of_variable();
         let body = body(Expr::new(Variable(name))).node;
         Expr::new(Let {
             name,

@@ -105,7 +105,7 @@ impl<T: Primitive> IntoExpr<T> for T {
 
     #[inline]
     fn into_expr(self) -> Expr<T, Self::Node> {
-        Expr::new(Literal(T::into_register(self), Identity::fresh()))
+        Expr::new(Literal(T::into_register(self), Identity::of_constant()))
     }
 }
 

@@ -4,6 +4,7 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::builder::Builder;
 use super::function::{BinaryFn, CompareFn, UnaryFn};
@@ -58,8 +59,16 @@ impl Reads {
 pub struct Identity(u32);
 
 impl Identity {
+    /// Unique among all threads, since a name is all that tells variables apart.
     #[inline]
-    pub(super) fn fresh() -> Self {
+    pub(super) fn of_variable() -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// Unique on this thread, which is cheaper, and enough together with the value.
+    #[inline]
+    pub(super) fn of_constant() -> Self {
         thread_local!(static NEXT: Cell<u32> = const { Cell::new(0) });
         Self(NEXT.replace(NEXT.get().wrapping_add(1)))
     }
