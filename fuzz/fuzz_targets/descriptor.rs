@@ -52,6 +52,10 @@ fn reference(tensor: &DLTensor, shape: &[i64], strides: &[i64]) -> Option<(i128,
     {
         return None;
     }
+    if matches!((tensor.dtype.code().0, tensor.dtype.bits()), (15 | 16, ..6 | 7..) | (17, ..4 | 5..))
+    {
+        return None;
+    }
     let fits = |bytes: i128| (bytes <= LIMIT).then_some(bytes);
     let bytes = shape
         .iter()

@@ -1,12 +1,12 @@
 //! Who owns a block of memory, and what may be done with it.
 
-use std::any::Any;
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use super::Owner;
 use crate::device::Device;
 
 /// What this side may do with an allocation.
@@ -19,55 +19,6 @@ pub(crate) enum Rights {
     /// Writable, and nobody else can reach it.
     Owned,
 }
-
-/// A value whose drop releases memory that a storage only points to.
-pub(crate) enum Owner {
-    None,
-    Value(Box<dyn Any + Send>),
-    /// A C-style resource, held without a further allocation.
-    Foreign(#[expect(dead_code, reason = "held for its drop")] ForeignOwner),
-}
-
-pub(crate) struct ForeignOwner {
-    resource: NonNull<()>,
-    release: unsafe fn(NonNull<()>),
-}
-
-impl Owner {
-    /// # Safety
-    /// `release(resource)` may be called once, on any thread.
-    #[inline]
-    pub(crate) unsafe fn foreign(resource: NonNull<()>, release: unsafe fn(NonNull<()>)) -> Self {
-        Self::Foreign(ForeignOwner { resource, release })
-    }
-
-    /// Takes the keep-alive value out, if it is a `V` that passes the test.
-    #[cfg_attr(not(feature = "ndarray"), expect(dead_code))]
-    pub(crate) fn take_if<V: Any>(&mut self, test: impl Fn(&V) -> bool) -> Option<V> {
-        match std::mem::replace(self, Self::None) {
-            Self::Value(value) if value.downcast_ref().is_some_and(&test) => {
-                value.downcast().ok().map(|value| *value)
-            }
-            other => {
-                *self = other;
-                None
-            }
-        }
-    }
-}
-
-impl Drop for ForeignOwner {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: `Owner::foreign`'s caller allows this one call.
-        unsafe { (self.release)(self.resource) }
-    }
-}
-
-// SAFETY: `Owner::foreign`'s caller allows release on any thread.
-unsafe impl Send for ForeignOwner {}
-// SAFETY: nothing looks inside an owner through a shared reference.
-unsafe impl Sync for Owner {}
 
 /// A device's storage together with whatever keeps it alive: a [`Buffer`](super::Buffer)
 /// without its element type and layout.

@@ -4,6 +4,7 @@ mod allocation;
 mod host;
 mod operand;
 mod owned;
+mod owner;
 mod raw;
 mod rearrange;
 mod reference;
@@ -21,7 +22,8 @@ pub use scalar::{Scalar, ScalarView, ScalarViewMut};
 pub use shared::SharedBuffer;
 pub use view::{View, ViewMut};
 
-pub(crate) use allocation::{Handle, Owner, Rights};
+pub(crate) use allocation::{Handle, Rights};
 pub(crate) use host::{Mapping, not_a_slice};
+pub(crate) use owner::Owner;
 pub(crate) use raw::RawBuffer;
 pub(crate) use transfer::Source;

@@ -79,7 +79,7 @@ impl<T: Element, D: DlpackExport> BufferRef<T, D> {
         let (label, options) = (self.device().id(), ExportOptions::new());
         // SAFETY: the result carries the borrow, which is exclusive if the flags allow writes.
         let tensor =
-            unsafe { export_in_place(self.raw().borrow(), T::DTYPE, flags, label, options) }?;
+            unsafe { export_in_place(&self.raw().borrow(), T::DTYPE, flags, label, options) }?;
         Ok(BorrowedTensor {
             tensor,
             borrow: PhantomData,

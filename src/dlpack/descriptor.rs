@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use super::ffi::DLTensor;
 use crate::device::DeviceId;
-use crate::element::{DType, Footprint};
+use crate::element::{DType, DTypeCode, Footprint};
 use crate::error::{Error, Result};
 use crate::layout::{Flaw, Layout, MAX_RANK, PerAxis, per_axis_from};
 
@@ -156,6 +156,19 @@ impl Descriptor {
 
 #[inline]
 fn footprint(dtype: DType) -> Result<Footprint> {
+    // The header tells consumers to stop at these codes with any other width.
+    let width = match dtype.code() {
+        DTypeCode::FLOAT6_E2M3FN | DTypeCode::FLOAT6_E3M2FN => 6,
+        DTypeCode::FLOAT4_E2M1FN => 4,
+        _ => dtype.bits(),
+    };
+    if dtype.bits() != width {
+        return Err(Error::descriptor(
+            "dtype",
+            dtype,
+            format_args!("{width} bits for that code"),
+        ));
+    }
     Footprint::of_dtype(dtype)
         .ok_or_else(|| Error::descriptor("dtype", dtype, "at least one bit and one lane"))
 }

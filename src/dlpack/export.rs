@@ -36,10 +36,10 @@ impl<T: Element, D: DlpackExport> Buffer<T, D> {
     pub fn into_dlpack_with(self, options: ExportOptions) -> Result<ManagedTensor, Rejected<Self>> {
         let raw = self.into_raw();
         let flags = flags_for_moving(raw.handle.rights);
-        // SAFETY: the buffer is writable and consumed, or else handed back as it was.
+        // SAFETY: the buffer is writable and ends here, or else is handed back as it was.
         unsafe {
-            export(raw, T::DTYPE, flags, options)
-                .map_err(|back| back.map(|raw| Self::from_raw(raw)))
+            export(&raw, T::DTYPE, flags, options)
+                .map_err(|error| Rejected::new(Self::from_raw(raw), error))
         }
     }
 }
@@ -53,7 +53,7 @@ impl<T: Element, D: DlpackExport> SharedBuffer<T, D> {
     ///
     /// # Errors
     /// If the device fails.
-    #[inline]
+    #[inline(always)]
     pub fn to_dlpack(&self) -> Result<ManagedTensor> {
         self.to_dlpack_with(ExportOptions::new())
     }
@@ -63,10 +63,10 @@ impl<T: Element, D: DlpackExport> SharedBuffer<T, D> {
     ///
     /// # Errors
     /// If the options cannot be served.
-    #[inline]
+    #[inline(always)]
     pub fn to_dlpack_with(&self, options: ExportOptions) -> Result<ManagedTensor> {
-        // SAFETY: the clone holds a count, and the consumer may only read.
-        Ok(unsafe { export(self.raw().clone(), T::DTYPE, Flags::READ_ONLY, options) }?)
+        // SAFETY: a shared buffer holds a count, and the consumer may only read.
+        unsafe { export(self.raw(), T::DTYPE, Flags::READ_ONLY, options) }
     }
 }
 
@@ -94,22 +94,21 @@ pub(crate) fn flags_for_moving(rights: Rights) -> Flags {
 ///
 /// # Safety
 /// `raw` holds a count of elements of `dtype`. Without `READ_ONLY` the consumer may
-/// write them, and with `IS_COPIED` nothing else can reach them.
+/// write them, and with `IS_COPIED` the caller drops `raw`, the only other count.
 #[inline(always)]
 pub(crate) unsafe fn export<D: DlpackExport>(
-    raw: RawBuffer<D>,
+    raw: impl std::borrow::Borrow<RawBuffer<D>>,
     dtype: DType,
     flags: Flags,
     options: ExportOptions,
-) -> Result<ManagedTensor, Rejected<RawBuffer<D>>> {
+) -> Result<ManagedTensor> {
+    let raw: &RawBuffer<D> = std::borrow::Borrow::borrow(&raw);
     let label = options.device.unwrap_or_else(|| raw.device().id());
-    let outcome = match must_copy(&raw, label, flags, options) {
-        Ok(true) => export_copy(&raw, dtype, label, options),
-        // SAFETY: the caller's contract, and the device accepts the label.
-        Ok(false) => return unsafe { export_in_place(raw, dtype, flags, label, options) },
-        Err(error) => Err(error),
-    };
-    outcome.map_err(|error| Rejected::new(raw, error))
+    if must_copy(raw, label, flags, options)? {
+        return export_copy(raw, dtype, label, options);
+    }
+    // SAFETY: the caller's contract, and the device accepts the label.
+    unsafe { export_in_place(raw, dtype, flags, label, options) }
 }
 
 #[inline(always)]
@@ -169,12 +168,12 @@ impl<D: DlpackExport> Drop for Lease<D> {
 /// beyond the borrow. The device accepts `label`. A legacy export is not read-only.
 #[inline(always)]
 pub(super) unsafe fn export_in_place<D: DlpackExport>(
-    raw: RawBuffer<D>,
+    raw: &RawBuffer<D>,
     dtype: DType,
     flags: Flags,
     label: DeviceId,
     options: ExportOptions,
-) -> Result<ManagedTensor, Rejected<RawBuffer<D>>> {
+) -> Result<ManagedTensor> {
     let access = if flags.contains(Flags::READ_ONLY) {
         Access::Read
     } else {
@@ -186,12 +185,8 @@ pub(super) unsafe fn export_in_place<D: DlpackExport>(
         access,
     };
     // SAFETY: the storage is its device's, and the caller vouches for label and access.
-    let Exported { data, pending } =
-        match unsafe { raw.device().export(raw.handle.storage(), request) } {
-            Ok(exported) => exported,
-            Err(error) => return Err(Rejected::new(raw, error)),
-        };
-    let RawBuffer { handle, layout } = raw;
+    let Exported { data, pending } = unsafe { raw.device().export(raw.handle.storage(), request) }?;
+    let (handle, layout) = (raw.handle.clone(), &raw.layout);
     let (data, byte_offset) = if layout.is_empty() {
         (ptr::null_mut(), 0)
     } else if label.device_type().uses_handles() {
@@ -204,7 +199,7 @@ pub(super) unsafe fn export_in_place<D: DlpackExport>(
         byte_offset,
         device: label,
         dtype,
-        layout: layout.rebased(),
+        layout: layout.clone().rebased(),
     };
     let lease = Lease { handle, request };
     // SAFETY: the lease keeps the export valid, and the caller vouches for the flags.
@@ -236,7 +231,7 @@ fn export_copy<D: DlpackExport>(
         return Err(unreachable());
     }
     // SAFETY: the copy is new, writable and given away, and the device accepts the label.
-    Ok(unsafe { export_in_place(copy, dtype, Flags::IS_COPIED, label, options) }?)
+    unsafe { export_in_place(&copy, dtype, Flags::IS_COPIED, label, options) }
 }
 
 fn export_host_copy(

@@ -247,6 +247,10 @@ impl Target {
         device: &D,
         tensor: &ManagedTensor,
     ) -> Result<(D::Storage, Layout)> {
+        if tensor.is_padded() {
+            let reason = "each of its lanes is padded to a byte, where a buffer's are packed";
+            return Err(Error::unsupported(self.operation::<D>(), reason));
+        }
         // SAFETY: the same contract.
         let (storage, layout) = unsafe { self.wrap(device, &tensor.descriptor) }?;
         if let Some(pending) = tensor.pending().filter(|_| !layout.is_empty()) {

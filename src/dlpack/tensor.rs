@@ -55,7 +55,7 @@ impl ManagedTensor {
     ///   the device that imports it;
     /// - nothing else writes the elements while Rust reads them, and with
     ///   [`Flags::IS_COPIED`] nothing else uses them at all.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn from_raw(tensor: *mut DLManagedTensorVersioned) -> Result<Self> {
         let pointer = Pointer::Versioned(NonNull::new(tensor).ok_or_else(null_tensor)?);
         // SAFETY: every version starts with this field; the rest may not exist yet.
@@ -116,7 +116,7 @@ impl ManagedTensor {
     /// Gives the tensor to a consumer, who must call its deleter once.
     ///
     /// A versioned tensor goes on untouched. A legacy one is wrapped, read-only.
-    #[inline]
+    #[inline(always)]
     #[must_use = "the tensor leaks unless its deleter is called"]
     pub fn into_raw(self) -> *mut DLManagedTensorVersioned {
         match self.pointer {
@@ -146,7 +146,7 @@ impl ManagedTensor {
         if self.is_legacy() {
             return Ok(self);
         }
-        if self.is_read_only() || self.flags.contains(Flags::IS_SUBBYTE_TYPE_PADDED) {
+        if self.is_read_only() || self.is_padded() {
             let reason = "it is flagged read-only or padded, and legacy tensors have no flags";
             return Err(Rejected::new(
                 self,
@@ -173,7 +173,13 @@ impl ManagedTensor {
     #[cold]
     fn wrapped(self) -> NonNull<DLManagedTensorVersioned> {
         let (descriptor, pending) = (self.descriptor.clone(), self.pending().cloned());
-        produce(&descriptor, Version::CURRENT, self.flags, pending, self)
+        produce(
+            &descriptor,
+            Version::CURRENT,
+            self.flags,
+            pending,
+            self.into_owner(),
+        )
     }
 
     /// Another tensor over the same memory, read-only, that holds a count of this one.
@@ -181,7 +187,15 @@ impl ManagedTensor {
         let flags = Flags(self.flags.0 & !Flags::IS_COPIED.0) | Flags::READ_ONLY;
         let (descriptor, pending) = (self.descriptor.clone(), self.pending().cloned());
         // SAFETY: the description is this tensor's, which the count keeps alive and unwritten.
-        unsafe { Self::new(descriptor, version, flags, pending, Arc::clone(self)) }
+        unsafe {
+            Self::new(
+                descriptor,
+                version,
+                flags,
+                pending,
+                Owner::Value(Box::new(Arc::clone(self))),
+            )
+        }
     }
 
     /// A versioned tensor over the same memory, under `flags`, that owns what `hold`
@@ -312,6 +326,12 @@ impl ManagedTensor {
     #[inline]
     pub fn is_read_only(&self) -> bool {
         self.flags.contains(Flags::READ_ONLY)
+    }
+
+    /// Whether each lane of fewer than 8 bits takes a whole byte.
+    #[inline]
+    pub(crate) fn is_padded(&self) -> bool {
+        self.flags.contains(Flags::IS_SUBBYTE_TYPE_PADDED) && self.dtype().bits() < 8
     }
 
     /// Whether it may be written with nobody the wiser.

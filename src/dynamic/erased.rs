@@ -7,7 +7,7 @@ use crate::device::{Device, DeviceId};
 use crate::dlpack::export::export;
 use crate::dlpack::{DlpackExport, ExportOptions, Flags, ManagedTensor};
 use crate::element::DType;
-use crate::error::{Error, Rejected, Result, short_name};
+use crate::error::{Error, Result, short_name};
 use crate::layout::Layout;
 
 /// What can be done with a counted buffer without knowing its device type.
@@ -49,19 +49,15 @@ struct Exporter<D: Device> {
     export: ExportFn<D>,
 }
 
-type ExportFn<D> = unsafe fn(
-    RawBuffer<D>,
-    DType,
-    Flags,
-    ExportOptions,
-) -> Result<ManagedTensor, Rejected<RawBuffer<D>>>;
+type ExportFn<D> = unsafe fn(&RawBuffer<D>, DType, Flags, ExportOptions) -> Result<ManagedTensor>;
 
 pub(super) fn erase<D: DlpackExport>(raw: RawBuffer<D>) -> Box<dyn Erased> {
     let exporter = Some(Exporter {
         can_export_as: |raw: &RawBuffer<D>, label| {
             raw.device().can_export_as(raw.handle.storage(), label)
         },
-        export,
+        // SAFETY: the same contract.
+        export: |raw, dtype, flags, options| unsafe { export(raw, dtype, flags, options) },
     });
     Box::new(Held { raw, exporter })
 }
@@ -127,7 +123,7 @@ impl<D: Device> Erased for Held<D> {
             );
             Error::unsupported("export", reason)
         })?;
-        // SAFETY: the clone holds a count, and the caller vouches for the flags.
-        Ok(unsafe { (exporter.export)(self.raw.clone(), dtype, flags, options) }?)
+        // SAFETY: `raw` holds a count, and the caller vouches for the flags.
+        unsafe { (exporter.export)(&self.raw, dtype, flags, options) }
     }
 }

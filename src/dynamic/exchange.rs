@@ -8,9 +8,7 @@ use super::{AnyBuffer, shipped};
 use crate::buffer::{RawBuffer, Rights};
 use crate::dlpack::export::{flags_for_moving, version_for};
 use crate::dlpack::import::Target;
-use crate::dlpack::{
-    CopyPolicy, DlpackExport, DlpackImport, ExportOptions, Flags, ManagedTensor, Stream,
-};
+use crate::dlpack::{CopyPolicy, DlpackExport, DlpackImport, ExportOptions, ManagedTensor, Stream};
 use crate::error::{Error, Rejected, Result};
 
 type Imported = Result<AnyBuffer, Rejected<ManagedTensor>>;
@@ -44,11 +42,6 @@ impl AnyBuffer {
     ) -> Imported {
         let dtype = tensor.dtype();
         let element = match whole_bytes(dtype) {
-            Ok(_) if tensor.flags().contains(Flags::IS_SUBBYTE_TYPE_PADDED) => {
-                let error =
-                    Error::unsupported(format_args!("store {dtype}"), "its lanes are padded");
-                return Err(Rejected::new(tensor, error));
-            }
             Ok(element) => element,
             Err(error) => return Err(Rejected::new(tensor, error)),
         };

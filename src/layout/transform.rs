@@ -7,6 +7,7 @@ use crate::element::Footprint;
 use crate::error::{Error, Result};
 
 impl Layout {
+    #[inline]
     pub(crate) fn slice(&self, axis: usize, range: impl RangeBounds<usize>) -> Result<Self> {
         let len = self.axis_len("slice", axis)?;
         let start = match range.start_bound() {
@@ -29,6 +30,7 @@ impl Layout {
         Ok(self.select(axis, start as usize, (end - start) as usize, 1))
     }
 
+    #[inline]
     pub(crate) fn step_by(&self, axis: usize, step: usize) -> Result<Self> {
         let len = self.axis_len("step along an axis", axis)?;
         if step == 0 {
@@ -41,6 +43,7 @@ impl Layout {
         Ok(self.select(axis, 0, len.div_ceil(step), step.min(len) as isize))
     }
 
+    #[inline]
     pub(crate) fn reverse(&self, axis: usize) -> Result<Self> {
         let len = self.axis_len("reverse", axis)?;
         Ok(self.select(axis, len.saturating_sub(1), len, -1))
@@ -125,6 +128,7 @@ impl Layout {
         Ok(layout.rearranged())
     }
 
+    #[inline]
     pub(crate) fn transpose(&self) -> Self {
         let mut layout = self.clone();
         layout.shape.reverse();
@@ -248,6 +252,7 @@ impl Layout {
         })
     }
 
+    #[inline]
     fn axis_len(&self, operation: &str, axis: usize) -> Result<usize> {
         self.shape.get(axis).copied().ok_or_else(|| {
             Error::invalid(
@@ -259,6 +264,7 @@ impl Layout {
     }
 
     /// Keeps `count` indices of `axis`, `step` apart from `start`, all in range.
+    #[inline]
     fn select(&self, axis: usize, start: usize, count: usize, step: isize) -> Self {
         let mut layout = self.clone();
         layout.shape[axis] = count;
@@ -272,11 +278,13 @@ impl Layout {
         layout.rearranged()
     }
 
+    #[inline]
     fn offset_at(&self, elements: isize) -> usize {
         self.offset
             .wrapping_add_signed(elements * self.element_size() as isize)
     }
 
+    #[inline]
     fn rearranged(mut self) -> Self {
         self.contiguous = false;
         self.normalise();

@@ -74,6 +74,14 @@ fn memory_that_an_array_cannot_own_is_handed_back() -> Result<()> {
             .len(),
         8
     );
+    let (allocation, layout) = counting(&[2]).into_parts();
+    // SAFETY: these are a buffer's own parts.
+    let decorated =
+        unsafe { Buffer::<i32, _>::from_parts(allocation.keep_alive(vec![9i32]), layout) };
+    assert_eq!(
+        decorated.into_array().unwrap_err().into_inner().to_vec()?,
+        [0, 1]
+    );
     let too_deep = ArrayD::<u8>::zeros(IxDyn(&[1; 65]));
     assert!(message(View::from_array(&too_deep)).contains("the rank is 65"));
     assert_eq!(

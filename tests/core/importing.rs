@@ -272,6 +272,48 @@ fn a_bad_descriptor_names_its_field_and_is_deleted_once() {
 }
 
 #[test]
+fn sub_byte_floats_must_have_their_own_width() {
+    for (code, bits) in [(DTypeCode::FLOAT4_E2M1FN, 8), (DTypeCode::FLOAT6_E2M3FN, 4)] {
+        let mut producer =
+            Producer::new(&[1], &[1], 0).with(|t| t.dtype = DType::new(code, bits, 1));
+        assert!(message(producer.send()).contains("`dtype`"));
+    }
+}
+
+#[test]
+fn padded_lanes_are_never_read_as_packed() -> Result<()> {
+    #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    #[repr(transparent)]
+    struct Pair(u8);
+
+    impl Element for Pair {
+        const DTYPE: DType = DType::new(DTypeCode::FLOAT4_E2M1FN, 4, 2);
+    }
+
+    let padded = || Producer::new(&[2], &[1], 0).flagged(Flags::IS_SUBBYTE_TYPE_PADDED);
+    let mut pairs = padded().with(|t| t.dtype = Pair::DTYPE);
+    assert!(message(SharedBuffer::<Pair, _>::from_dlpack(&CPU, pairs.send()?)).contains("padded"));
+    assert!(message(Buffer::<Pair, _>::copy_from_dlpack(&CPU, &pairs.send()?)).contains("padded"));
+    assert!(message(AnyBuffer::from_dlpack(pairs.send()?)?.deep_copy()).contains("padded"));
+    assert_eq!(padded().shared()?.to_vec()?, [0., 1.]);
+    Ok(())
+}
+
+#[test]
+fn a_long_chain_of_round_trips_is_released_without_recursion() -> Result<()> {
+    for device in [DeviceId::CPU, "rocm:0".parse()?] {
+        let mut producer = Producer::new(&[2], &[1], 0).with(|t| t.device = device);
+        let mut any = AnyBuffer::from_dlpack(producer.send()?)?;
+        for _ in 0..50_000 {
+            any = AnyBuffer::from_dlpack(any.to_dlpack()?)?;
+        }
+        drop(any);
+        assert_eq!(producer.deletions.count(), 1);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_mismatch_names_both_sides() {
     let mut producer = Producer::new(&[2], &[1], 0)
         .with(|t| (t.dtype, t.device) = (f16::DTYPE, DeviceId::new(DeviceType::CUDA, 1)));

@@ -85,22 +85,23 @@ fn take_vec<T: Element>(allocation: &mut Allocation<Cpu>, lowest: usize) -> Opti
             .abs_diff(lowest)
             .is_multiple_of(size_of::<T>())
     };
-    if !is_in_step(allocation.storage().as_ptr().cast()) {
+    let start = allocation.storage().as_ptr().cast_const();
+    if !is_in_step(start.cast()) {
         return None;
     }
     if let Owner::None = allocation.owner {
         // SAFETY: a buffer's own block is initialised throughout.
         return unsafe { allocation.storage_mut().take_vec() };
     }
+    // Any other keep-alive is a caller's own, and need not hold the elements.
     let owner = &mut allocation.owner;
-    (owner.take_if(|_: &Vec<T>| true)).or_else(|| {
-        Some(
-            owner
-                .take_if(|_: &ArrayD<T>| true)?
-                .into_raw_vec_and_offset()
-                .0,
-        )
-    })
+    let holds_them = |values: &Vec<T>| values.as_ptr().cast() == start;
+    let is_origin = |array: &ArrayD<T>| {
+        layout_of(array)
+            .is_ok_and(|own| array.as_ptr().cast::<u8>().wrapping_sub(own.offset()) == start)
+    };
+    (owner.take_if(holds_them))
+        .or_else(|| Some(owner.take_if(is_origin)?.into_raw_vec_and_offset().0))
 }
 
 /// Gives the elements from `start` on the shape and strides of a gap-free layout.
