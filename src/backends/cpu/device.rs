@@ -13,7 +13,8 @@ use crate::error::{Error, Result};
 ///
 /// A value holds only settings, and all values share one pool, so buffers from any
 /// two can be used together. An operation follows the settings of the buffer that
-/// it is called on. Every call is complete when it returns.
+/// it writes, and a new one takes those of the first input.
+/// Every call is complete when it returns.
 ///
 /// ```
 /// # use devbuf::prelude::*;
