@@ -233,6 +233,7 @@ unsafe impl ImageDevice for OpenCl {
         bytes: &mut [MaybeUninit<u8>],
     ) -> Result<()> {
         let (mem, host) = (object.mem(), bytes.as_mut_ptr().cast());
+        let write = object.block().state.lock().history.last_write();
         // SAFETY: `bytes` is as long as the image, is exclusive, and outlasts the wait.
         unsafe {
             self.queue().submit(
@@ -254,7 +255,7 @@ unsafe impl ImageDevice for OpenCl {
                 },
             )
         }?
-        .wait()
+        .wait_after(write)
     }
 
     unsafe fn copy_to_image(

@@ -85,7 +85,9 @@ impl Array {
 
 impl Drop for Array {
     fn drop(&mut self) {
-        self.tracker.settle();
+        if !self.tracker.settle() {
+            return;
+        }
         // SAFETY: the array is ours, its work is over, and every object over it held a count.
         self.context
             .handle

@@ -50,7 +50,9 @@ impl Binding {
 
 impl Drop for Binding {
     fn drop(&mut self) {
-        self.array.tracker.settle();
+        if !self.array.tracker.settle() {
+            return;
+        }
         // SAFETY: `new`'s caller paired `destroy` with the handle, which no kernel uses any more.
         self.array
             .context
