@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::Owner;
 use crate::device::Device;
+use crate::layout::WideBool;
 
 /// What this side may do with an allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,7 +127,7 @@ impl<D: Device> fmt::Debug for Allocation<D> {
 /// have one representation and a view costs no atomic operation.
 pub(crate) struct Handle<D: Device> {
     allocation: NonNull<Allocation<D>>,
-    counted: bool,
+    counted: WideBool,
 }
 
 // SAFETY: it is an `Arc` or a `&` of an `Allocation`, which is `Send` and `Sync`.
@@ -141,7 +142,7 @@ impl<D: Device> Handle<D> {
         Self {
             // SAFETY: `Arc::into_raw` never returns null.
             allocation: unsafe { NonNull::new_unchecked(pointer) },
-            counted: true,
+            counted: true.into(),
         }
     }
 
@@ -151,7 +152,7 @@ impl<D: Device> Handle<D> {
     pub(crate) unsafe fn borrow(&self) -> Self {
         Self {
             allocation: self.allocation,
-            counted: false,
+            counted: false.into(),
         }
     }
 
@@ -177,6 +178,7 @@ impl<D: Device> Handle<D> {
     fn arc(&self) -> Option<ManuallyDrop<Arc<Allocation<D>>>> {
         // SAFETY: a counted handle came from `Arc::into_raw` and holds one count.
         self.counted
+            .get()
             .then(|| ManuallyDrop::new(unsafe { Arc::from_raw(self.allocation.as_ptr()) }))
     }
 }

@@ -96,7 +96,7 @@ impl<T: Element, const N: usize> Element for [T; N] {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Footprint {
     size: u32,
-    align: u8,
+    align: u32,
 }
 
 impl Footprint {
@@ -117,7 +117,7 @@ impl Footprint {
             );
             Self {
                 size: size_of::<T>() as u32,
-                align: align_of::<T>() as u8,
+                align: align_of::<T>() as u32,
             }
         }
     }
@@ -131,7 +131,7 @@ impl Footprint {
             _ => dtype.bits(),
         };
         let align = if part_bits.is_power_of_two() {
-            (part_bits / 8).clamp(1, align_of::<u64>() as u8)
+            u32::from(part_bits / 8).clamp(1, align_of::<u64>() as u32)
         } else {
             1
         };

@@ -36,7 +36,26 @@ pub struct Layout {
     offset: usize,
     len: usize,
     element: Footprint,
-    contiguous: bool,
+    contiguous: WideBool,
+}
+
+/// A `bool` that fills a word. Views are moved often, and a one-byte field splits each
+/// move into odd pieces that the processor cannot forward from store to load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct WideBool(usize);
+
+impl WideBool {
+    #[inline]
+    pub(crate) fn get(self) -> bool {
+        self.0 != 0
+    }
+}
+
+impl From<bool> for WideBool {
+    #[inline]
+    fn from(value: bool) -> Self {
+        Self(value.into())
+    }
 }
 
 /// Why a shape and strides do not make a layout.
@@ -94,7 +113,7 @@ impl Layout {
         }
         let len = checked_len(&shape, element).ok_or(Flaw::Size)?;
         let mut layout = Self {
-            contiguous: strides.is_none(),
+            contiguous: strides.is_none().into(),
             strides: strides.unwrap_or_else(|| per_axis_from(shape.len(), |_| 0)),
             shape,
             offset: 0,
@@ -102,7 +121,7 @@ impl Layout {
             element,
         };
         layout.normalise();
-        if !layout.contiguous {
+        if !layout.is_contiguous() {
             layout.offset = layout.reach().ok_or(Flaw::Span)?.0;
         }
         Ok(layout)
@@ -115,10 +134,11 @@ impl Layout {
             self.offset = 0;
         }
         self.contiguous =
-            self.contiguous || self.len == 0 || is_row_major(&self.shape, &self.strides);
-        let mut dense = 1;
+            (self.is_contiguous() || self.len == 0 || is_row_major(&self.shape, &self.strides))
+                .into();
+        let (mut dense, contiguous) = (1, self.is_contiguous());
         for (&len, stride) in self.shape.iter().zip(self.strides.iter_mut()).rev() {
-            if self.contiguous {
+            if contiguous {
                 *stride = dense;
                 dense *= len.max(1) as isize;
             } else if len == 1 {
@@ -214,13 +234,13 @@ impl Layout {
     /// Whether the elements follow each other in row-major order with no gaps.
     #[inline]
     pub fn is_contiguous(&self) -> bool {
-        self.contiguous
+        self.contiguous.get()
     }
 
     /// The bytes from the lowest element to the end of the highest.
     #[inline]
     pub fn span(&self) -> Range<usize> {
-        if self.contiguous {
+        if self.is_contiguous() {
             return self.offset..self.offset + self.byte_len();
         }
         let (below, above) = self.reach().expect("checked when the layout was made");
@@ -232,7 +252,7 @@ impl Layout {
     /// Never false for a layout that overlaps, and never true for one made from
     /// a contiguous layout without broadcasting.
     pub fn may_overlap_itself(&self) -> bool {
-        if self.contiguous {
+        if self.is_contiguous() {
             return false;
         }
         let mut axes: PerAxis<(usize, usize)> = (self.strides.iter().zip(&self.shape))
@@ -272,7 +292,7 @@ impl Layout {
     pub(crate) fn packed(&self) -> Self {
         let mut packed = Self {
             offset: 0,
-            contiguous: true,
+            contiguous: true.into(),
             ..self.clone()
         };
         packed.normalise();

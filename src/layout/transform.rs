@@ -169,7 +169,7 @@ impl Layout {
             ));
         }
         layout.offset = self.offset;
-        if self.contiguous {
+        if self.is_contiguous() {
             return Ok(layout);
         }
         layout.strides = self.strides_for(shape).ok_or_else(|| {
@@ -238,12 +238,12 @@ impl Layout {
         *last = *last * old / new;
         for (stride, &len) in outer.iter_mut().zip(&self.shape) {
             let bytes = *stride * old as isize;
-            if len > 1 && !self.contiguous && bytes % new as isize != 0 {
+            if len > 1 && !self.is_contiguous() && bytes % new as isize != 0 {
                 return Err(refuse("strides that are whole elements"));
             }
             *stride = bytes / new as isize;
         }
-        let strides = (!self.contiguous).then_some(strides);
+        let strides = (!self.is_contiguous()).then_some(strides);
         let layout =
             Self::checked(element, shape, strides).map_err(|flaw| flaw.into_error(self.shape()))?;
         Ok(Self {
@@ -286,7 +286,7 @@ impl Layout {
 
     #[inline]
     fn rearranged(mut self) -> Self {
-        self.contiguous = false;
+        self.contiguous = false.into();
         self.normalise();
         self
     }
