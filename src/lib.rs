@@ -1,4 +1,32 @@
-//! One typed buffer for the CPU, CUDA and OpenCL.
+//! One [`Buffer<T, D>`](Buffer) for the CPU, CUDA and OpenCL unified memory, with the
+//! element type and the device checked by the compiler, kernels that are written once,
+//! and zero-copy exchange through DLPack.
+//!
+//! ```
+//! use devbuf::prelude::*;
+//!
+//! fn axpy<T: Float, D: Backend>(a: T, x: &Buffer<T, D>, y: &Buffer<T, D>) -> Result<Buffer<T, D>> {
+//!     x.zip_map(y, |x, y| x * a + y)
+//! }
+//!
+//! let device = Cpu::new(); // or Cuda::new(0)?, OpenCl::new(0)?, …
+//! let x = Buffer::from_slice(&device, &[1.0f32, 2.0])?;
+//! let z = axpy(3.0, &x, &x)?;
+//! assert_eq!(z.to_vec()?, [4.0, 8.0]);
+//! assert_eq!(z.into_dlpack()?.shape(), [2]);
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! | to | start at |
+//! | --- | --- |
+//! | hold, slice and move data | [`Buffer`], [`View`], and the methods of [`BufferRef`] |
+//! | compute | [`compute`] |
+//! | exchange with other libraries | [`dlpack`], and the `array` and `python` modules |
+//! | choose types at run time | [`dynamic`] |
+//! | add a backend | [`device`] |
+//!
+//! The features `cuda`, `opencl` and `ndarray` are on by default and need no SDK to build.
+//! `python` and `conformance` are off. The manual is in the repository's `docs` folder.
 
 #![warn(missing_docs, missing_debug_implementations)]
 
@@ -15,6 +43,8 @@ mod error;
 pub mod image;
 mod interop;
 mod layout;
+#[cfg(doctest)]
+mod manual;
 
 pub use backends::cpu;
 #[cfg(feature = "cuda")]

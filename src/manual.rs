@@ -1,0 +1,32 @@
+//! Compiles and runs every Rust snippet in the README and the manual.
+
+macro_rules! pages {
+    ($($(#[$needs:meta])* $name:ident: $path:literal,)+) => {$(
+        $(#[$needs])*
+        #[doc = include_str!(concat!("../", $path))]
+        mod $name {}
+    )+};
+}
+
+pages! {
+    readme: "README.md",
+    architecture: "docs/architecture.md",
+    #[cfg(feature = "ndarray")]
+    buffers: "docs/buffers.md",
+    cpu: "docs/cpu.md",
+    #[cfg(feature = "cuda")]
+    cuda: "docs/cuda.md",
+    dlpack: "docs/dlpack.md",
+    #[cfg(all(feature = "cuda", feature = "opencl"))]
+    generated_kernels: "docs/generated-kernels.md",
+    #[cfg(all(feature = "cuda", feature = "opencl"))]
+    images: "docs/images.md",
+    kernels: "docs/kernels.md",
+    #[cfg(feature = "opencl")]
+    opencl: "docs/opencl.md",
+    #[cfg(feature = "python")]
+    python: "docs/python.md",
+    safety: "docs/safety.md",
+    #[cfg(feature = "conformance")]
+    writing_a_backend: "docs/writing-a-backend.md",
+}
