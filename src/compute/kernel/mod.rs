@@ -4,7 +4,12 @@
 
 #![cfg_attr(
     not(all(feature = "cuda", feature = "opencl")),
-    allow(dead_code, unused_imports, reason = "each backend uses its own part")
+    allow(
+        dead_code,
+        unused_imports,
+        unused_macros,
+        reason = "each backend uses its own part"
+    )
 )]
 
 // `plan` sorts a task into a layout class, `source` writes the kernel of a program and a class,
