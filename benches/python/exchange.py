@@ -56,9 +56,16 @@ def main() -> None:
         ours, peer = measure(statements, names)
         report(f"np.from_dlpack of our {kind} object", ours, peer, 1 / 1.5)
 
+    latest = demo.arange(16)
+
+    def feed_back() -> None:
+        nonlocal latest
+        latest = demo.scale(latest, 1)
+
     exchanges: dict[str, Callable[[], object]] = {
         "NumPy to Rust to NumPy": lambda: np.from_dlpack(demo.echo(array)),
         "PyTorch to Rust to PyTorch": lambda: torch.from_dlpack(demo.scale(tensor, 1)),
+        "x = f(x), in place": feed_back,
         "a new buffer, capsule unused": lambda: demo.arange(16).__dlpack__(),
     }
     for name, exchange in exchanges.items():

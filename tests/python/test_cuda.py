@@ -191,6 +191,17 @@ def test_a_write_in_place_is_complete_when_the_call_returns(driver, memory, way)
     assert driver.read(memory, driver.stream) == [8, 9, 10, 11]
 
 
+@pytest.mark.parametrize("way", WAYS)
+def test_an_import_on_a_chosen_stream_waits_too(driver, memory, way):
+    demo.cuda_add_into_on(0, still_filling(driver, memory, way), unfinished())
+    assert driver.read(memory, driver.stream) == [8, 9, 10, 11]
+
+
+def test_an_import_on_a_chosen_gpu_names_both_ordinals(memory):
+    with pytest.raises(TypeError, match="f32 on cuda:1, expected f32 on cuda:0"):
+        demo.cuda_add_into_on(0, Producer(memory, [4], device=(CUDA, 1)).__dlpack__(), unfinished())
+
+
 def test_overlapping_gpu_arguments_are_refused(memory):
     def half(byte_offset):
         return Producer(memory, [2], device=(CUDA, 0), byte_offset=byte_offset)

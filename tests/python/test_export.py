@@ -39,6 +39,10 @@ def test_it_describes_itself():
     assert repr(demo.arange(2)) == "Buffer(shape=(2,), dtype='f32', device='cpu')"
 
 
+def test_a_scalar_has_rank_0():
+    assert torch.equal(torch.from_dlpack(demo.largest(floats(4))), torch.tensor(3.0))
+
+
 def test_python_cannot_construct_it():
     with pytest.raises(TypeError):
         demo.Buffer()

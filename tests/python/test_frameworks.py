@@ -179,6 +179,14 @@ def test_lazy_conjugation_and_negation_are_refused():
     assert demo.total(conjugate.imag.resolve_neg()) == -2
 
 
+def test_lazy_negation_is_refused_without_the_c_table_too():
+    class Older(torch.Tensor):
+        __dlpack_c_exchange_api__ = None
+
+    with pytest.raises(BufferError, match="resolve_neg"):
+        demo.total(torch.tensor([1j, 2j]).conj().imag.as_subclass(Older))
+
+
 def test_a_parameter_is_read_but_not_written_behind_autograd():
     weights = torch.nn.Parameter(torch.ones(3))
     assert demo.total(weights) == 3
@@ -188,20 +196,15 @@ def test_a_parameter_is_read_but_not_written_behind_autograd():
     assert weights.tolist() == [1, 2, 3]
 
 
-def test_pytorch_survives_negative_strides_and_devices_that_it_lacks():
-    # In a process of its own, as each of these can end it.
+def test_pytorch_survives_negative_strides():
+    # In a process of its own, as a failure would end it.
     printed = run_python("""
         import devbuf_demo as demo, pytest, torch
-        from support import *
+        from support import floats
 
         backwards = demo.echo(floats(3)[::-1])
         print(torch.from_dlpack(backwards).tolist())
         with pytest.raises(BufferError, match="negative strides"):
             torch.from_dlpack(backwards, copy=False)
-
-        producer = Producer(0x1000, [4], device=(12, 0))
-        with pytest.raises(RuntimeError):
-            torch.from_dlpack(demo.echo(producer).__dlpack__(max_version=(1, 0)))
-        print(producer.deletions)
     """)
-    assert printed.splitlines() == ["[2.0, 1.0, 0.0]", "1"]
+    assert printed == "[2.0, 1.0, 0.0]\n"

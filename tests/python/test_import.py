@@ -100,6 +100,17 @@ def test_a_writable_argument_forbids_a_copy():
     assert producer.requests == [{"max_version": (1, 4), "copy": False}]
 
 
+def test_a_copy_that_could_not_be_forbidden_is_not_written():
+    class Copying(Producer):
+        def __dlpack__(self, max_version=None):
+            return super().__dlpack__()
+
+    producer = Copying(floats(2), [2], flags=IS_COPIED)
+    with pytest.raises(BufferError, match="copy=False"):
+        demo.add_into(producer, floats(2))
+    assert demo.total(producer) == 1 and producer.deletions == 2
+
+
 def test_the_capsule_decides_the_device_and_not_the_announcement():
     producer = Producer(floats(4), [4])
     producer.device = (ROCM, 0)

@@ -76,6 +76,35 @@ def test_another_python_thread_releases_an_export(take):
     assert released.wait(30)
 
 
+def test_feeding_a_result_back_keeps_the_first_memory_alive():
+    array = floats(4)
+    alive = weakref.ref(array)
+    first = demo.scale(array[:], 1)
+    between = demo.freeze(first)
+    last = demo.echo(between)
+    del array, first, between
+    assert np.from_dlpack(last).tolist() == [0, 1, 2, 3]
+    del last
+    assert alive() is None
+
+
+@pytest.mark.parametrize(
+    "step", ["demo.scale(x, 1)", "demo.echo(x)", "np.from_dlpack(demo.echo(x))"]
+)
+def test_a_long_chain_of_results_is_freed_without_overflowing_the_stack(step):
+    printed = run_python(f"""
+        import weakref, devbuf_demo as demo, numpy as np
+
+        x = np.ones(4, np.float32)
+        alive = weakref.ref(x)
+        for _ in range(50_000):
+            x = {step}
+        del x
+        print(alive())
+    """)
+    assert printed == "None\n"
+
+
 def test_the_interpreter_exits_with_everything_alive():
     printed = run_python("""
         import devbuf_demo as demo, jax.numpy as jnp, numpy as np, pyarrow as pa, torch, tvm_ffi

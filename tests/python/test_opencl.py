@@ -113,6 +113,18 @@ def test_pyclesperanto_lends_a_cl_mem_and_takes_one():
     assert cle.pull(cle.add_image_and_scalar(taken, scalar=1)).tolist() == [[3, 4, 5], [6, 7, 8]]
 
 
+def test_a_cl_mem_with_no_host_address_is_never_mapped_and_so_has_one_key():
+    ours = demo.echo(cle.push(floats(4)))
+    assert ours.__dlpack_device__() == (OPENCL, 0)
+    assert np.from_dlpack(ours, device="cpu").tolist() == [0, 1, 2, 3]
+    with pytest.raises(BufferError, match="no fixed host address"):
+        np.from_dlpack(ours, device="cpu", copy=False)
+    with pytest.raises(BufferError, match="would need a copy"):
+        ours.offered_as("cpu")
+    with pytest.raises(TypeError, match="on opencl:0, expected f32 on cpu"):
+        demo.total(ours)
+
+
 def test_cl_mems_of_two_contexts_are_not_mixed():
     with pytest.raises(TypeError, match="context"):
         demo.opencl_add_into(cle.push(floats(4)), demo.to_device(floats(4), "opencl:0"))

@@ -35,6 +35,12 @@ pub fn total(x: SharedBuffer<f32, Cpu>) -> Result<f32> {
     x.sum()
 }
 
+/// Returns the largest element of x as a buffer of rank 0.
+#[pyfunction]
+pub fn largest(x: SharedBuffer<f32, Cpu>) -> Result<Scalar<f32, Cpu>> {
+    Scalar::new(x.device(), x.max()?)
+}
+
 /// Returns the number of elements in x.
 #[pyfunction]
 pub fn count(x: SharedBuffer<f32, Cpu>) -> usize {

@@ -41,6 +41,21 @@ pub fn cuda_add_into(
     py.detach(move || out.zip_map_in_place(&x, |sum, x| sum + x))
 }
 
+/// As cuda_add_into, on a new stream of the GPU with this ordinal.
+#[pyfunction]
+pub fn cuda_add_into_on(
+    ordinal: usize,
+    out: &Bound<'_, PyAny>,
+    x: &Bound<'_, PyAny>,
+) -> PyResult<()> {
+    let gpu = Cuda::new(ordinal)?.new_stream()?;
+    let (out_buffer, x) = (
+        Buffer::from_python(&gpu, out)?,
+        SharedBuffer::from_python(&gpu, x)?,
+    );
+    Ok(cuda_add_into(out.py(), out_buffer, x)?)
+}
+
 /// As cuda_add_one, on a new stream and behind a kernel that only wastes time. It returns while
 /// that is running, so a consumer whose stream did not wait would see x and not x + 1.
 #[pyfunction]

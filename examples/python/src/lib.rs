@@ -17,10 +17,13 @@ mod devbuf_demo {
     #[pymodule_export]
     use crate::any::{address, echo, to_device};
     #[pymodule_export]
-    use crate::cpu::{add_into, arange, count, freeze, scale, shared_arange, slow_fill, total};
+    use crate::cpu::{
+        add_into, arange, count, freeze, largest, scale, shared_arange, slow_fill, total,
+    };
     #[pymodule_export]
     use crate::cuda::{
-        cuda_add_into, cuda_add_one, cuda_slow_add_one, managed_add_one, pinned_add_one,
+        cuda_add_into, cuda_add_into_on, cuda_add_one, cuda_slow_add_one, managed_add_one,
+        pinned_add_one,
     };
     #[pymodule_export]
     use crate::held::{Held, hold, hold_mut};

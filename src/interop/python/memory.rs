@@ -1,5 +1,7 @@
 //! Typed buffers as results.
 
+use std::any::Any;
+
 use pyo3::prelude::*;
 
 use super::BufferObject;
@@ -7,11 +9,12 @@ use crate::buffer::{Buffer, RawBuffer, Rights, Scalar, SharedBuffer};
 use crate::device::{Access, DeviceId};
 use crate::dlpack::export::export;
 use crate::dlpack::{DlpackExport, ExportOptions, Flags, ManagedTensor};
+use crate::dynamic::AnyBuffer;
 use crate::element::{DType, Element};
 use crate::error::Result;
 
 /// What a [`BufferObject`] holds, whatever its element type and device.
-pub(super) trait Memory: Send + Sync + 'static {
+pub(super) trait Memory: Any + Send + Sync {
     fn device(&self) -> DeviceId;
     fn dtype(&self) -> DType;
     fn shape(&self) -> &[usize];
@@ -21,6 +24,17 @@ pub(super) trait Memory: Send + Sync + 'static {
     /// # Safety
     /// `flags` is `READ_ONLY`, or else none if the memory is writable and no buffer reaches it.
     unsafe fn export(&self, flags: Flags, options: ExportOptions) -> Result<ManagedTensor>;
+}
+
+impl dyn Memory {
+    /// The buffer, if it is on a `D`.
+    pub(super) fn raw<D: DlpackExport>(&self) -> Option<&RawBuffer<D>> {
+        let memory: &dyn Any = self;
+        match memory.downcast_ref::<Typed<D>>() {
+            Some(typed) => Some(&typed.raw),
+            None => memory.downcast_ref::<AnyBuffer>()?.raw(),
+        }
+    }
 }
 
 struct Typed<D: DlpackExport> {
@@ -52,8 +66,8 @@ impl<D: DlpackExport> Memory for Typed<D> {
     }
 
     unsafe fn export(&self, flags: Flags, options: ExportOptions) -> Result<ManagedTensor> {
-        // SAFETY: the clone holds a count, and the caller vouches for the flags.
-        Ok(unsafe { export(self.raw.clone(), self.dtype, flags, options) }?)
+        // SAFETY: the buffer holds a count, and the caller vouches for the flags.
+        unsafe { export(&self.raw, self.dtype, flags, options) }
     }
 }
 

@@ -7,7 +7,7 @@
 //! | --- | --- | --- |
 //! | [`SharedBuffer<T, D>`](crate::SharedBuffer) | a shared borrow | read-only |
 //! | [`Buffer<T, D>`](crate::Buffer) | an exclusive borrow, for writing in place | writable |
-//! | [`AnyBuffer`](crate::dynamic::AnyBuffer) | a shared borrow of any dtype and device | read-only |
+//! | [`AnyBuffer`](crate::dynamic::AnyBuffer) | a shared borrow of any dtype and device | writable if unique |
 //! | [`ManagedTensor`](crate::dlpack::ManagedTensor) | | as its flags say |
 //!
 //! ```ignore
@@ -21,8 +21,8 @@
 //! ```
 //!
 //! Borrows are checked by address range, between all arguments, calls, threads and extensions.
-//! Python code is not checked: it must not write memory that Rust is reading, nor use memory that
-//! Rust is writing. `docs/python.md` has the rules, and what each framework needs.
+//! Python code is not checked: it must not write, resize or free memory that Rust holds, nor read
+//! memory that Rust is writing. `docs/python.md` has the rules, and what each framework needs.
 
 mod any;
 mod argument;

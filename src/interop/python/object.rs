@@ -10,11 +10,14 @@ use pyo3::types::{PyCapsule, PyTuple};
 
 use super::borrow::{self, Borrow};
 use super::error::set_aside;
+use super::loan::Loan;
 use super::memory::Memory;
 use super::receive::Consumer;
 use super::repeat::Repeatable;
 use super::stream::{self, has_streams};
 use super::{capsule, exchange, torch};
+use crate::backends::cpu::Cpu;
+use crate::buffer::Owner;
 use crate::device::{Access, DeviceId, DeviceType};
 use crate::dlpack::export::version_for;
 use crate::dlpack::ffi::DLManagedTensorVersioned;
@@ -73,12 +76,30 @@ impl BufferObject {
         self.offered
     }
 
-    /// Exports to a function of this extension, whose import waits for the tensor's own event.
-    pub(super) fn export_to(
-        &self,
-        py: Python<'_>,
-        consumer: &impl Consumer,
-    ) -> PyResult<ManagedTensor> {
+    /// Lends the memory to a function of this extension.
+    pub(super) fn lend(&self, py: Python<'_>, consumer: &impl Consumer) -> PyResult<Box<Loan>> {
+        let tensor = self.export_to(py, consumer)?;
+        let Some(raw) = self.memory.raw::<Cpu>() else {
+            return Loan::new(py, tensor);
+        };
+        // In a loop such as `x = f(x)` each result would hold the one before it. They all have the
+        // first one's memory, so it is enough to hold that.
+        let origin = match &raw.handle.owner {
+            Owner::Value(owner) => owner
+                .downcast_ref::<Loan>()
+                .and_then(|loan| loan.origin.clone()),
+            _ => None,
+        };
+        let origin = origin.unwrap_or_else(|| Arc::clone(&self.memory));
+        let flags = tensor.flags();
+        // SAFETY: the origin owns the memory, and an export of the CPU's has nothing to end.
+        let mut loan = Loan::new(py, unsafe { tensor.rewrap(flags, |_| Arc::clone(&origin)) })?;
+        loan.origin = Some(origin);
+        Ok(loan)
+    }
+
+    /// The import that follows waits for the tensor's own event, so no stream is named.
+    fn export_to(&self, py: Python<'_>, consumer: &impl Consumer) -> PyResult<ManagedTensor> {
         let own = self.memory.device();
         // Exporting a `cl_mem` conflicts with the host's arrays over it, so it is done only on need.
         let first = if own.device_type() == DeviceType::OPENCL {
@@ -88,7 +109,7 @@ impl BufferObject {
         };
         let label = match consumer.other_label(first) {
             None => first,
-            Some(other) if self.memory.can_export_as(other) => other,
+            Some(other) if goes_under(&**self.memory, other) => other,
             Some(_) => own,
         };
         let mut options = ExportOptions::new().device(label);
@@ -110,6 +131,21 @@ impl BufferObject {
                 .get_or_init(|| unsafe { Repeatable::new(first) });
         }
         Ok(self.repeatable.get().map(|first| first.repeat(version)))
+    }
+
+    /// What rules out an export in place that the backend itself would allow.
+    #[inline]
+    fn reason_to_copy(&self, py: Python<'_>, label: DeviceId) -> Option<&'static str> {
+        if self.is_reversed && torch::is_the_caller(py) {
+            Some("PyTorch takes no negative strides")
+        } else if label == DeviceId::CPU
+            && label != self.offered
+            && borrow::is_keyed_by_handle(&**self.memory)
+        {
+            Some("the cl_mem has no fixed host address")
+        } else {
+            None
+        }
     }
 
     /// A read-only export borrows its memory, because a framework may drop the flag and pass
@@ -144,16 +180,21 @@ impl BufferObject {
     }
 }
 
+/// Whether Python can have the memory under `label` without a copy.
+fn goes_under(memory: &dyn Memory, label: DeviceId) -> bool {
+    memory.can_export_as(label) && !(label == DeviceId::CPU && borrow::is_keyed_by_handle(memory))
+}
+
 /// The label under which most frameworks take the memory without a copy. PyTorch knows neither
 /// pinned, managed nor OpenCL memory, and never asks a producer for another label.
-fn widest_label(memory: &impl Memory) -> DeviceId {
+fn widest_label(memory: &dyn Memory) -> DeviceId {
     let own = memory.device();
     let wider = match own.device_type() {
         DeviceType::CUDA_MANAGED => DeviceId::new(DeviceType::CUDA, own.ordinal()),
         DeviceType::CUDA_PINNED | DeviceType::OPENCL => DeviceId::CPU,
         _ => return own,
     };
-    if memory.can_export_as(wider) {
+    if goes_under(memory, wider) {
         wider
     } else {
         own
@@ -192,10 +233,10 @@ impl BufferObject {
                 Some(false) => CopyPolicy::Never,
             },
         };
-        if self.is_reversed && torch::is_the_caller(py) {
+        if let Some(reason) = self.reason_to_copy(py, label) {
             if options.copy == CopyPolicy::Never {
-                let operation = "export to PyTorch without a copy";
-                return Err(Error::unsupported(operation, "it takes no negative strides").into());
+                let operation = format_args!("export to {label} without a copy");
+                return Err(Error::unsupported(operation, reason).into());
             }
             options.copy = CopyPolicy::Always;
         }
@@ -218,7 +259,7 @@ impl BufferObject {
     /// a consumer that cannot ask for a device.
     fn offered_as(&self, device: &str) -> PyResult<Self> {
         let (offered, own) = (device.parse()?, self.memory.device());
-        if !self.memory.can_export_as(offered) {
+        if !goes_under(&**self.memory, offered) {
             let operation = format_args!("offer memory on {own} as {offered}");
             return Err(Error::unsupported(operation, "that would need a copy").into());
         }

@@ -14,7 +14,7 @@ use super::{BufferObject, capsule, exchange};
 use crate::device::{Access, DeviceId, DeviceType};
 use crate::dlpack::{DlpackImport, Flags, Stream, TensorBuilder, Version};
 use crate::element::Element;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The side that will use the tensor.
 pub(super) trait Consumer {
@@ -45,7 +45,7 @@ pub(super) fn receive(
 ) -> PyResult<Box<Loan>> {
     let py = object.py();
     if let Ok(ours) = object.cast_exact::<BufferObject>() {
-        return Loan::new(py, ours.get().export_to(py, consumer)?);
+        return ours.get().lend(py, consumer);
     }
     if object.is_instance_of::<PyCapsule>() {
         return Loan::on_stream(py, capsule::take(object)?, None);
@@ -67,10 +67,7 @@ fn as_offered(
     consumer: &impl Consumer,
     access: Access,
 ) -> PyResult<Box<Loan>> {
-    match exchange::consumer::receive(object, access)? {
-        Some(loan) => Ok(loan),
-        None => by_method(object, consumer, access, None),
-    }
+    exchange::consumer::receive(object, access, || by_method(object, consumer, access, None))
 }
 
 /// The same memory under `label`, or else under its own, so that the error can name that.
@@ -140,7 +137,16 @@ pub(super) fn by_method<C: Consumer>(
     let ready_on = stream
         .filter(|_| !keywords.is_empty())
         .map(|(_, stream)| stream);
-    Loan::on_stream(py, capsule::take(capsule.as_borrowed())?, ready_on)
+    let loan = Loan::on_stream(py, capsule::take(capsule.as_borrowed())?, ready_on)?;
+    let may_be_a_copy = || keywords.contains("copy").map(|forbade| !forbade);
+    if access == Access::Write
+        && loan.tensor().flags().contains(Flags::IS_COPIED)
+        && may_be_a_copy()?
+    {
+        let reason = "its producer does not take copy=False and may have made a copy";
+        return Err(Error::access("import a tensor for writing in place", reason).into());
+    }
+    Ok(loan)
 }
 
 /// In the order in which the protocol gained them.

@@ -7,6 +7,7 @@ mod registry;
 
 use pyo3::prelude::*;
 
+pub(super) use self::opencl::is_keyed_by_handle;
 use self::registry::{Mode, Registry};
 use crate::device::{Access, DeviceType};
 use crate::dlpack::ManagedTensor;

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 
+use super::super::memory::Memory;
 use super::Extent;
 use crate::backends::opencl;
 
@@ -17,4 +18,12 @@ pub(super) unsafe fn locate(memory: *mut c_void) -> Option<(usize, usize)> {
         Some(address) => (Extent::ADDRESSES, address),
         None => (location.root, location.offset),
     })
+}
+
+/// Whether this is a `cl_mem` with no fixed host address. Mapped, it would have a second key, under
+/// which it could be borrowed twice.
+pub(in super::super) fn is_keyed_by_handle(memory: &dyn Memory) -> bool {
+    memory
+        .raw::<opencl::OpenCl>()
+        .is_some_and(|raw| !raw.layout.is_empty() && !raw.handle.storage().has_host_address())
 }

@@ -15,51 +15,51 @@ use super::{CAPSULE_NAME, Header, Table};
 use crate::device::Access;
 use crate::dlpack::{ManagedTensor, Stream, Version};
 
-/// What a type offers, looked up once.
+/// What a type offers.
+#[derive(Clone, Copy)]
 struct Producer {
-    /// Held so that no other type can get its address.
-    class: Py<PyType>,
     table: Option<&'static Table>,
     is_torch: bool,
 }
 
-/// A program passes few types. Any beyond these are looked up on each call.
-static PRODUCERS: [OnceLock<Producer>; 32] = [const { OnceLock::new() }; 32];
+/// The types seen so far, held so that no other can get their addresses. A program passes few, and
+/// any beyond these are looked up on each call.
+static KNOWN: [OnceLock<(Py<PyType>, Producer)>; 32] = [const { OnceLock::new() }; 32];
 
-/// The object's tensor, or `None` if `__dlpack__` has to be asked.
+/// The object's tensor, through its table or else from `by_method`.
 #[inline(always)]
 pub(in super::super) fn receive(
     object: Borrowed<'_, '_, PyAny>,
     access: Access,
-) -> PyResult<Option<Box<Loan>>> {
+    by_method: impl FnOnce() -> PyResult<Box<Loan>>,
+) -> PyResult<Box<Loan>> {
     let class = object.get_type_ptr().cast();
-    let known = PRODUCERS
+    let known = KNOWN
         .iter()
         .map_while(OnceLock::get)
-        .find(|known| known.class.as_ptr() == class);
-    match known {
-        Some(producer) => producer.receive(object, access),
-        None => receive_from_new_type(object, access),
+        .find(|(known, _)| known.as_ptr() == class);
+    let producer = known.map_or_else(|| look_up(object.get_type()), |&(_, producer)| producer);
+    let loan = match producer.by_table(object)? {
+        Some(loan) => loan,
+        None => by_method()?,
+    };
+    if producer.is_torch {
+        torch::check_hidden_state(object, loan.tensor(), access)?;
     }
+    Ok(loan)
 }
 
 #[cold]
-fn receive_from_new_type(
-    object: Borrowed<'_, '_, PyAny>,
-    access: Access,
-) -> PyResult<Option<Box<Loan>>> {
-    let class = object.get_type();
+fn look_up(class: Bound<'_, PyType>) -> Producer {
     let producer = Producer {
         table: table_of(&class),
         is_torch: torch::is_tensor_type(&class),
-        class: class.unbind(),
     };
-    let received = producer.receive(object, access);
-    if let Some(free) = PRODUCERS.iter().find(|slot| slot.get().is_none()) {
+    if let Some(free) = KNOWN.iter().find(|slot| slot.get().is_none()) {
         // Losing the slot to another thread costs one more look-up.
-        let _ = free.set(producer);
+        let _ = free.set((class.unbind(), producer));
     }
-    received
+    producer
 }
 
 fn table_of(class: &Bound<'_, PyType>) -> Option<&'static Table> {
@@ -84,12 +84,9 @@ fn table_of(class: &Bound<'_, PyType>) -> Option<&'static Table> {
 }
 
 impl Producer {
+    /// `None` if `__dlpack__` has to be asked.
     #[inline(always)]
-    fn receive(
-        &self,
-        object: Borrowed<'_, '_, PyAny>,
-        access: Access,
-    ) -> PyResult<Option<Box<Loan>>> {
+    fn by_table(self, object: Borrowed<'_, '_, PyAny>) -> PyResult<Option<Box<Loan>>> {
         let py = object.py();
         let Some(Table {
             tensor_from_object: Some(take),
@@ -112,9 +109,6 @@ impl Producer {
         }
         // SAFETY: success gives us a tensor, whose pending work is on the stream asked for below.
         let mut loan = Loan::new(py, unsafe { ManagedTensor::from_raw(raw) }?)?;
-        if self.is_torch {
-            torch::check_hidden_state(object, loan.tensor(), access)?;
-        }
         let device = loan.tensor().device();
         if !has_streams(device) {
             return Ok(Some(loan));
