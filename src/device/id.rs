@@ -138,6 +138,16 @@ impl DeviceId {
         }
     }
 
+    /// The label that an export carries unless another is asked for. DLPack gives
+    /// pinned memory ordinal 0. It asks that of managed memory too, but CuPy reads the GPU from it.
+    #[inline]
+    pub(crate) fn export_label(self) -> Self {
+        match self.device_type {
+            DeviceType::CUDA_PINNED => Self { ordinal: 0, ..self },
+            _ => self,
+        }
+    }
+
     /// The kind of memory.
     #[inline]
     pub const fn device_type(self) -> DeviceType {

@@ -72,7 +72,7 @@ pub unsafe trait DlpackExport: Device {
     #[inline]
     fn can_export_as(&self, storage: &Self::Storage, label: DeviceId) -> bool {
         let _ = storage;
-        label == self.id()
+        label == self.id() || label == self.id().export_label()
     }
 
     /// Makes `storage` ready for a consumer. It may be empty.

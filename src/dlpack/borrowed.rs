@@ -76,7 +76,7 @@ impl<T: Element, D: DlpackExport> BufferRef<T, D> {
     }
 
     fn lend(&self, flags: Flags) -> Result<BorrowedTensor<'_>> {
-        let (label, options) = (self.device().id(), ExportOptions::new());
+        let (label, options) = (self.device().id().export_label(), ExportOptions::new());
         // SAFETY: the result carries the borrow, which is exclusive if the flags allow writes.
         let tensor =
             unsafe { export_in_place(&self.raw().borrow(), T::DTYPE, flags, label, options) }?;

@@ -103,7 +103,7 @@ pub(crate) unsafe fn export<D: DlpackExport>(
     options: ExportOptions,
 ) -> Result<ManagedTensor> {
     let raw: &RawBuffer<D> = std::borrow::Borrow::borrow(&raw);
-    let label = options.device.unwrap_or_else(|| raw.device().id());
+    let label = options.device.unwrap_or_else(|| raw.device().id().export_label());
     if must_copy(raw, label, flags, options)? {
         return export_copy(raw, dtype, label, options);
     }
