@@ -66,9 +66,9 @@ unsafe impl Device for Fenced {
         true
     }
 
-    fn allocate(&self, request: Layout) -> Result<Memory> {
-        let no_memory = || Error::out_of_memory(self.id(), request.size());
-        let layout = Layout::from_size_align(request.size() + 2 * FENCE.len(), 64)
+    fn allocate(&self, bytes: usize) -> Result<Memory> {
+        let no_memory = || Error::out_of_memory(self.id(), bytes);
+        let layout = Layout::from_size_align(bytes.saturating_add(2 * FENCE.len()), 64)
             .map_err(|_| no_memory())?;
         // SAFETY: the size is not zero, and has room for both fences.
         unsafe {

@@ -26,7 +26,7 @@ fn run() -> Result<()> {
             "cuda:{}: {}, sm_{major}{minor}, {} MiB",
             info.ordinal,
             info.name,
-            info.total_memory >> 20
+            info.memory_bytes >> 20
         );
     }
     let gpu = Cuda::new(0)?;

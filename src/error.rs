@@ -9,7 +9,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// Match on a variant to react to a kind of failure; print the error to tell a
 /// person what to change. A backend makes errors with the constructors.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A shape, axis, index or other argument does not fit.
@@ -193,7 +193,8 @@ impl Error {
 
 /// The error of a call that consumes a value: it holds that value, unchanged.
 ///
-/// `?` converts it to [`Error`], which drops the value.
+/// `?` converts it to [`Error`], which drops the value. To reach an error type of your
+/// own that has `From<Error>`, add `.map_err(Error::from)` first.
 ///
 /// ```
 /// # use devbuf::prelude::*;

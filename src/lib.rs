@@ -64,7 +64,7 @@ pub use element::{Bool, DType, DTypeCode, Element};
 pub use error::{Error, Rejected, Result};
 pub use layout::MAX_RANK;
 
-pub use {bytemuck, half, num_complex};
+pub use {bytemuck, half, num_complex, num_traits};
 
 /// The names that most programs need: `use devbuf::prelude::*`.
 pub mod prelude {

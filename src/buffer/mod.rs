@@ -23,7 +23,9 @@ pub use shared::SharedBuffer;
 pub use view::{View, ViewMut};
 
 pub(crate) use allocation::{Handle, Rights};
-pub(crate) use host::{Mapping, not_a_slice};
+#[cfg(feature = "ndarray")]
+pub(crate) use host::Mapping;
+pub(crate) use host::not_a_slice;
 pub(crate) use owner::Owner;
 pub(crate) use raw::RawBuffer;
 pub(crate) use transfer::Source;

@@ -1,7 +1,6 @@
 //! A buffer without its element type or borrow, so that each operation is
 //! written once and compiled once for a device.
 
-use std::alloc;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
@@ -37,10 +36,8 @@ impl<D: Device> RawBuffer<D> {
     /// Every element is written before any is read.
     #[inline]
     pub(crate) unsafe fn uninit(device: &D, layout: Layout) -> Result<Self> {
-        let bytes = layout.span().end;
-        let request = alloc::Layout::from_size_align(bytes, layout.footprint().align())
-            .map_err(|_| Error::out_of_memory(device.id(), bytes))?;
-        let allocation = Allocation::new(device, device.allocate(request)?);
+        let storage = device.allocate_for(layout.span().end, layout.footprint().align())?;
+        let allocation = Allocation::new(device, storage);
         // SAFETY: the storage was just allocated to the end of the layout.
         Ok(unsafe { Self::new(allocation, layout) })
     }

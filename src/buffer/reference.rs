@@ -150,6 +150,7 @@ impl<T: Element, D: Device> BufferRef<T, D> {
     ///
     /// # Errors
     /// If memory runs out or the device fails.
+    #[doc(alias = "try_clone", alias = "deep_copy")]
     pub fn to_contiguous(&self) -> Result<Buffer<T, D>> {
         // SAFETY: the copy is new and holds `T`s.
         Ok(unsafe { Buffer::from_raw(self.raw().to_contiguous()?) })

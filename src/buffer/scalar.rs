@@ -20,7 +20,7 @@ use crate::error::{Error, Rejected, Result};
 /// assert_eq!(rate.get()?, 0.05);
 /// # Ok::<(), Error>(())
 /// ```
-pub struct Scalar<T, D: Device>(Buffer<T, D>);
+pub struct Scalar<T, D: Device>(pub(crate) Buffer<T, D>);
 
 /// A shared borrow of one value on a device, from [`BufferRef::scalar_at`].
 #[derive(Clone)]

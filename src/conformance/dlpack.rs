@@ -24,6 +24,7 @@ pub fn dlpack<D: DlpackExport + DlpackImport>(device: &D) {
         a_borrowed_tensor_goes_both_ways,
         a_refused_import_hands_the_tensor_back,
         a_misaligned_tensor_is_imported_only_by_copy,
+        an_import_knows_its_alignment,
     );
 }
 
@@ -38,7 +39,10 @@ fn an_owned_buffer_round_trips_writable<D: DlpackExport + DlpackImport>(device: 
             .into_permuted(&[1, 0])?
             .into_dlpack()?,
     )?;
-    assert_eq!((tensor.device(), tensor.dtype()), (device.id(), i32::DTYPE));
+    assert_eq!(
+        (tensor.device(), tensor.dtype()),
+        (device.id().export_label(), i32::DTYPE)
+    );
     assert_eq!(
         (tensor.shape(), tensor.strides()),
         (&[3, 2][..], &[1, 3][..])
@@ -221,5 +225,12 @@ fn a_misaligned_tensor_is_imported_only_by_copy<D: DlpackExport + DlpackImport>(
         Buffer::<i32, D>::copy_from_dlpack(device, &tensor)?.to_vec()?,
         [5, -6]
     );
+    Ok(())
+}
+
+fn an_import_knows_its_alignment<D: DlpackExport + DlpackImport>(device: &D) -> Result<()> {
+    let tensor = rewrapped(counting(device, &[3])?.into_dlpack()?, 4, 2, Arc::new(()))?;
+    let odd = SharedBuffer::<i32, D>::from_dlpack(device, tensor)?;
+    assert_eq!(odd.reinterpret::<u64>().is_ok(), align_of::<u64>() <= 4);
     Ok(())
 }

@@ -16,9 +16,9 @@ pub use region::{AnyRegion, Region};
 
 pub use crate::layout::Layout;
 
+use std::fmt;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
-use std::{alloc, fmt};
 
 use crate::element::MAX_ALIGN;
 use crate::error::Result;
@@ -61,14 +61,23 @@ pub unsafe trait Device: Clone + fmt::Debug + Send + Sync + 'static {
     /// Whether one operation can use the storages of both values.
     fn same_context(&self, other: &Self) -> bool;
 
-    /// Allocates `request.size()` uninitialised bytes, which may be 0.
-    ///
-    /// `request.align()` is the element's alignment. The block is aligned to 64
-    /// bytes whatever that is.
+    /// Allocates `bytes` uninitialised bytes, which may be 0. If the device ever shows
+    /// their address, it is aligned to 64.
     ///
     /// # Errors
     /// If the memory cannot be had.
-    fn allocate(&self, request: alloc::Layout) -> Result<Self::Storage>;
+    fn allocate(&self, bytes: usize) -> Result<Self::Storage>;
+
+    /// As [`allocate`](Self::allocate), with the elements' own alignment as a hint.
+    /// The CPU uses it to make blocks that a `Vec` can take over.
+    ///
+    /// # Errors
+    /// As [`allocate`](Self::allocate).
+    #[inline]
+    fn allocate_for(&self, bytes: usize, element_align: usize) -> Result<Self::Storage> {
+        let _ = element_align;
+        self.allocate(bytes)
+    }
 
     /// Copies `bytes` into `storage` at `offset`.
     ///

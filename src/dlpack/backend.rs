@@ -121,7 +121,9 @@ pub struct ForeignMemory {
 /// The storage from [`import`](Self::import) refers to the tensor's own memory and
 /// never frees it. The tensor's deleter runs right after that storage is dropped,
 /// so its drop must first wait for queued work that touches it.
-/// [`Device::alignment`] is true of such a storage too.
+/// [`Device::alignment`] is true of such a storage too. If a device from
+/// [`for_tensor`](Self::for_tensor) has a [`consumer_stream`](Self::consumer_stream), that
+/// stream lasts as long as the process.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot import DLPack tensors")]
 pub unsafe trait DlpackImport: Device {
     /// A device that can import `tensor`, whose label [`accepts_type`](Self::accepts_type).
@@ -153,7 +155,11 @@ pub unsafe trait DlpackImport: Device {
     unsafe fn import(&self, memory: ForeignMemory) -> Result<Self::Storage>;
 
     /// The stream that a producer should order its work before, if there are streams.
-    fn consumer_stream(&self) -> Option<Stream> {
+    ///
+    /// # Safety
+    /// The result is used only while this device value, or a clone of it, lives, unless
+    /// the device came from [`for_tensor`](Self::for_tensor).
+    unsafe fn consumer_stream(&self) -> Option<Stream> {
         None
     }
 

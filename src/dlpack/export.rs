@@ -74,9 +74,9 @@ impl<T: Element, D: DlpackExport> Scalar<T, D> {
     /// Gives the value to a consumer as a tensor of rank 0.
     ///
     /// # Errors
-    /// Hands the memory back if the device fails.
-    pub fn into_dlpack(self) -> Result<ManagedTensor, Rejected<Buffer<T, D>>> {
-        self.into_buffer().into_dlpack()
+    /// Hands the scalar back if the device fails.
+    pub fn into_dlpack(self) -> Result<ManagedTensor, Rejected<Self>> {
+        self.0.into_dlpack().map_err(|back| back.map(Self))
     }
 }
 
@@ -103,7 +103,9 @@ pub(crate) unsafe fn export<D: DlpackExport>(
     options: ExportOptions,
 ) -> Result<ManagedTensor> {
     let raw: &RawBuffer<D> = std::borrow::Borrow::borrow(&raw);
-    let label = options.device.unwrap_or_else(|| raw.device().id().export_label());
+    let label = options
+        .device
+        .unwrap_or_else(|| raw.device().id().export_label());
     if must_copy(raw, label, flags, options)? {
         return export_copy(raw, dtype, label, options);
     }

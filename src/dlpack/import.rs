@@ -1,6 +1,5 @@
 //! Tensors as buffers.
 
-use std::alloc;
 use std::fmt::Display;
 
 use super::descriptor::Descriptor;
@@ -270,7 +269,7 @@ impl Target {
     ) -> Result<(D::Storage, Layout)> {
         if descriptor.layout.is_empty() {
             let layout = descriptor.layout.clone().with_footprint(self.element);
-            return Ok((device.allocate(alloc::Layout::new::<()>())?, layout));
+            return Ok((device.allocate(0)?, layout));
         }
         let (data, layout) = descriptor.origin()?;
         let access = if self.rights == Rights::ReadOnly {

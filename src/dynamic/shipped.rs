@@ -21,7 +21,8 @@ pub type Numbers = (Integers, Floats);
 pub type Complexes = (Complex<f16>, Complex<bf16>, Complex<f32>, Complex<f64>);
 /// Every shipped element type of one lane.
 pub type Elements = (Numbers, Complexes, Bool);
-/// Every shipped device that this build has.
+/// Every shipped device that this build has. Features and releases can add to it, so a
+/// visitor over it must cover every `D: Backend`; any other should name its devices.
 pub type Devices = (Cpu, cuda::Devices, opencl::Devices);
 
 type Imported = Result<AnyBuffer, Rejected<ManagedTensor>>;

@@ -3,7 +3,7 @@
 mod transform;
 mod traverse;
 
-pub(crate) use traverse::{Collapsed, collapse};
+pub(crate) use traverse::collapse;
 
 use std::ops::Range;
 

@@ -1,13 +1,12 @@
 //! What a backend outside the crate sees: the programs, keys and errors of the public API.
 
-use std::alloc;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex};
 
 use devbuf::compute::ir::{BinaryOp, Constant, Op, Program, Type};
 use devbuf::compute::{Primitive, ProgramKey, Reduction, Task};
-use devbuf::cpu::CpuStorage;
+use devbuf::cpu::Storage;
 use devbuf::prelude::*;
 
 type Lowered = (Program, Vec<Constant>, ProgramKey);
@@ -18,7 +17,7 @@ struct Recorder(Arc<Mutex<Option<Lowered>>>);
 
 // SAFETY: everything is passed on to `Cpu`.
 unsafe impl Device for Recorder {
-    type Storage = CpuStorage;
+    type Storage = Storage;
 
     const DEVICE_TYPE: DeviceType = DeviceType::EXTENSION;
 
@@ -26,18 +25,18 @@ unsafe impl Device for Recorder {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    fn allocate(&self, request: alloc::Layout) -> Result<CpuStorage> {
-        Cpu::new().allocate(request)
+    fn allocate(&self, bytes: usize) -> Result<Storage> {
+        Cpu::new().allocate(bytes)
     }
 
-    unsafe fn write(&self, storage: &CpuStorage, offset: usize, bytes: &[u8]) -> Result<()> {
+    unsafe fn write(&self, storage: &Storage, offset: usize, bytes: &[u8]) -> Result<()> {
         // SAFETY: the same contract.
         unsafe { Cpu::new().write(storage, offset, bytes) }
     }
 
     unsafe fn read(
         &self,
-        storage: &CpuStorage,
+        storage: &Storage,
         offset: usize,
         bytes: &mut [MaybeUninit<u8>],
     ) -> Result<()> {
@@ -45,7 +44,7 @@ unsafe impl Device for Recorder {
         unsafe { Cpu::new().read(storage, offset, bytes) }
     }
 
-    fn host_address(&self, storage: &CpuStorage) -> Option<NonNull<u8>> {
+    fn host_address(&self, storage: &Storage) -> Option<NonNull<u8>> {
         Cpu::new().host_address(storage)
     }
 }

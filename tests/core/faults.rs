@@ -1,6 +1,5 @@
 //! A minimal outside device, on which each allocation can be made to fail.
 
-use std::alloc::Layout;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicIsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -37,14 +36,11 @@ unsafe impl Device for Frugal {
         Arc::ptr_eq(&self.live, &other.live)
     }
 
-    fn allocate(&self, request: Layout) -> Result<Bytes> {
-        if self.allowance.fetch_sub(1, Ordering::SeqCst) == 0 || request.size() > 1 << 30 {
-            return Err(Error::out_of_memory(self.id(), request.size()));
+    fn allocate(&self, bytes: usize) -> Result<Bytes> {
+        if self.allowance.fetch_sub(1, Ordering::SeqCst) == 0 || bytes > 1 << 30 {
+            return Err(Error::out_of_memory(self.id(), bytes));
         }
-        Ok(Bytes(
-            Mutex::new(vec![0xcd; request.size()]),
-            Arc::clone(&self.live),
-        ))
+        Ok(Bytes(Mutex::new(vec![0xcd; bytes]), Arc::clone(&self.live)))
     }
 
     unsafe fn write(&self, storage: &Bytes, offset: usize, bytes: &[u8]) -> Result<()> {

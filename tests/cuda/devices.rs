@@ -106,7 +106,7 @@ fn every_listed_gpu_opens_and_the_next_does_not() {
         assert_eq!((gpu.info(), info.ordinal), (info, ordinal));
         assert_eq!(gpu.id().to_string(), format!("cuda:{ordinal}"));
         assert!(!info.name.is_empty() && info.multiprocessors > 0);
-        assert!((1..=info.total_memory).contains(&gpu.free_memory().unwrap()));
+        assert!((1..=info.memory_bytes).contains(&gpu.free_memory().unwrap()));
     }
     for ordinal in [listed.len(), usize::MAX] {
         let expected = format!(

@@ -180,10 +180,9 @@ fn foreign_memory_is_read_after_its_producer_and_released_after_our_work() -> Re
             TensorBuilder::new(address as _, gpu.id(), u8::DTYPE, &[4]).build(Block(address))?;
         (tensor, Stream::from_raw(producer.cu_stream().cast()))
     };
-    assert_eq!(
-        gpu.consumer_stream().and_then(Stream::as_raw),
-        Some(gpu.raw_stream())
-    );
+    // SAFETY: `gpu` outlives the stream's use.
+    let ours = unsafe { gpu.consumer_stream() };
+    assert_eq!(ours.and_then(Stream::as_raw), Some(gpu.raw_stream()));
     gpu.wait_for_stream(stream)?;
     let copy = SharedBuffer::<u8, _>::from_dlpack(&gpu, tensor)?.to_device(&gpu.new_stream()?)?;
     assert_eq!(copy.to_vec()?, [9; 4]);

@@ -37,7 +37,7 @@ fn copies_are_ordered_across_queues() -> Result<()> {
     let Some(device) = device() else {
         return Ok(());
     };
-    copies::copies_are_ordered_across_queues(&device, &device.with_new_queue()?)
+    copies::copies_are_ordered_across_queues(&device, &device.new_queue()?)
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn a_kernel_reads_one_image_and_writes_another() -> Result<()> {
         return Ok(());
     };
     let kernel = device
-        .with_new_queue()?
+        .new_queue()?
         .compile(SOURCE)?
         .kernel("add_position")?;
     let input = Image::from_buffer(&Buffer::full(&device, &[2, 3], [10u8, 20, 30, 40])?)?;

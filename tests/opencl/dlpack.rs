@@ -234,7 +234,7 @@ fn the_deleter_waits_for_queued_work() -> Result<()> {
     let (mem, _retained) = (tensor.data(), retain::<u32>(tensor.data()));
     let mut x = Buffer::<u32, _>::from_dlpack(&device, tensor)?;
     let (observer, gate) = (
-        device.with_new_queue()?,
+        device.new_queue()?,
         Gate::close(device.raw_context(), device.raw_queue()),
     );
     x.fill(9)?;

@@ -9,7 +9,7 @@ use crate::support::*;
 fn two_queues() -> Result<(OpenCl, OpenCl, Gate)> {
     let slow = private()?;
     let (fast, gate) = (
-        slow.with_new_queue()?,
+        slow.new_queue()?,
         Gate::close(slow.raw_context(), slow.raw_queue()),
     );
     Ok((slow, fast, gate))
@@ -77,7 +77,7 @@ fn a_raw_handle_is_ordered_on_its_own_queue() -> Result<()> {
 
 #[test]
 fn fine_svm_waits_for_the_device_and_then_shares_with_it() -> Result<()> {
-    let device = require!(fine()).with_new_queue()?;
+    let device = require!(fine()).new_queue()?;
     let mut x = counting(&device, 4)?;
     let gate = Gate::close(device.raw_context(), device.raw_queue());
     add(&mut x, 1)?;
@@ -96,7 +96,7 @@ fn threads_share_a_buffer_a_kernel_and_a_pool() -> Result<()> {
     let device = require!(private());
     let shared = counting(&device, 16)?.into_shared();
     let work = |seed: u32| -> Result<()> {
-        let own = device.with_new_queue()?;
+        let own = device.new_queue()?;
         for round in 0..200 {
             let mut x = Buffer::zeros(&own, &[16])?;
             x.copy_from(&shared)?;

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
 use super::pool::POOL;
-use super::{CpuStorage, copy};
+use super::{Storage, copy};
 use crate::device::{Access, Device, DeviceType, HostAccess, PoolStats, Region};
 use crate::error::{Error, Result};
 
@@ -92,7 +92,7 @@ fn first_element(region: Region<'_, Cpu>) -> *mut u8 {
 
 // SAFETY: every call finishes before it returns, and touches only the bytes it is given.
 unsafe impl Device for Cpu {
-    type Storage = CpuStorage;
+    type Storage = Storage;
 
     const DEVICE_TYPE: DeviceType = DeviceType::CPU;
 
@@ -102,12 +102,20 @@ unsafe impl Device for Cpu {
     }
 
     #[inline]
-    fn allocate(&self, request: alloc::Layout) -> Result<CpuStorage> {
-        CpuStorage::allocate(request).ok_or_else(|| Error::out_of_memory(self.id(), request.size()))
+    fn allocate(&self, bytes: usize) -> Result<Storage> {
+        self.allocate_for(bytes, 1)
     }
 
     #[inline]
-    unsafe fn write(&self, storage: &CpuStorage, offset: usize, bytes: &[u8]) -> Result<()> {
+    fn allocate_for(&self, bytes: usize, element_align: usize) -> Result<Storage> {
+        let request = alloc::Layout::from_size_align(bytes, element_align).ok();
+        request
+            .and_then(Storage::allocate)
+            .ok_or_else(|| Error::out_of_memory(self.id(), bytes))
+    }
+
+    #[inline]
+    unsafe fn write(&self, storage: &Storage, offset: usize, bytes: &[u8]) -> Result<()> {
         // SAFETY: the range is within the storage and exclusive, so `bytes` is elsewhere.
         unsafe {
             ptr::copy_nonoverlapping(bytes.as_ptr(), storage.as_ptr().add(offset), bytes.len())
@@ -118,7 +126,7 @@ unsafe impl Device for Cpu {
     #[inline]
     unsafe fn read(
         &self,
-        storage: &CpuStorage,
+        storage: &Storage,
         offset: usize,
         bytes: &mut [MaybeUninit<u8>],
     ) -> Result<()> {
@@ -149,17 +157,17 @@ unsafe impl Device for Cpu {
     }
 
     #[inline]
-    fn alignment(&self, storage: &CpuStorage) -> usize {
+    fn alignment(&self, storage: &Storage) -> usize {
         1 << storage.start().addr().trailing_zeros()
     }
 
     #[inline]
-    unsafe fn wrap_host(&self, address: NonNull<u8>, bytes: usize) -> Option<CpuStorage> {
-        Some(CpuStorage::borrowed(address, bytes))
+    unsafe fn wrap_host(&self, address: NonNull<u8>, bytes: usize) -> Option<Storage> {
+        Some(Storage::borrowed(address, bytes))
     }
 
     #[inline]
-    fn host_address(&self, storage: &CpuStorage) -> Option<NonNull<u8>> {
+    fn host_address(&self, storage: &Storage) -> Option<NonNull<u8>> {
         Some(storage.start())
     }
 }
@@ -167,7 +175,7 @@ unsafe impl Device for Cpu {
 // SAFETY: the memory is always addressable, and no work is ever queued.
 unsafe impl HostAccess for Cpu {
     #[inline]
-    unsafe fn map(&self, storage: &CpuStorage, _access: Access) -> Result<NonNull<u8>> {
+    unsafe fn map(&self, storage: &Storage, _access: Access) -> Result<NonNull<u8>> {
         Ok(storage.start())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use super::{Cpu, CpuStorage};
+use super::{Cpu, Storage};
 use crate::device::DeviceId;
 use crate::dlpack::{
     DlpackExport, DlpackImport, ExportRequest, Exported, ForeignMemory, ManagedTensor,
@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 // SAFETY: the address is valid while the storage lives, and no work is ever queued.
 unsafe impl DlpackExport for Cpu {
     #[inline]
-    unsafe fn export(&self, storage: &CpuStorage, _request: ExportRequest) -> Result<Exported> {
+    unsafe fn export(&self, storage: &Storage, _request: ExportRequest) -> Result<Exported> {
         Ok(Exported::new(storage.as_ptr().cast()))
     }
 }
@@ -36,9 +36,9 @@ unsafe impl DlpackImport for Cpu {
     }
 
     #[inline]
-    unsafe fn import(&self, memory: ForeignMemory) -> Result<CpuStorage> {
+    unsafe fn import(&self, memory: ForeignMemory) -> Result<Storage> {
         let start = NonNull::new(memory.data.cast());
         let start = start.ok_or_else(|| Error::descriptor("data", "null", "an address"))?;
-        Ok(CpuStorage::borrowed(start, memory.bytes))
+        Ok(Storage::borrowed(start, memory.bytes))
     }
 }

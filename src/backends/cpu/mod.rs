@@ -10,4 +10,4 @@ mod storage;
 mod threads;
 
 pub use device::Cpu;
-pub use storage::CpuStorage;
+pub use storage::Storage;

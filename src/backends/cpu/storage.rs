@@ -8,7 +8,7 @@ use super::pool::POOL;
 use crate::element::MAX_ALIGN;
 
 /// The memory of a buffer on [`Cpu`](super::Cpu).
-pub struct CpuStorage {
+pub struct Storage {
     start: NonNull<u8>,
     bytes: usize,
     /// `None` if the memory is someone else's, or empty.
@@ -16,11 +16,11 @@ pub struct CpuStorage {
 }
 
 // SAFETY: it is plain memory, and buffers decide who may read and write it.
-unsafe impl Send for CpuStorage {}
+unsafe impl Send for Storage {}
 // SAFETY: a shared reference gives out only the address.
-unsafe impl Sync for CpuStorage {}
+unsafe impl Sync for Storage {}
 
-impl CpuStorage {
+impl Storage {
     #[inline]
     pub(super) fn allocate(request: Layout) -> Option<Self> {
         if request.size() == 0 {
@@ -67,7 +67,7 @@ impl CpuStorage {
     }
 }
 
-impl Drop for CpuStorage {
+impl Drop for Storage {
     #[inline]
     fn drop(&mut self) {
         if let Some(block) = self.block.take() {
@@ -76,8 +76,8 @@ impl Drop for CpuStorage {
     }
 }
 
-impl std::fmt::Debug for CpuStorage {
+impl std::fmt::Debug for Storage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "CpuStorage({} bytes at {:p})", self.bytes, self.start)
+        write!(f, "Storage({} bytes at {:p})", self.bytes, self.start)
     }
 }

@@ -184,8 +184,8 @@ impl Context {
             return Err(Error::unavailable(format_args!("cuda:{ordinal}"), reason));
         }
         let pool = info
-            .memory_pools
-            .then(|| Pool::new(handle, device, info.total_memory));
+            .supports_pools
+            .then(|| Pool::new(handle, device, info.memory_bytes));
         Ok(Arc::new(Self {
             handle,
             device,

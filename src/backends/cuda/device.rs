@@ -1,10 +1,10 @@
 //! The three device types: one GPU and one stream, with three kinds of memory.
 
 use std::ffi::c_void;
+use std::fmt;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::{alloc, fmt};
 
 use super::context::Context;
 use super::event::{Event, Timing};
@@ -57,7 +57,7 @@ pub struct CudaPinned {
 
 /// Managed memory, whose pages the driver moves between the host and the GPU.
 ///
-/// Where [`DeviceInfo::concurrent_managed_access`] is false, as on Windows, the two
+/// Where [`DeviceInfo::supports_concurrent_managed`] is false, as on Windows, the two
 /// take turns: GPU work on a buffer is an error while a host guard holds it.
 ///
 /// ```no_run
@@ -317,8 +317,8 @@ macro_rules! device {
                 self.queue.context.handle == other.queue.context.handle
             }
 
-            fn allocate(&self, request: alloc::Layout) -> Result<Storage> {
-                match request.size() {
+            fn allocate(&self, bytes: usize) -> Result<Storage> {
+                match bytes {
                     0 => Ok(Storage::empty(&self.queue, Kind::$kind)),
                     bytes => self.allocate_bytes(bytes),
                 }

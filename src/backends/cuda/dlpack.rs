@@ -290,8 +290,8 @@ macro_rules! exchange {
                 Ok(unsafe { Storage::adopt(self.queue(), address, kind, Release::Never) })
             }
 
-            fn consumer_stream(&self) -> Option<Stream> {
-                // SAFETY: the stream lives as long as this device, for whose imports it is named.
+            unsafe fn consumer_stream(&self) -> Option<Stream> {
+                // SAFETY: the stream lives as long as this device, and the caller uses it no longer.
                 Some(unsafe { Stream::from_raw(self.raw_stream()) })
             }
 

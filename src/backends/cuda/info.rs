@@ -18,18 +18,18 @@ pub struct DeviceInfo {
     /// The major and minor compute capability: `(8, 0)` for `sm_80`.
     pub compute_capability: (u32, u32),
     /// The size of its memory in bytes.
-    pub total_memory: usize,
+    pub memory_bytes: usize,
     /// The number of streaming multiprocessors.
     pub multiprocessors: usize,
     /// The most threads in one block.
     pub max_threads_per_block: usize,
     /// Whether it has stream-ordered allocation. Without it, dropping a buffer
     /// waits for the work on that buffer.
-    pub memory_pools: bool,
+    pub supports_pools: bool,
     /// Whether it has managed memory.
-    pub managed_memory: bool,
+    pub supports_managed: bool,
     /// Whether the host may use managed memory while the GPU does.
-    pub concurrent_managed_access: bool,
+    pub supports_concurrent_managed: bool,
 }
 
 pub(super) fn list() -> Result<Vec<DeviceInfo>> {
@@ -67,12 +67,12 @@ pub(super) fn attribute(device: i32, attribute: CUdevice_attribute) -> Result<i3
 
 pub(super) fn describe(ordinal: usize) -> Result<DeviceInfo> {
     let device = device_at(ordinal)?;
-    let (mut name, mut total_memory) = ([0u8; 256], 0);
+    let (mut name, mut memory_bytes) = ([0u8; 256], 0);
     // SAFETY: both are writable, and the length leaves the name's last byte zero.
     unsafe {
         driver::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device)
             .check("describe a CUDA device")?;
-        driver::cuDeviceTotalMem_v2(&mut total_memory, device).check("describe a CUDA device")?;
+        driver::cuDeviceTotalMem_v2(&mut memory_bytes, device).check("describe a CUDA device")?;
     }
     let get = |which| attribute(device, which);
     Ok(DeviceInfo {
@@ -85,11 +85,11 @@ pub(super) fn describe(ordinal: usize) -> Result<DeviceInfo> {
             get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? as u32,
             get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)? as u32,
         ),
-        total_memory,
+        memory_bytes,
         multiprocessors: get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
         max_threads_per_block: get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as usize,
-        memory_pools: get(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
-        managed_memory: get(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY)? != 0,
-        concurrent_managed_access: get(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)? != 0,
+        supports_pools: get(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
+        supports_managed: get(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY)? != 0,
+        supports_concurrent_managed: get(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)? != 0,
     })
 }

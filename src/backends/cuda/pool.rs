@@ -24,14 +24,14 @@ unsafe impl Send for Pool {}
 unsafe impl Sync for Pool {}
 
 impl Pool {
-    pub(super) fn new(context: Handle, device: i32, total_memory: usize) -> Result<Self> {
+    pub(super) fn new(context: Handle, device: i32, memory_bytes: usize) -> Result<Self> {
         let _bound = context.bind()?;
         let mut raw = ptr::null_mut();
         // SAFETY: `raw` is writable, and the properties are read during the call.
         unsafe { driver::cuMemPoolCreate(&mut raw, &PoolProperties::on(device)) }
             .check("create a memory pool")?;
         let pool = Self { raw, context };
-        pool.set_limit(total_memory / KEPT_FRACTION)?;
+        pool.set_limit(memory_bytes / KEPT_FRACTION)?;
         Ok(pool)
     }
 

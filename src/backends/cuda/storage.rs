@@ -92,7 +92,7 @@ impl Storage {
 
     pub(super) fn device(queue: &Arc<Queue>, bytes: usize) -> Result<Self> {
         let context = &queue.context;
-        if bytes > context.info.total_memory {
+        if bytes > context.info.memory_bytes {
             return Err(Error::out_of_memory(context.id(), bytes));
         }
         let _bound = queue.bind()?;
@@ -153,11 +153,11 @@ impl Storage {
     pub(super) fn managed(queue: &Arc<Queue>, bytes: usize, oversubscribe: bool) -> Result<Self> {
         let context = &queue.context;
         let label = context.label(DeviceType::CUDA_MANAGED);
-        if !context.info.managed_memory {
+        if !context.info.supports_managed {
             let reason = format_args!("{} has none", context.info.name);
             return Err(Error::unsupported("allocate managed memory", reason));
         }
-        let concurrent = context.info.concurrent_managed_access;
+        let concurrent = context.info.supports_concurrent_managed;
         let flags = match concurrent {
             true => CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL,
             false => CUmemAttach_flags::CU_MEM_ATTACH_HOST,
@@ -192,7 +192,7 @@ impl Storage {
     /// Whether the host and the GPU must take turns with this block.
     #[inline]
     pub(super) fn takes_turns(&self) -> bool {
-        self.kind == Kind::Managed && !self.home.context.info.concurrent_managed_access
+        self.kind == Kind::Managed && !self.home.context.info.supports_concurrent_managed
     }
 
     /// Waits until the host may access the block. If it takes turns, the turn lasts

@@ -1,6 +1,5 @@
 //! The device traits, which are the same for both types.
 
-use std::alloc;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
@@ -45,8 +44,8 @@ macro_rules! backend {
                 self.queue().same_context(other.queue())
             }
 
-            fn allocate(&self, request: alloc::Layout) -> Result<Storage> {
-                Storage::allocate(self.queue(), request.size(), self.svm())
+            fn allocate(&self, bytes: usize) -> Result<Storage> {
+                Storage::allocate(self.queue(), bytes, self.svm())
             }
 
             unsafe fn write(&self, storage: &Storage, offset: usize, bytes: &[u8]) -> Result<()> {

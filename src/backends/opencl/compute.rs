@@ -105,8 +105,8 @@ mod tests {
             self.0.same_context(&other.0)
         }
 
-        fn allocate(&self, request: std::alloc::Layout) -> Result<Storage> {
-            self.0.allocate(request)
+        fn allocate(&self, bytes: usize) -> Result<Storage> {
+            self.0.allocate(bytes)
         }
 
         unsafe fn write(&self, storage: &Storage, offset: usize, bytes: &[u8]) -> Result<()> {

@@ -183,7 +183,7 @@ macro_rules! common_methods {
             ///
             /// # Errors
             /// If the driver fails.
-            pub fn with_new_queue(&self) -> Result<Self> {
+            pub fn new_queue(&self) -> Result<Self> {
                 let mut device = self.clone();
                 device.queue = self.queue.context.create_queue()?;
                 Ok(device)

@@ -1,7 +1,5 @@
 //! Runs a task on any device that can compile source and launch it.
 
-use std::alloc;
-
 use smallvec::SmallVec;
 
 use super::class::{Class, INPUTS, OUTPUT, partial_size};
@@ -158,7 +156,7 @@ unsafe fn run_erased<L: Launcher, D: Device<Storage = L::Storage>>(
     match reduction {
         Some(op) if stage.splits > 1 => {
             let count = (plan.outputs() * stage.splits) as usize;
-            let partials = allocate(device, count * partial_size(op, expression.ty))?;
+            let partials = device.allocate(count * partial_size(op, expression.ty))?;
             // SAFETY: the kernel was made for this plan. The first stage writes the `count` partial
             // results that the final one reads.
             unsafe {
@@ -232,13 +230,8 @@ fn job<'a, D: Device>(
     }
 }
 
-fn allocate<D: Device>(device: &D, bytes: usize) -> Result<D::Storage> {
-    let request = alloc::Layout::from_size_align(bytes, size_of::<u64>());
-    device.allocate(request.map_err(|_| Error::out_of_memory(device.id(), bytes))?)
-}
-
 fn upload<D: Device>(device: &D, bytes: &[u8]) -> Result<D::Storage> {
-    let storage = allocate(device, bytes.len())?;
+    let storage = device.allocate(bytes.len())?;
     // SAFETY: the storage is new, and as long as `bytes`, which is never empty.
     unsafe { device.write(&storage, 0, bytes) }?;
     Ok(storage)

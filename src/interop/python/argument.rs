@@ -131,8 +131,10 @@ impl<D: DlpackImport> Consumer for Typed<'_, D> {
     fn stream(&self, label: DeviceId) -> Option<Stream> {
         match self.0 {
             _ if !self.accepts(label) => None,
-            Some(device) => device.consumer_stream(),
-            None => device_for::<D>(label).ok()?.consumer_stream(),
+            // SAFETY: the caller's device outlives the import that the stream is asked for.
+            Some(device) => unsafe { device.consumer_stream() },
+            // SAFETY: `for_tensor` promises a stream that lasts as long as the process.
+            None => unsafe { device_for::<D>(label).ok()?.consumer_stream() },
         }
     }
 }

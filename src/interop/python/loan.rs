@@ -66,7 +66,8 @@ impl Loan {
     /// Makes `device`'s later work wait for the data.
     #[inline]
     pub(super) fn order_before(&self, device: &impl DlpackImport) -> Result<()> {
-        match (self.ready_on, device.consumer_stream()) {
+        // SAFETY: the stream is only compared.
+        match (self.ready_on, unsafe { device.consumer_stream() }) {
             (Some(theirs), Some(ours)) if theirs != ours => device.wait_for_stream(theirs),
             _ => Ok(()),
         }
