@@ -102,7 +102,7 @@ fn step<'a>(
             shape[axis] = b;
             (view.broadcast(&shape)?, model.along(axis, b, |_| 0))
         }
-        6 if len % 2 == 0 => {
+        6 if len.is_multiple_of(2) => {
             shape.splice(axis..=axis, [2, len / 2]);
             (view.reshape(&shape)?, model.reshaped(&shape))
         }

@@ -84,7 +84,10 @@ mod without_libraries {
         // A toolkit may be installed for the whole system.
         if let Err(missing) = Compiler::new() {
             assert!(missing.to_string().starts_with("NVRTC"), "{missing}");
-            assert_eq!(gpu.compile("").unwrap_err(), missing);
+            assert_eq!(
+                gpu.compile("").unwrap_err().to_string(),
+                missing.to_string()
+            );
         }
     }
 }
@@ -224,8 +227,8 @@ fn running_out_of_memory_is_an_error_that_can_be_recovered_from() -> Result<()> 
         let allocate = || Buffer::<u8, _>::zeros(device, &[10 << 20]);
         let first = allocate()?;
         assert_eq!(
-            allocate().unwrap_err(),
-            Error::out_of_memory(device.id(), 10 << 20)
+            allocate().unwrap_err().to_string(),
+            Error::out_of_memory(device.id(), 10 << 20).to_string()
         );
         drop(first);
         allocate().map(drop)

@@ -60,7 +60,10 @@ fn more_than_is_free_is_refused_before_the_driver_is_asked() -> Result<()> {
     let managed = CudaManaged::new(0)?;
     let _taken = Buffer::<u8, _>::zeros(&managed.gpu(), &[12 << 20])?;
     let refused = Buffer::<u8, _>::zeros(&managed, &[5 << 20]).unwrap_err();
-    assert_eq!(refused, Error::out_of_memory("cuda_managed:0", 5 << 20));
+    assert_eq!(
+        refused.to_string(),
+        Error::out_of_memory("cuda_managed:0", 5 << 20).to_string()
+    );
     assert_eq!(sim.calls(c"cuMemAllocManaged"), 0);
     Ok(())
 }

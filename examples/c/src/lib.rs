@@ -71,8 +71,8 @@ pub unsafe extern "C" fn example_sum_legacy(tensor: *mut DLManagedTensor) -> f32
 /// As [`ViewMut::from_dl_tensor`], for the length of the call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn example_scale(tensor: &DLTensor, factor: f32) -> c_int {
-    // SAFETY: the caller's contract.
     recorded(|| {
+        // SAFETY: the caller's contract.
         unsafe { ViewMut::<f32, _>::from_dl_tensor(&Cpu::new(), tensor) }?
             .map_in_place(|x| x * factor)
     })

@@ -25,8 +25,8 @@ impl<T: Element> Buffer<T, Cpu> {
             ))
         });
         match parts {
-            // SAFETY: an owned array is initialised, exclusive and free of overlap.
             Ok((allocation, layout)) => {
+                // SAFETY: an owned array is initialised, exclusive and free of overlap.
                 Ok(unsafe { Self::from_parts(allocation.keep_alive(array.into_dyn()), layout) })
             }
             Err(error) => Err(Rejected::new(array, error)),
