@@ -145,6 +145,9 @@ def test_gpu_memory_reaches_the_host_only_by_a_copy():
     assert np.from_dlpack(unfinished(), device="cpu").tolist() == [1, 2, 3, 4]
     with pytest.raises(BufferError, match="without a copy"):
         np.from_dlpack(unfinished(), device="cpu", copy=False)
+    assert np.array(unfinished()).tolist() == [1, 2, 3, 4]
+    with pytest.raises(BufferError, match="without a copy"):
+        np.asarray(unfinished())
 
 
 def still_filling(driver, memory, way):

@@ -33,14 +33,28 @@ from support import (
 
 def test_it_describes_itself():
     ours = demo.echo(np.zeros((2, 3), np.int16).T)
-    assert (ours.shape, ours.strides, ours.dtype, ours.device) == ((3, 2), (1, 3), "i16", "cpu")
-    assert ours.readonly and ours.__dlpack_device__() == (CPU, 0)
-    assert repr(ours) == "Buffer(shape=(3, 2), dtype='i16', device='cpu', readonly=True)"
-    assert repr(demo.arange(2)) == "Buffer(shape=(2,), dtype='f32', device='cpu')"
+    assert (ours.shape, ours.strides, ours.dtype, len(ours)) == ((3, 2), (1, 3), "int16", 3)
+    assert ours.readonly and ours.device == "cpu" and ours.__dlpack_device__() == (CPU, 0)
+    assert repr(ours) == "Buffer(shape=(3, 2), dtype='int16', device='cpu', readonly=True)"
+    assert repr(demo.arange(2)) == "Buffer(shape=(2,), dtype='float32', device='cpu')"
 
 
 def test_a_scalar_has_rank_0():
     assert torch.equal(torch.from_dlpack(demo.largest(floats(4))), torch.tensor(3.0))
+
+
+def test_rank_0_has_no_length():
+    with pytest.raises(TypeError, match="rank 0"):
+        len(demo.largest(floats(4)))
+
+
+def test_numpy_converts_it_and_copies_only_when_it_should():
+    ours = demo.arange(3)
+    assert np.asarray(ours).ctypes.data == demo.address(ours) != np.array(ours).ctypes.data
+    assert np.array(demo.echo(ours)).flags.writeable
+    np.testing.assert_array_equal(np.asarray(ours, np.int64), np.arange(3), strict=True)
+    with pytest.raises(ValueError, match="copy"):
+        np.asarray(ours, np.int64, copy=False)
 
 
 def test_python_cannot_construct_it():

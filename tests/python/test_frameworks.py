@@ -9,8 +9,8 @@ import torch
 import tvm_ffi
 from support import floats, run_python
 
-INTEGERS = {f"{k}int{n}": f"{k or 'i'}{n}" for k in ("", "u") for n in (8, 16, 32, 64)}
-REALS = {"float16": "f16", "float32": "f32", "float64": "f64"}
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+REALS = ["float16", "float32", "float64"]
 COMMON = [*INTEGERS, *REALS, "bool", "complex64", "complex128"]
 NARROW = ["bfloat16", "float8_e4m3fn", "float8_e5m2"]
 
@@ -80,6 +80,11 @@ def test_pytorch_comes_back_with_its_address_and_strides(dtype, view):
     assert torch.equal(back.to(torch.complex128), tensor.to(torch.complex128))
 
 
+@pytest.mark.parametrize("dtype", [*COMMON, "bfloat16"])
+def test_the_dtype_has_the_name_that_the_frameworks_use(dtype):
+    assert demo.echo(torch.zeros(1, dtype=getattr(torch, dtype))).dtype == dtype
+
+
 def test_packed_fp4_passes_through():
     tensor = torch.arange(8, dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
     back = torch.from_dlpack(demo.echo(tensor))
@@ -99,7 +104,7 @@ def test_a_pyarrow_slice_enters_at_its_offset(dtype):
     array = pa.array(np.arange(8).astype(dtype))
     ours = demo.echo(array.slice(3))
     back = np.from_dlpack(ours)
-    assert ours.dtype == (INTEGERS | REALS)[dtype]
+    assert ours.dtype == dtype
     assert back.ctypes.data == array.buffers()[1].address + 3 * back.itemsize
     assert back.tolist() == [3, 4, 5, 6, 7]
 

@@ -62,7 +62,7 @@ def test_an_array_with_gaps_is_refused_and_left_free():
 
 def test_host_visible_memory_is_offered_as_cpu_unless_opencl_is_asked_for():
     ours = demo.to_device(floats(4), "opencl:0")
-    assert repr(ours) == "Buffer(shape=(4,), dtype='f32', device='opencl:0', offered_as='cpu')"
+    assert repr(ours) == "Buffer(shape=(4,), dtype='float32', device='opencl:0', offered_as='cpu')"
     assert tuple(export(ours).tensor.device) == (CPU, 0)
     assert tuple(export(ours, dl_device=(OPENCL, 0), copy=False).tensor.device) == (OPENCL, 0)
     assert ours.offered_as("opencl:0").__dlpack_device__() == (OPENCL, 0)

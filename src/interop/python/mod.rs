@@ -10,7 +10,7 @@
 //! | [`AnyBuffer`](crate::dynamic::AnyBuffer) | a shared borrow of any dtype and device | writable if unique |
 //! | [`ManagedTensor`](crate::dlpack::ManagedTensor) | | as its flags say |
 //!
-//! ```ignore
+//! ```no_run
 //! use devbuf::prelude::*;
 //! use pyo3::prelude::*;
 //!
@@ -18,6 +18,7 @@
 //! fn add_into(py: Python<'_>, mut out: Buffer<f32, Cpu>, x: SharedBuffer<f32, Cpu>) -> Result<()> {
 //!     py.detach(move || out.zip_map_in_place(&x, |sum, x| sum + x))
 //! }
+//! # fn main() {}
 //! ```
 //!
 //! Borrows are checked by address range, between all arguments, calls, threads and extensions.
@@ -32,6 +33,7 @@ mod error;
 mod exchange;
 mod loan;
 mod memory;
+mod numpy;
 mod object;
 mod receive;
 mod repeat;

@@ -5,6 +5,7 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyTuple};
 
@@ -15,7 +16,7 @@ use super::memory::Memory;
 use super::receive::Consumer;
 use super::repeat::Repeatable;
 use super::stream::{self, has_streams};
-use super::{capsule, exchange, torch};
+use super::{capsule, exchange, numpy, torch};
 use crate::backends::cpu::Cpu;
 use crate::buffer::Owner;
 use crate::device::{Access, DeviceId, DeviceType};
@@ -283,10 +284,10 @@ impl BufferObject {
         PyTuple::new(py, self.memory.strides())
     }
 
-    /// The element type, such as "f32".
+    /// The element type by NumPy's name, such as "float32".
     #[getter]
     fn dtype(&self) -> String {
-        self.memory.dtype().to_string()
+        numpy::dtype_name(self.memory.dtype())
     }
 
     /// Where the memory is, such as "cpu" or "cuda:0".
@@ -301,8 +302,23 @@ impl BufferObject {
         self.access == Access::Read
     }
 
+    /// A NumPy array over the memory. Device memory is brought to the host only with `copy=True`.
+    #[pyo3(signature = (dtype = None, copy = None))]
+    fn __array__<'py>(
+        this: &Bound<'py, Self>,
+        dtype: Option<&Bound<'py, PyAny>>,
+        copy: Option<bool>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        numpy::to_array(this.as_any(), dtype, copy)
+    }
+
+    fn __len__(&self) -> PyResult<usize> {
+        let first = self.memory.shape().first().copied();
+        first.ok_or_else(|| PyTypeError::new_err("a buffer of rank 0 has no length"))
+    }
+
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        let (shape, dtype, device) = (self.shape(py)?, self.memory.dtype(), self.memory.device());
+        let (shape, dtype, device) = (self.shape(py)?, self.dtype(), self.memory.device());
         let offered = match self.offered {
             same if same == device => String::new(),
             other => format!(", offered_as='{other}'"),
