@@ -52,7 +52,7 @@ pub enum Type {
 impl Type {
     /// The type that stands for `T`.
     pub const fn of<T: Primitive>() -> Self {
-        T::STORED_AS
+        T::DEVBUF_TYPE
     }
 
     /// The size of one element in bytes.

@@ -1,11 +1,12 @@
 //! Element-wise operations: one fused pass over one to four inputs.
 
+use super::expr::Input;
 use super::launch::operands;
-use super::{Compute, Expr, Input, Node, Primitive};
+use super::{Compute, Expr, Node, Primitive};
 use crate::buffer::{AsView, AsViewMut, Buffer, BufferRef};
 use crate::error::Result;
 
-/// What a closure receives for input number `SLOT`.
+/// What a closure receives for input number `SLOT`, from 0. Name it to pass a closure on to `map`.
 pub type Arg<T, const SLOT: usize> = Expr<T, Input<T, SLOT>>;
 
 /// # Element-wise operations

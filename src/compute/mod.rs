@@ -28,7 +28,7 @@ pub mod reduce;
 mod reductions;
 mod task;
 
-pub use expr::{Expr, Input, IntoExpr, Node, constant, element_index};
+pub use expr::{Expr, IntoExpr, Node, constant, element_index};
 pub use map::Arg;
 pub use primitive::{Bits, Float, Integer, Number, Primitive};
 pub use reduce::Reduction;

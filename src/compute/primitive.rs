@@ -11,16 +11,19 @@ use super::ir::Type;
 use crate::element::{Bool, Element};
 
 /// How a [`Primitive`] is held while it is computed with. Unnameable, so it seals the traits.
+///
+/// Its items are in scope wherever `T: Float` is, so their names keep clear of a user's own.
+#[doc(hidden)]
 pub trait Computed: Sized {
     /// The type in memory.
-    const STORED_AS: Type;
+    const DEVBUF_TYPE: Type;
     /// The type in a register.
-    type Register: Register;
+    type DevbufRegister: Register;
     /// Drops the precision that a register has and memory does not.
-    type Rounding: UnaryFn;
+    type DevbufRounding: UnaryFn;
 
     /// Converts exactly.
-    fn into_register(value: Self) -> Self::Register;
+    fn devbuf_widen(value: Self) -> Self::DevbufRegister;
 }
 
 /// An element type that expressions can read and produce: a [`Number`] or [`Bool`].
@@ -57,12 +60,12 @@ pub trait Bits: Primitive {}
 macro_rules! native {
     ($($ty:ident as $stored:ident: $($kind:ident)+;)*) => {$(
         impl Computed for $ty {
-            const STORED_AS: Type = Type::$stored;
-            type Register = Self;
-            type Rounding = Keep;
+            const DEVBUF_TYPE: Type = Type::$stored;
+            type DevbufRegister = Self;
+            type DevbufRounding = Keep;
 
             #[inline]
-            fn into_register(value: Self) -> Self {
+            fn devbuf_widen(value: Self) -> Self {
                 value
             }
         }
@@ -96,12 +99,12 @@ native! {
 macro_rules! widened {
     ($($ty:ident as $stored:ident by $rounding:ident;)*) => {$(
         impl Computed for $ty {
-            const STORED_AS: Type = Type::$stored;
-            type Register = f32;
-            type Rounding = $rounding;
+            const DEVBUF_TYPE: Type = Type::$stored;
+            type DevbufRegister = f32;
+            type DevbufRounding = $rounding;
 
             #[inline]
-            fn into_register(value: Self) -> f32 {
+            fn devbuf_widen(value: Self) -> f32 {
                 value.to_f32()
             }
         }
@@ -125,12 +128,12 @@ widened! {
 }
 
 impl Computed for Bool {
-    const STORED_AS: Type = Type::Bool;
-    type Register = bool;
-    type Rounding = Keep;
+    const DEVBUF_TYPE: Type = Type::Bool;
+    type DevbufRegister = bool;
+    type DevbufRounding = Keep;
 
     #[inline]
-    fn into_register(value: Self) -> bool {
+    fn devbuf_widen(value: Self) -> bool {
         value.into()
     }
 }

@@ -19,6 +19,9 @@ use crate::error::Result;
 /// storage in host memory can pass both calls to [`Cpu::evaluate_for`](crate::cpu::Cpu::evaluate_for)
 /// and [`Cpu::reduce_for`](crate::cpu::Cpu::reduce_for).
 ///
+/// Later releases may add operations and types to the IR, and allow more inputs. Answer what the
+/// device does not know, or has no room for, with [`Error::Unsupported`](crate::Error::Unsupported).
+///
 /// Both methods are compiled again for each expression, so keep them thin.
 ///
 /// # Safety
@@ -82,7 +85,7 @@ impl<'a, D: Device> Task<'a, D> {
         self.inputs[0].layout().shape()
     }
 
-    /// One to four initialised inputs, each already broadcast to [`shape`](Self::shape).
+    /// One or more initialised inputs, each already broadcast to [`shape`](Self::shape).
     /// Strides may be zero or negative.
     #[inline]
     pub fn inputs(&self) -> &'a [Region<'a, D>] {
@@ -123,7 +126,7 @@ impl<'a, D: Device> Task<'a, D> {
     /// The program is the same for every run of one closure on one list of element types.
     pub fn lower<T: Primitive, N: Node>(&self, expr: &Expr<T, N>) -> (Program, Vec<Constant>) {
         let mut builder = Builder::of_instructions();
-        let result = expr.node.lower::<T::Register, false>(&mut builder);
+        let result = expr.node.lower::<T::DevbufRegister, false>(&mut builder);
         let program = Program {
             inputs: self.input_types.to_vec(),
             constants: builder.constants.iter().map(Constant::ty).collect(),
@@ -139,7 +142,7 @@ impl<'a, D: Device> Task<'a, D> {
     /// It gives the same scalar arguments, and a key in place of the program.
     pub fn key<T: Primitive, N: Node>(&self, expr: &Expr<T, N>) -> (ProgramKey, Vec<Constant>) {
         let mut builder = Builder::default();
-        expr.node.lower::<T::Register, false>(&mut builder);
+        expr.node.lower::<T::DevbufRegister, false>(&mut builder);
         let key = ProgramKey {
             tree: TypeId::of::<Expr<T, N>>(),
             inputs: std::array::from_fn(|slot| self.input_types.get(slot).copied()),

@@ -2,6 +2,7 @@
 
 use half::f16;
 
+use super::compute_table::every_operation_agrees_with_the_cpu;
 use super::run;
 use crate::buffer::Buffer;
 use crate::compute::{Compute, element_index, reduce};
@@ -10,7 +11,8 @@ use crate::error::Result;
 
 /// Checks maps and reductions on `device`: layouts, broadcasting, and the edges of arithmetic.
 ///
-/// It needs no `f64`.
+/// Every operation is tried on every type. A device may answer `f64` with
+/// [`Error::Unsupported`](crate::Error::Unsupported).
 ///
 /// # Panics
 /// At the first wrong result or unexpected error.
@@ -21,6 +23,8 @@ pub fn compute<D: Compute>(device: &D) {
         integers_wrap_and_never_trap,
         floats_keep_their_special_values,
         reductions_follow_their_axis,
+        float_sums_do_not_drift,
+        every_operation_agrees_with_the_cpu,
     );
 }
 
@@ -51,7 +55,7 @@ fn every_length_is_mapped_and_summed<D: Compute>(device: &D) -> Result<()> {
             shifted.to_vec()?.into_iter().eq(len..2 * len),
             "a map of {len} elements, with a new scalar"
         );
-        assert_eq!(x.sum()?, (0..len).sum(), "a sum of {len} elements");
+        assert_eq!(x.sum()?, (0..len).sum::<i32>(), "a sum of {len} elements");
     }
     Ok(())
 }
@@ -126,5 +130,15 @@ fn reductions_follow_their_axis<D: Compute>(device: &D) -> Result<()> {
         f16::from_f32(3000.0),
         "a sum of f16, which is added in f32"
     );
+    Ok(())
+}
+
+fn float_sums_do_not_drift<D: Compute>(device: &D) -> Result<()> {
+    // Added one after another in `f32`, these would be out by about 0.1.
+    let tenths = Buffer::full(device, &[10_000, 2], 0.1f32)?;
+    let columns = tenths.sum_axis(0)?.to_vec()?;
+    for sum in [tenths.sum()? / 2.0, columns[0], columns[1]] {
+        assert!((sum - 1000.0).abs() < 2e-3, "10,000 tenths came to {sum}");
+    }
     Ok(())
 }

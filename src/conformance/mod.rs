@@ -15,6 +15,7 @@
 
 mod buffers;
 mod compute;
+mod compute_table;
 mod dlpack;
 mod host;
 mod layouts;

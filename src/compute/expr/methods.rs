@@ -41,7 +41,7 @@ macro_rules! compare {
         pub fn $method<B: IntoExpr<T>>(
             self,
             other: B,
-        ) -> Expr<Bool, Compare<function::$function, T::Register, N, B::Node>> {
+        ) -> Expr<Bool, Compare<function::$function, T::DevbufRegister, N, B::Node>> {
             Expr::new(Compare(function::$function, PhantomData, self.node, other.into_expr().node))
         }
     )*};
@@ -53,8 +53,13 @@ impl<T: Primitive, N: Node> Expr<T, N> {
     /// A [`Bool`] gives 0 or 1, and anything but zero gives true. A cast to `f16` or `bf16` goes
     /// through `f32`, and rounds at once.
     #[inline]
-    pub fn cast<U: Primitive>(self) -> Expr<U, Unary<U::Rounding, Cast<T::Register, N>>> {
-        Expr::new(Unary(U::Rounding::default(), Cast(PhantomData, self.node)))
+    pub fn cast<U: Primitive>(
+        self,
+    ) -> Expr<U, Unary<U::DevbufRounding, Cast<T::DevbufRegister, N>>> {
+        Expr::new(Unary(
+            U::DevbufRounding::default(),
+            Cast(PhantomData, self.node),
+        ))
     }
 
     /// Computes this value once, and lets `body` use it any number of times.
@@ -82,7 +87,7 @@ impl<T: Primitive, N: Node> Expr<T, N> {
     pub fn reuse<U, B: Node>(
         self,
         body: impl FnOnce(Expr<T, Variable>) -> Expr<U, B>,
-    ) -> Expr<U, Let<T::Register, N, B>> {
+    ) -> Expr<U, Let<T::DevbufRegister, N, B>> {
         let name = Identity::of_variable();
         let body = body(Expr::new(Variable(name))).node;
         Expr::new(Let {
@@ -164,7 +169,7 @@ impl<T: Float, N: Node> Expr<T, N> {
 
     /// Whether this is NaN.
     #[inline]
-    pub fn is_nan(self) -> Expr<Bool, Compare<function::Ne, T::Register, N, N>> {
+    pub fn is_nan(self) -> Expr<Bool, Compare<function::Ne, T::DevbufRegister, N, N>> {
         self.ne(self)
     }
 }

@@ -15,7 +15,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 pub(super) use builder::Builder;
-pub use node::Input;
+pub(super) use node::Input;
 use node::{Identity, Literal, Slot, Tree};
 
 use super::Primitive;
@@ -27,7 +27,8 @@ use super::host::INDEX_SLOT;
 /// closure that builds an `Expr` therefore runs once, on the host, however many elements there are.
 /// The other operand may be an `Expr` or a plain `T`.
 ///
-/// Write `impl Node` for the tree to make a function that any expression can call:
+/// The types in the tree are unspecified, and may change in any release. Write `impl Node` for it
+/// to make a function that any expression can call:
 ///
 /// ```
 /// use devbuf::prelude::*;
@@ -101,11 +102,11 @@ mod sealed {
 }
 
 impl<T: Primitive> IntoExpr<T> for T {
-    type Node = Literal<T::Register>;
+    type Node = Literal<T::DevbufRegister>;
 
     #[inline]
     fn into_expr(self) -> Expr<T, Self::Node> {
-        Expr::new(Literal(T::into_register(self), Identity::of_constant()))
+        Expr::new(Literal(T::devbuf_widen(self), Identity::of_constant()))
     }
 }
 

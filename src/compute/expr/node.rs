@@ -80,7 +80,7 @@ pub struct Input<T, const SLOT: usize>(pub(super) PhantomData<T>);
 
 impl<T: Primitive, const SLOT: usize> Tree for Input<T, SLOT> {
     const COST: usize = 0;
-    const READS: Reads = Reads::input(SLOT, T::STORED_AS);
+    const READS: Reads = Reads::input(SLOT, T::DEVBUF_TYPE);
     const IS_FIRST_INPUT: bool = SLOT == 0;
 
     #[inline(always)]

@@ -56,9 +56,9 @@ impl<'a> Evaluator<'a> {
     pub(crate) fn new<T: Primitive, N: Node>(expr: &'a Expr<T, N>) -> Self {
         // The condition is constant so that the other side is never compiled.
         let how = if const { N::COST <= MOST_INLINED } {
-            How::Inlined(&expr.node, run_tree::<T::Register, N>)
+            How::Inlined(&expr.node, run_tree::<T::DevbufRegister, N>)
         } else {
-            How::Stepped(Box::new(Stepper::new::<T::Register>(&expr.node)))
+            How::Stepped(Box::new(Stepper::new::<T::DevbufRegister>(&expr.node)))
         };
         Self {
             how,

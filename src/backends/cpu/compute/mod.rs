@@ -88,8 +88,8 @@ impl Cpu {
             Type::of::<T>()
         };
         Job::with(self, &Evaluator::new(expr), task, output, &|job| {
-            // SAFETY: as above, and the expression's values are `T::Register`s.
-            unsafe { fold::run::<R, T::Register>(job, task.axis()) }
+            // SAFETY: as above, and the expression's values are `T::DevbufRegister`s.
+            unsafe { fold::run::<R, T::DevbufRegister>(job, task.axis()) }
         })
     }
 }
