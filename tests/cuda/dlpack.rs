@@ -268,6 +268,9 @@ fn tensors_of_one_gpu_share_one_device_value() -> Result<()> {
         second.managed().id()
     );
     let tensor = Buffer::<u8, _>::zeros(&second.pinned(), &[1])?.into_dlpack()?;
-    assert_eq!(CudaPinned::for_tensor(&tensor)?.id(), second.pinned().id());
+    assert_eq!(
+        CudaPinned::for_tensor(&tensor)?.id(),
+        "cuda_pinned:0".parse()?
+    );
     Ok(())
 }
