@@ -97,12 +97,11 @@ pub(crate) fn flags_for_moving(rights: Rights) -> Flags {
 /// write them, and with `IS_COPIED` the caller drops `raw`, the only other count.
 #[inline(always)]
 pub(crate) unsafe fn export<D: DlpackExport>(
-    raw: impl std::borrow::Borrow<RawBuffer<D>>,
+    raw: &RawBuffer<D>,
     dtype: DType,
     flags: Flags,
     options: ExportOptions,
 ) -> Result<ManagedTensor> {
-    let raw: &RawBuffer<D> = std::borrow::Borrow::borrow(&raw);
     let label = options
         .device
         .unwrap_or_else(|| raw.device().id().export_label());

@@ -56,8 +56,7 @@ pub(super) fn erase<D: DlpackExport>(raw: RawBuffer<D>) -> Box<dyn Erased> {
         can_export_as: |raw: &RawBuffer<D>, label| {
             raw.device().can_export_as(raw.handle.storage(), label)
         },
-        // SAFETY: the same contract.
-        export: |raw, dtype, flags, options| unsafe { export(raw, dtype, flags, options) },
+        export,
     });
     Box::new(Held { raw, exporter })
 }

@@ -1,4 +1,4 @@
-//! The error of the CPU's own elementary functions. The ignored test gives the documented figures.
+//! The error of the CPU's own elementary functions. The fine sweep gives the documented figures.
 
 use devbuf::prelude::*;
 
@@ -104,7 +104,7 @@ fn sin_and_cos_stay_accurate_near_multiples_of_a_right_angle() -> Result<()> {
 }
 
 #[test]
-#[ignore = "takes over a minute with --release"]
+#[cfg(not(debug_assertions))] // Takes over a minute even when optimised.
 fn functions_stay_within_their_documented_error_on_a_fine_sweep() -> Result<()> {
     const STEP: u64 = 61;
     measure(&single_functions(), (1 << 32) / STEP, |i| {

@@ -112,7 +112,7 @@ fn strides_reach_elements_past_four_billion() -> Result<()> {
 
 #[test]
 #[cfg(target_pointer_width = "64")]
-#[ignore = "needs 4 GiB, and --release to be quick"]
+#[cfg(not(debug_assertions))] // Needs 4 GiB, and is too slow unoptimised.
 fn positions_past_four_billion_are_exact() -> Result<()> {
     let len = (1 << 32) + 1000;
     let mut x = Buffer::<u8, _>::zeros(&Cpu::new(), &[len])?;
