@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::descriptor::Descriptor;
 use super::ffi::{DLManagedTensor, DLManagedTensorVersioned, DLTensor};
 use super::{Flags, Pending, Version};
-use crate::layout::{PerAxis, per_axis_from};
+use crate::layout::INLINE_RANK;
 
 /// The part of a block that does not depend on its keep-alive's type.
 #[repr(C)]
@@ -17,8 +17,9 @@ pub(super) struct Header {
     versioned: DLManagedTensorVersioned,
     /// Filled in on request, so that a legacy export needs no second block.
     legacy: MaybeUninit<DLManagedTensor>,
-    shape: PerAxis<i64>,
-    strides: PerAxis<i64>,
+    /// The shape and then the strides, unless they are too many and so `spilled`.
+    inline: MaybeUninit<[i64; 2 * INLINE_RANK]>,
+    spilled: Option<Box<[i64]>>,
     pending: Option<Arc<dyn Pending>>,
     free: unsafe fn(*mut Header),
 }
@@ -43,13 +44,31 @@ pub(super) fn produce<K: Send + 'static>(
     pending: Option<Arc<dyn Pending>>,
     keep_alive: K,
 ) -> NonNull<DLManagedTensorVersioned> {
-    let (shape, strides) = (descriptor.layout.shape(), descriptor.layout.strides());
-    let rank = shape.len();
-    let block = Box::new_uninit();
-    let header = Header {
-        versioned: DLManagedTensorVersioned {
+    let block = NonNull::from(Box::leak(Box::<Block<K>>::new_uninit())).cast::<Block<K>>();
+    let header = block.cast::<Header>().as_ptr();
+    let (layout, rank) = (&descriptor.layout, descriptor.layout.rank());
+    // SAFETY: the block is ours, and is reached only through raw pointers, so those that point
+    // into it stay valid. Every field that must be is written, in place, as a copy from the
+    // stack would cost a third of the export. `axes` has room for two values for each axis.
+    unsafe {
+        (&raw mut (*block.as_ptr()).keep_alive).write(keep_alive);
+        (&raw mut (*header).pending).write(pending);
+        (&raw mut (*header).free).write(free::<K>);
+        (&raw mut (*header).spilled).write(None);
+        let axes = match rank {
+            ..=INLINE_RANK => (&raw mut (*header).inline).cast::<i64>(),
+            _ => (*header)
+                .spilled
+                .insert(vec![0; 2 * rank].into())
+                .as_mut_ptr(),
+        };
+        for (axis, (&len, &stride)) in layout.shape().iter().zip(layout.strides()).enumerate() {
+            axes.add(axis).write(len as i64);
+            axes.add(rank + axis).write(stride as i64);
+        }
+        (&raw mut (*header).versioned).write(DLManagedTensorVersioned {
             version,
-            manager_ctx: ptr::null_mut(),
+            manager_ctx: header.cast(),
             deleter: Some(DELETE_VERSIONED),
             flags,
             dl_tensor: DLTensor {
@@ -57,25 +76,11 @@ pub(super) fn produce<K: Send + 'static>(
                 device: descriptor.device,
                 ndim: rank as i32,
                 dtype: descriptor.dtype,
-                shape: ptr::null_mut(),
-                strides: ptr::null_mut(),
+                shape: axes,
+                strides: axes.add(rank),
                 byte_offset: descriptor.byte_offset as u64,
             },
-        },
-        legacy: MaybeUninit::uninit(),
-        shape: per_axis_from(rank, |axis| shape[axis] as i64),
-        strides: per_axis_from(rank, |axis| strides[axis] as i64),
-        pending,
-        free: free::<K>,
-    };
-    let block = NonNull::from(Box::leak(Box::write(block, Block { header, keep_alive })));
-    let header = block.cast::<Header>().as_ptr();
-    // SAFETY: the block is live, and from here on is reached only through raw pointers,
-    // so the ones that point into it stay valid.
-    unsafe {
-        (*header).versioned.manager_ctx = header.cast();
-        (*header).versioned.dl_tensor.shape = (*header).shape.as_mut_ptr();
-        (*header).versioned.dl_tensor.strides = (*header).strides.as_mut_ptr();
+        });
     }
     block.cast()
 }

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 /// The most axes a buffer or a tensor may have.
 pub const MAX_RANK: usize = 64;
 
-const INLINE_RANK: usize = 4;
+pub(crate) const INLINE_RANK: usize = 4;
 
 /// One value for each axis, with no heap allocation at the usual ranks.
 pub(crate) type PerAxis<T> = SmallVec<[T; INLINE_RANK]>;
