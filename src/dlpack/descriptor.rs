@@ -12,13 +12,27 @@ use crate::layout::{Flaw, Layout, MAX_RANK, PerAxis, per_axis_from};
 /// A tensor's description, validated and independent of the producer's arrays,
 /// which some producers go on changing.
 #[derive(Clone)]
-pub(super) struct Descriptor {
+pub(super) struct Descriptor<L = Layout> {
     pub(super) data: *mut c_void,
     pub(super) byte_offset: usize,
     pub(super) device: DeviceId,
     pub(super) dtype: DType,
     /// Its offset is the distance from the lowest element to the first.
-    pub(super) layout: Layout,
+    pub(super) layout: L,
+}
+
+impl Descriptor<&Layout> {
+    /// An owned copy of a description whose layout may have any offset.
+    #[inline(always)]
+    pub(super) fn to_owned(&self) -> Descriptor {
+        Descriptor {
+            data: self.data,
+            byte_offset: self.byte_offset,
+            device: self.device,
+            dtype: self.dtype,
+            layout: self.layout.rebased(),
+        }
+    }
 }
 
 impl Descriptor {

@@ -200,12 +200,12 @@ pub(super) unsafe fn export_in_place<D: DlpackExport>(
         byte_offset,
         device: label,
         dtype,
-        layout: layout.clone().rebased(),
+        layout,
     };
     let lease = Lease { handle, request };
     // SAFETY: the lease keeps the export valid, and the caller vouches for the flags.
     let tensor =
-        unsafe { ManagedTensor::new(descriptor, version_for(options), flags, pending, lease) };
+        unsafe { ManagedTensor::over(descriptor, version_for(options), flags, pending, lease) };
     Ok(in_requested_form(tensor, options))
 }
 

@@ -1,5 +1,6 @@
 //! The one heap block behind each tensor that this crate makes.
 
+use std::borrow::Borrow;
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{self, NonNull};
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use super::descriptor::Descriptor;
 use super::ffi::{DLManagedTensor, DLManagedTensorVersioned, DLTensor};
 use super::{Flags, Pending, Version};
-use crate::layout::INLINE_RANK;
+use crate::layout::{INLINE_RANK, Layout};
 
 /// The part of a block that does not depend on its keep-alive's type.
 #[repr(C)]
@@ -38,7 +39,7 @@ static DELETE_LEGACY: unsafe extern "C" fn(*mut DLManagedTensor) = delete_legacy
 /// Makes a tensor whose deleter drops `keep_alive`.
 #[inline(always)]
 pub(super) fn produce<K: Send + 'static>(
-    descriptor: &Descriptor,
+    descriptor: &Descriptor<impl Borrow<Layout>>,
     version: Version,
     flags: Flags,
     pending: Option<Arc<dyn Pending>>,
@@ -46,7 +47,8 @@ pub(super) fn produce<K: Send + 'static>(
 ) -> NonNull<DLManagedTensorVersioned> {
     let block = NonNull::from(Box::leak(Box::<Block<K>>::new_uninit())).cast::<Block<K>>();
     let header = block.cast::<Header>().as_ptr();
-    let (layout, rank) = (&descriptor.layout, descriptor.layout.rank());
+    let layout = descriptor.layout.borrow();
+    let rank = layout.rank();
     // SAFETY: the block is ours, and is reached only through raw pointers, so those that point
     // into it stay valid. Every field that must be is written, in place, as a copy from the
     // stack would cost a third of the export. `axes` has room for two values for each axis.

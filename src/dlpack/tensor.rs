@@ -14,6 +14,7 @@ use crate::buffer::Owner;
 use crate::device::DeviceId;
 use crate::element::DType;
 use crate::error::{Error, Rejected, Result};
+use crate::layout::Layout;
 
 /// A DLPack tensor that has been validated, and whose deleter runs on drop.
 ///
@@ -108,6 +109,28 @@ impl ManagedTensor {
         Self {
             pointer,
             descriptor,
+            version,
+            flags,
+        }
+    }
+
+    /// As [`new`](Self::new). The layout is copied last, so that the copy is optimised away
+    /// when the tensor goes straight to `into_raw`.
+    ///
+    /// # Safety
+    /// As `new`.
+    #[inline(always)]
+    pub(super) unsafe fn over(
+        descriptor: Descriptor<&Layout>,
+        version: Version,
+        flags: Flags,
+        pending: Option<Arc<dyn Pending>>,
+        keep_alive: impl Send + 'static,
+    ) -> Self {
+        let pointer = Pointer::Versioned(produce(&descriptor, version, flags, pending, keep_alive));
+        Self {
+            pointer,
+            descriptor: descriptor.to_owned(),
             version,
             flags,
         }
@@ -222,7 +245,7 @@ impl ManagedTensor {
 
     #[cfg(feature = "python")]
     #[inline]
-    pub(crate) fn layout(&self) -> &crate::layout::Layout {
+    pub(crate) fn layout(&self) -> &Layout {
         &self.descriptor.layout
     }
 

@@ -282,10 +282,14 @@ impl Layout {
     }
 
     /// The same layout with its lowest element at byte 0.
-    #[inline]
-    pub(crate) fn rebased(mut self) -> Self {
-        self.offset -= self.span().start;
-        self
+    #[inline(always)]
+    pub(crate) fn rebased(&self) -> Self {
+        Self {
+            offset: self.offset - self.span().start,
+            shape: per_axis(&self.shape),
+            strides: per_axis(&self.strides),
+            ..*self
+        }
     }
 
     /// A row-major layout of the same shape that starts at byte 0.

@@ -51,7 +51,7 @@ impl<T: Element> Buffer<T, Cpu> {
             .wrapping_add(layout.offset())
             .cast::<T>();
         let is_unchanged = |array: &ArrayD<T>| {
-            array.as_ptr() == first && layout_of(array).ok() == Some(layout.clone().rebased())
+            array.as_ptr() == first && layout_of(array).ok() == Some(layout.rebased())
         };
         if let Some(array) = allocation.owner.take_if(is_unchanged) {
             return Ok(array);
