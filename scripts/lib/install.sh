@@ -51,6 +51,8 @@ missing_system_packages() {
     has oclgrind || echo oclgrind
     has shellcheck || echo shellcheck
     [[ -e /etc/OpenCL/vendors/pocl.icd ]] || echo pocl-opencl-icd
+    # PoCL's package does not depend on a loader.
+    system_has_library libOpenCL.so.1 || echo ocl-icd-libopencl1
     if [[ ! -x $tools/python/bin/python ]] && ! has micromamba; then
         python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv
     fi
