@@ -56,6 +56,11 @@ runtime_test_targets() {
     done
 }
 
+# PoCL's compiler replaces a thread's signal stack, which a sanitizer then fails to free. Some tests
+# ask for more memory than exists, and expect an error.
+# shellcheck disable=SC2034 # The scripts that source this one use it.
+sanitizer_options=use_sigaltstack=0:allocator_may_return_null=1
+
 # test_with_sanitizer NAME [CARGO_ARGUMENT…]
 test_with_sanitizer() {
     local name=$1 targets
