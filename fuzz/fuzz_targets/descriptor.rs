@@ -52,8 +52,8 @@ fn reference(tensor: &DLTensor, shape: &[i64], strides: &[i64]) -> Option<(i128,
     {
         return None;
     }
-    if matches!((tensor.dtype.code().0, tensor.dtype.bits()), (15 | 16, ..6 | 7..) | (17, ..4 | 5..))
-    {
+    let (code, bits) = (tensor.dtype.code().0, tensor.dtype.bits());
+    if matches!(code, 15 | 16) && bits != 6 || code == 17 && bits != 4 {
         return None;
     }
     let fits = |bytes: i128| (bytes <= LIMIT).then_some(bytes);
