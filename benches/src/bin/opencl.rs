@@ -1,5 +1,6 @@
 //! OpenCL against the same work written with opencl3, on one context and queue.
 
+use std::cell::RefCell;
 use std::error::Error;
 use std::hint::black_box;
 use std::mem::ManuallyDrop;
@@ -16,13 +17,20 @@ use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+type Values = Buffer<f32, OpenCl>;
 
+const SIZES: [(usize, &str); 3] = [(1_000, "1e3"), (1_000_000, "1e6"), (64_000_000, "6.4e7")];
 const GROUP: usize = 256;
 const SOURCE: &str = "
-kernel void combine(global const float *x, global const float *z, global float *y,
-                    float a, float b, ulong len) {
+kernel void axpby(global const float *x, global const float *z, global float *y,
+                  float a, float b, ulong len) {
     size_t i = get_global_id(0);
     if (i < len) y[i] = a * x[i] + b * z[i];
+}
+kernel void softplus(global const float *x, global const float *z, global float *y,
+                     float a, float b, ulong len) {
+    size_t i = get_global_id(0);
+    if (i < len) y[i] = log(exp(a * x[i]) + b) * z[i];
 }";
 
 /// opencl3's view of a device's context and queue, which it must not release.
@@ -105,45 +113,82 @@ fn host_access(device: &OpenCl, peer: &Peer) -> Outcome {
     Ok(())
 }
 
-fn expression(device: &OpenCl, peer: &Peer, kernel: &Kernel, len: usize, label: &str) -> Outcome {
-    let (a, b) = (2.0f32, 3.0f32);
-    let mut values: Vec<f32> = (0..len).map(|index| (index % 1000) as f32).collect();
-    let (x, z) = (
-        Buffer::from_slice(device, &values)?,
-        Buffer::from_slice(device, &values)?,
-    );
-    let mut y = Buffer::from_slice(device, &values)?;
-    let natives = [
-        peer.upload(&values)?,
-        peer.upload(&values)?,
-        peer.upload(&values)?,
-    ];
-    let global = len.next_multiple_of(GROUP);
+/// An expression, and the kernel in [`SOURCE`] that computes the same.
+struct Case {
+    name: &'static str,
+    kernel: &'static str,
+    expression: fn(&Values, &Values, &mut Values, f32, f32) -> Result<()>,
+}
 
-    let [ours, theirs] = measure([
-        queued("devbuf", device, || {
-            x.zip_map_into(&z, &mut y, |x, z| x * a + z * b).unwrap()
-        }),
-        // SAFETY: the arguments are those of `SOURCE`, and each buffer has `len` elements.
-        queued("opencl3 kernel", device, || unsafe {
-            for (index, buffer) in (0..).zip(&natives) {
-                kernel.set_arg(index, &buffer.get()).unwrap();
-            }
-            kernel.set_arg(3, &a).unwrap();
-            kernel.set_arg(4, &b).unwrap();
-            kernel.set_arg(5, &(len as u64)).unwrap();
-            peer.queue
-                .enqueue_nd_range_kernel(kernel.get(), 1, ptr::null(), &global, &GROUP, &[])
-                .unwrap();
-        }),
+const AXPBY: Case = Case {
+    name: "a*x + b*z",
+    kernel: "axpby",
+    expression: |x, z, y, a, b| x.zip_map_into(z, y, |x, z| x * a + z * b),
+};
+
+const SOFTPLUS: Case = Case {
+    name: "softplus",
+    kernel: "softplus",
+    expression: |x, z, y, a, b| x.zip_map_into(z, y, |x, z| ((x * a).exp() + b).ln() * z),
+};
+
+fn compare(device: &OpenCl, peer: &Peer, case: &Case, (len, size): (usize, &str)) -> Outcome {
+    let (a, b) = (1.5f32, 0.25f32);
+    let mut values: Vec<f32> = (0..len).map(|i| (i % 1000) as f32 / 500.0).collect();
+    let ours = || Buffer::from_slice(device, &values);
+    let (x, z, y) = (ours()?, ours()?, RefCell::new(ours()?));
+    let theirs = || peer.upload(&values);
+    let natives = [theirs()?, theirs()?, theirs()?];
+    let program = Program::create_and_build_from_source(&peer.context, SOURCE, "")?;
+    let (kernel, global) = (
+        Kernel::create(&program, case.kernel)?,
+        len.next_multiple_of(GROUP),
+    );
+
+    let ours = || (case.expression)(&x, &z, &mut y.borrow_mut(), a, b).unwrap();
+    // SAFETY: the arguments are those of `SOURCE`, and each buffer has `len` elements.
+    let theirs = || unsafe {
+        for (index, buffer) in (0..).zip(&natives) {
+            kernel.set_arg(index, &buffer.get()).unwrap();
+        }
+        kernel.set_arg(3, &a).unwrap();
+        kernel.set_arg(4, &b).unwrap();
+        kernel.set_arg(5, &(len as u64)).unwrap();
+        peer.queue
+            .enqueue_nd_range_kernel(kernel.get(), 1, ptr::null(), &global, &GROUP, &[])
+            .unwrap();
+    };
+    let row = format!("OpenCL: cached {}, {size}", case.name);
+    let [ours_queued, theirs_queued] = measure([
+        queued("devbuf", device, ours),
+        queued("opencl3", device, theirs),
     ]);
-    peer.download(&natives[2], &mut values)?;
-    assert!(*y.host()? == values, "the two kernels disagree");
     report(
-        &format!("OpenCL: cached a*x + b*z, {label} elements"),
-        ours,
-        theirs,
+        &format!("{row}, queued"),
+        ours_queued,
+        theirs_queued,
         Target::Within(0.10),
+    );
+    // A longer kernel takes the same time either way.
+    if len < 1_000_000 {
+        let [ours, theirs] = measure([
+            Contender::new("devbuf", || (ours(), device.synchronize().unwrap())),
+            Contender::new("opencl3", || (theirs(), peer.queue.finish().unwrap())),
+        ]);
+        report(
+            &format!("{row}, awaited"),
+            ours,
+            theirs,
+            Target::Within(0.10),
+        );
+    }
+
+    peer.download(&natives[2], &mut values)?;
+    let agrees = |(found, expected): (&f32, &f32)| (found - expected).abs() < 1e-5;
+    let found = y.borrow().to_vec()?;
+    assert!(
+        found.iter().zip(&values).all(agrees),
+        "the two kernels disagree"
     );
     Ok(())
 }
@@ -158,11 +203,11 @@ fn main() -> Outcome {
     };
     let peer = Peer::on(&device);
     host_access(&device, &peer)?;
-
-    let program = Program::create_and_build_from_source(&peer.context, SOURCE, "")?;
-    let kernel = Kernel::create(&program, "combine")?;
-    for (len, label) in [(1_000, "1e3"), (1_000_000, "1e6"), (64_000_000, "6.4e7")] {
-        expression(&device, &peer, &kernel, len, label)?;
+    for size in SIZES {
+        compare(&device, &peer, &AXPBY, size)?;
+    }
+    for size in &SIZES[..2] {
+        compare(&device, &peer, &SOFTPLUS, *size)?;
     }
     Ok(())
 }
