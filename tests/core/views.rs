@@ -228,3 +228,21 @@ fn reinterpretation_resizes_the_last_axis() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_slice_is_viewed_in_place() -> Result<()> {
+    let mut values = [1, 2, 3, 4];
+    let address = values.as_ptr();
+    assert_eq!(View::from_slice(&values).host()?.as_ptr(), address);
+    ViewMut::from_slice(&mut values).step_by(0, 2)?.fill(0)?;
+    assert_eq!(values, [0, 2, 0, 4]);
+    assert_eq!(View::<f64, _>::from_slice(&[]).sum()?, 0.0);
+
+    let words = View::from_slice(&[0u32; 3]);
+    let bytes = words.reinterpret::<u8>()?;
+    let misaligned = View::from_slice(&bytes.host()?[1..9])
+        .reinterpret::<u32>()
+        .map(drop);
+    assert!(message(misaligned).contains("not aligned"));
+    Ok(())
+}
