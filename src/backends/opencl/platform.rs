@@ -49,7 +49,7 @@ pub struct DeviceInfo {
     /// The finest shared virtual memory that it has, if any.
     pub svm: Option<Granularity>,
     /// The size of its global memory.
-    pub memory_bytes: u64,
+    pub memory_bytes: usize,
     /// The size of the largest buffer that it can allocate.
     pub max_allocation_bytes: usize,
     /// The size of a work-group's local memory.
@@ -100,7 +100,7 @@ impl DeviceInfo {
             kind: first_set(bits(cl::CL_DEVICE_TYPE), &kinds).unwrap_or(DeviceKind::Other),
             is_unified: flag(cl::CL_DEVICE_HOST_UNIFIED_MEMORY),
             svm: first_set(bits(cl::CL_DEVICE_SVM_CAPABILITIES), &grains),
-            memory_bytes: query(data(cl::CL_DEVICE_GLOBAL_MEM_SIZE))?,
+            memory_bytes: size(cl::CL_DEVICE_GLOBAL_MEM_SIZE)?,
             max_allocation_bytes: size(cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE)?,
             local_memory_bytes: size(cl::CL_DEVICE_LOCAL_MEM_SIZE)?,
             compute_units: query::<u32>(data(cl::CL_DEVICE_MAX_COMPUTE_UNITS))? as usize,

@@ -12,7 +12,7 @@ use super::storage::Block;
 use crate::device::PoolStats;
 
 const MAX_BLOCKS: usize = 64;
-const DEFAULT_LIMIT: u64 = 512 << 20;
+const DEFAULT_LIMIT: usize = 512 << 20;
 
 pub(super) struct Pool(Mutex<Shelf>);
 
@@ -23,8 +23,8 @@ struct Shelf {
 }
 
 impl Pool {
-    pub(super) fn new(device_bytes: u64) -> Self {
-        let limit_bytes = DEFAULT_LIMIT.min(device_bytes / 8) as usize;
+    pub(super) fn new(device_bytes: usize) -> Self {
+        let limit_bytes = DEFAULT_LIMIT.min(device_bytes / 8);
         let stats = PoolStats {
             limit_bytes,
             ..PoolStats::default()
