@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
+use std::fmt::Display;
 use std::io::Write;
 
 /// The device, or `None` after saying that the test skipped.
@@ -11,10 +12,19 @@ pub fn or_skip<D>(device: devbuf::Result<D>) -> Option<D> {
     device.map_err(skip).ok()
 }
 
-pub fn skip(reason: impl std::fmt::Display) {
+pub fn skip(reason: impl Display) {
+    skip_unless_set("DEVBUF_NO_SKIP", reason);
+}
+
+/// Skips what a real CUDA driver does not allow. The stand-in has all that a test could need.
+pub fn skip_on_hardware(reason: &str) {
+    skip_unless_set("DEVBUF_CUDA_STAND_IN", reason);
+}
+
+fn skip_unless_set(variable: &str, reason: impl Display) {
     assert!(
-        std::env::var_os("DEVBUF_NO_SKIP").is_none(),
-        "may not skip: {reason}"
+        std::env::var_os(variable).is_none(),
+        "may not skip under {variable}: {reason}"
     );
     let thread = std::thread::current();
     // Written directly, because the harness hides `eprintln!` from a passing test.

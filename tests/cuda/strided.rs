@@ -4,7 +4,8 @@ use devbuf::cuda::{Compiler, Cuda};
 use devbuf::prelude::*;
 
 use crate::common::or_skip;
-use crate::support::{gpu, skip_here};
+use crate::common::skip_on_hardware;
+use crate::support::gpu;
 
 const SOURCE: &str = include_str!("../../src/backends/cuda/strided.cu");
 const PTX: &str = include_str!("../../src/backends/cuda/strided.ptx");
@@ -34,7 +35,7 @@ fn embedded_ptx_is_what_the_source_compiles_to() -> Result<()> {
     if std::env::var_os("DEVBUF_BLESS").is_some() {
         std::fs::write("src/backends/cuda/strided.ptx", fresh).unwrap();
     } else if release(&fresh) != release(PTX) {
-        skip_here("the embedded PTX is from another release of NVRTC");
+        skip_on_hardware("the embedded PTX is from another release of NVRTC");
     } else {
         assert!(
             fresh == PTX,

@@ -1,7 +1,6 @@
 //! Devices for tests, the stand-in's controls, and tests that need a process of their own.
 
 use std::ffi::{CStr, c_char, c_void};
-use std::io::Write;
 use std::process::Command;
 use std::sync::LazyLock;
 use std::{env, thread};
@@ -9,7 +8,7 @@ use std::{env, thread};
 use devbuf::cuda::{Compiler, Cuda, Kernel};
 use libloading::Library;
 
-use crate::common::or_skip;
+use crate::common::{or_skip, skip_on_hardware};
 
 const IN_CHILD: &str = "DEVBUF_ISOLATED_TEST";
 
@@ -24,23 +23,10 @@ pub fn gpu_with_compiler() -> Option<Cuda> {
 pub fn two_gpus() -> Option<(Cuda, Cuda)> {
     let first = gpu()?;
     if Cuda::devices().unwrap().len() < 2 {
-        skip_here("it needs two GPUs");
+        skip_on_hardware("it needs two GPUs");
         return None;
     }
     Some((first, Cuda::new(1).unwrap()))
-}
-
-/// Skips a test that this machine's real driver, or its lack of one, does not allow.
-pub fn skip_here(reason: &str) {
-    assert!(
-        env::var_os("DEVBUF_CUDA_STAND_IN").is_none(),
-        "may not skip on the stand-in: {reason}"
-    );
-    let _ = writeln!(
-        std::io::stderr(),
-        "skipped {}: {reason}",
-        thread::current().name().unwrap_or("a test")
-    );
 }
 
 /// `y[i] += a * x[i]`, for one thread each.
@@ -67,7 +53,7 @@ static SIM: LazyLock<Option<Sim>> = LazyLock::new(|| {
 /// The stand-in, or `None` after saying that the test skipped.
 pub fn sim() -> Option<&'static Sim> {
     if SIM.is_none() {
-        skip_here("it needs the stand-in driver");
+        skip_on_hardware("it needs the stand-in driver");
     }
     SIM.as_ref()
 }

@@ -89,7 +89,7 @@ fn another_gpus_buffers_and_kernels_are_refused() -> Result<()> {
         return Ok(());
     };
     let Ok(other) = Cuda::new(1) else {
-        crate::stand_in::skip_on_hardware("there is no second GPU");
+        crate::common::skip_on_hardware("there is no second GPU");
         return Ok(());
     };
     copies::a_buffer_of_another_context_is_refused(&gpu, &other)?;

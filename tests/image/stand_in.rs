@@ -1,7 +1,6 @@
 //! What only the CUDA stand-in can show: leaks, driver calls and failures.
 
 use std::ffi::{CStr, c_char};
-use std::io::Write;
 use std::ptr;
 
 use devbuf::cuda::{Sampler, Surface, Texture};
@@ -9,24 +8,11 @@ use devbuf::image::Image;
 use devbuf::prelude::*;
 use libloading::Library;
 
+use crate::common::skip_on_hardware;
 use crate::cuda::{device_with_compiler, negate, sample};
 
 const OUT_OF_MEMORY: i32 = 2;
 const UNKNOWN_ERROR: i32 = 999;
-
-/// Says that the test skipped. On the stand-in, which has all that it could need, that is a failure.
-pub fn skip_on_hardware(reason: &str) {
-    assert!(
-        std::env::var_os("DEVBUF_CUDA_STAND_IN").is_none(),
-        "may not skip: {reason}"
-    );
-    let thread = std::thread::current();
-    let _ = writeln!(
-        std::io::stderr(),
-        "skipped {}: {reason}",
-        thread.name().unwrap_or("a test")
-    );
-}
 
 /// The stand-in's controls, which count and affect only the calling thread.
 struct StandIn {

@@ -88,7 +88,8 @@ fn lowest<T: Element, D: HostAccess>(mapping: &Mapping<'_, T, D>, layout: &Layou
         .wrapping_byte_sub(layout.offset() - layout.span().start)
 }
 
-fn restore_directions<T>(array: &mut LayoutRef<T, IxDyn>, layout: &Layout) {
+/// Reverses the axes of `array` that run backwards in `layout`.
+pub(super) fn restore_directions<T>(array: &mut LayoutRef<T, IxDyn>, layout: &Layout) {
     for (axis, _) in layout
         .strides()
         .iter()

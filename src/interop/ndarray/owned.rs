@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use ndarray::{Array, Array1, ArrayD, Axis, Dimension, IxDyn, Slice};
 
+use super::guard::restore_directions;
 use super::view::allocation_over;
 use crate::backends::cpu::Cpu;
 use crate::buffer::{Allocation, Buffer, Owner};
@@ -124,13 +125,6 @@ fn arrange<T>(values: Vec<T>, start: usize, layout: &Layout) -> ArrayD<T> {
         .into_shape_with_order(IxDyn(&shape))
         .expect("a slice of a vector is contiguous, and has the layout's length")
         .permuted_axes(places);
-    for (axis, _) in layout
-        .strides()
-        .iter()
-        .enumerate()
-        .filter(|(_, stride)| **stride < 0)
-    {
-        array.invert_axis(Axis(axis));
-    }
+    restore_directions(array.as_mut(), layout);
     array
 }

@@ -73,15 +73,16 @@ impl<D: DlpackExport> Memory for Typed<D> {
 
 impl<D: DlpackExport> Typed<D> {
     /// # Safety
-    /// As [`BufferObject::new`].
-    unsafe fn into_object(
-        mut self,
+    /// As [`BufferObject::new`], and `raw` holds `T`s.
+    unsafe fn object<T: Element>(
         py: Python<'_>,
+        mut raw: RawBuffer<D>,
         access: Access,
     ) -> PyResult<Bound<'_, BufferObject>> {
-        let ends_loan = self.raw.handle.rights == Rights::Lent && self.raw.handle.is_unique();
+        let ends_loan = raw.handle.rights == Rights::Lent && raw.handle.is_unique();
+        let dtype = T::DTYPE;
         // SAFETY: the caller's contract, and a loan is ended only by its one buffer.
-        unsafe { BufferObject::new(py, self, access, ends_loan) }
+        unsafe { BufferObject::new(py, Self { raw, dtype }, access, ends_loan) }
     }
 }
 
@@ -92,13 +93,7 @@ impl<'py, T: Element, D: DlpackExport> IntoPyObject<'py> for Buffer<T, D> {
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
         // SAFETY: a buffer is writable, and this one is consumed.
-        unsafe {
-            Typed {
-                raw: self.into_raw(),
-                dtype: T::DTYPE,
-            }
-            .into_object(py, Access::Write)
-        }
+        unsafe { Typed::object::<T>(py, self.into_raw(), Access::Write) }
     }
 }
 
@@ -109,13 +104,7 @@ impl<'py, T: Element, D: DlpackExport> IntoPyObject<'py> for SharedBuffer<T, D> 
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
         // SAFETY: the object only lets consumers read.
-        unsafe {
-            Typed {
-                raw: self.into_raw(),
-                dtype: T::DTYPE,
-            }
-            .into_object(py, Access::Read)
-        }
+        unsafe { Typed::object::<T>(py, self.into_raw(), Access::Read) }
     }
 }
 
