@@ -36,33 +36,67 @@ macro_rules! shared_functions {
             Real::from_bits((exponent.wrapping_add(BIAS) << FRACTION_BITS) as _)
         }
 
-        /// Finds `(p, k)` with e^x = (1 + p) 2^k and |p| < 0.42.
+        /// e^r - 1, for |r| up to ln 2 / 2. Taking the terms in pairs halves the chain of steps
+        /// that wait for each other, which is what limits these loops.
         #[inline(always)]
-        fn split_exp<const FMA: bool>(x: Real) -> (Real, Int) {
-            let shifted = mul_add::<FMA>(x, consts::LOG2_E, ROUNDER);
-            let k = shifted - ROUNDER;
-            let r = mul_add::<FMA>(k, -LN_2_LOW, mul_add::<FMA>(k, -LN_2_HIGH, x));
-            let p = mul_add::<FMA>(r * r, polynomial::<FMA, _>(r, &EXP_TERMS), r);
-            (p, shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as Int)
+        fn exp_m1<const FMA: bool>(r: Real) -> Real {
+            let mut next = (EXP_TERMS.len() - 1) & !1;
+            let mut sum = EXP_TERMS[next];
+            if next + 1 < EXP_TERMS.len() {
+                sum = mul_add::<FMA>(r, EXP_TERMS[next + 1], sum);
+            }
+            while next > 0 {
+                next -= 2;
+                let pair = mul_add::<FMA>(r, EXP_TERMS[next + 1], EXP_TERMS[next]);
+                sum = mul_add::<FMA>(r * r, sum, pair);
+            }
+            mul_add::<FMA>(r * r, sum, r)
         }
 
+        /// Rounds `x * factor` to an integer k. Also gives bits that end in those of `k + offset`.
+        #[inline(always)]
+        fn round<const FMA: bool>(x: Real, factor: Real, offset: Int) -> (Real, Int) {
+            let rounder = ROUNDER + offset as Real;
+            let shifted = mul_add::<FMA>(x, factor, rounder);
+            (shifted - rounder, shifted.to_bits() as Int)
+        }
+
+        /// Finds `(p, s)` with e^2x = (1 + p) s, where the power of two `s` is a normal number. Its
+        /// error grows with |x|, so it suits functions that level off.
+        #[inline(always)]
+        fn split_exp_2x<const FMA: bool>(x: Real) -> (Real, Real) {
+            let (k, bits) = round::<FMA>(x, 2.0 * consts::LOG2_E, BIAS);
+            let r = mul_add::<FMA>(k, -consts::LN_2, x + x);
+            (
+                exp_m1::<FMA>(r),
+                Real::from_bits((bits << FRACTION_BITS) as _),
+            )
+        }
+
+        /// With x = r + k ln 2, e^x = e^r 2^k.
         #[inline(always)]
         pub fn exp<const FMA: bool>(x: Real) -> Real {
-            // Underflow is slow on many processors, and masked scores reach it all the time.
-            let vanishes = x < EXP_IS_ZERO;
-            let x = if vanishes { 0.0 } else { x };
-            let (p, k) = split_exp::<FMA>(if x > EXP_IS_INFINITE {
+            // 2^k may be out of range when the result is not, so it is applied as two factors. This
+            // offset makes the first exactly 0 at the lower clamp. So masked scores, which are
+            // there all the time, never underflow, which is slow on many processors.
+            const OFFSET: Int = BIAS + Real::MANTISSA_DIGITS as Int + 1;
+            const TO_SECOND: Int = (2 * (2 * BIAS - OFFSET) + 1) << (FRACTION_BITS - 1);
+            let x = if x < EXP_IS_ZERO { EXP_IS_ZERO } else { x };
+            let x = if x > EXP_IS_INFINITE {
                 EXP_IS_INFINITE
             } else {
                 x
-            });
-            // In two steps, since 2^k itself may be out of range when the result is not.
-            let first = power_of_two(k >> 1);
-            let result = mul_add::<FMA>(p, first, first) * power_of_two(k.wrapping_sub(k >> 1));
-            if vanishes { 0.0 } else { result }
+            };
+            let (k, bits) = round::<FMA>(x, consts::LOG2_E, OFFSET);
+            let r = mul_add::<FMA>(k, -LN_2_LOW, mul_add::<FMA>(k, -LN_2_HIGH, x));
+
+            let halved = bits << (FRACTION_BITS - 1);
+            let factor = |bits: Int| Real::from_bits((bits & -1 << FRACTION_BITS) as _);
+            let (first, second) = (factor(halved), factor(halved.wrapping_add(TO_SECOND)));
+            mul_add::<FMA>(exp_m1::<FMA>(r), first, first) * second
         }
 
-        /// tanh |x| = t / (t + 2), where t = e^2|x| - 1.
+        /// tanh |x| = (e^2|x| - 1) / (e^2|x| + 1).
         #[inline(always)]
         pub fn tanh<const FMA: bool>(x: Real) -> Real {
             let size = if x.abs() > TANH_IS_ONE {
@@ -70,10 +104,8 @@ macro_rules! shared_functions {
             } else {
                 x.abs()
             };
-            let (p, k) = split_exp::<FMA>(size + size);
-            let scale = power_of_two(k);
-            let t = mul_add::<FMA>(scale, p, scale - 1.0);
-            (t / (t + 2.0)).copysign(x)
+            let (p, s) = split_exp_2x::<FMA>(size);
+            (mul_add::<FMA>(s, p, s - 1.0) / mul_add::<FMA>(s, p, s + 1.0)).copysign(x)
         }
 
         /// With x = (1 + f) 2^k and s = f / (2 + f), ln x = k ln 2 + 2 atanh s.
@@ -110,7 +142,7 @@ pub mod single {
     /// The leading bits of ln 2, few enough that multiplying by an exponent is exact.
     const LN_2_HIGH: f32 = 2839.0 / 4096.0;
     const LN_2_LOW: f32 = 3.194_618_3e-5;
-    const EXP_IS_ZERO: f32 = -104.0;
+    const EXP_IS_ZERO: f32 = -105.0;
     const EXP_IS_INFINITE: f32 = 89.0;
     const TANH_IS_ONE: f32 = 10.0;
     /// Minimax for (e^r - 1 - r) / r² on ±ln 2 / 2.
@@ -143,8 +175,8 @@ pub mod single {
         ];
         let size = if x.abs() > 4.0 { 4.0 } else { x.abs() };
         let near = mul_add::<FMA>(size, polynomial::<FMA, _>(size * size, &NEAR), size);
-        let (p, k) = split_exp::<FMA>(polynomial::<FMA, _>(size - 1.0, &FAR));
-        let far = mul_add::<FMA>(-power_of_two(k), 1.0 + p, 1.0);
+        let (p, s) = split_exp_2x::<FMA>(0.5 * polynomial::<FMA, _>(size - 1.0, &FAR));
+        let far = mul_add::<FMA>(-s, 1.0 + p, 1.0);
         (if size < 1.0 { near } else { far }).copysign(x)
     }
 
@@ -236,7 +268,7 @@ pub mod double {
     /// The leading bits of ln 2, few enough that multiplying by an exponent is exact.
     const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
     const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
-    const EXP_IS_ZERO: f64 = -746.0;
+    const EXP_IS_ZERO: f64 = -746.5;
     const EXP_IS_INFINITE: f64 = 710.0;
     const TANH_IS_ONE: f64 = 20.0;
     /// 1/2!, 1/3!, …: the Taylor series of (e^r - 1 - r) / r².

@@ -1,7 +1,7 @@
 //! Evaluates expressions over contiguous arrays in host memory.
 //!
-//! This is the only code that is compiled anew for each expression. Strides, threads and
-//! reductions are the CPU backend's, and are built around it.
+//! This is the code that is compiled anew for each expression. Strides, threads and reductions
+//! are the CPU backend's, and are built around it.
 
 mod isa;
 mod maths;
@@ -100,6 +100,42 @@ impl<'a> Evaluator<'a> {
             // SAFETY: the caller's promise.
             How::Stepped(stepper) => unsafe { stepper.run(isa, inputs, out, len) },
         }
+    }
+}
+
+/// An expression's values over some arrays, for a loop that is compiled along with it.
+pub(crate) struct Values<'a, N> {
+    node: &'a N,
+    inputs: &'a Inputs,
+}
+
+impl<'a, N: Node> Values<'a, N> {
+    /// Whether the expression is so cheap that storing its values would be most of its cost.
+    pub(crate) const ARE_CHEAP: bool = N::COST <= 4;
+
+    #[inline(always)]
+    pub(crate) fn new<T: Primitive>(expr: &'a Expr<T, N>, inputs: &'a Inputs) -> Self {
+        Self {
+            node: &expr.node,
+            inputs,
+        }
+    }
+
+    /// Whether the input in `slot` is read.
+    #[inline(always)]
+    pub(crate) const fn read(slot: usize) -> bool {
+        N::READS.has_slot(slot)
+    }
+
+    /// # Safety
+    ///
+    /// Each input that is read is an aligned array, of the type that is read, with an initialised
+    /// element at `index`. `R` is the expression's computed type.
+    #[inline(always)]
+    pub(crate) unsafe fn at<R: Register, const FMA: bool>(&self, index: usize) -> R {
+        // SAFETY: the caller's promise.
+        self.node
+            .eval::<R, FMA>(&unsafe { Element::new(self.inputs, index) })
     }
 }
 

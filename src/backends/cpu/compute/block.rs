@@ -6,8 +6,9 @@ use std::{ptr, slice};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
+use super::Job;
 use super::operand::{Operand, Walk};
-use super::{Job, stream};
+use super::prefetch::Prefetcher;
 use crate::compute::host::{INDEX_SLOT, Inputs};
 use crate::compute::ir::Type;
 
@@ -68,6 +69,19 @@ impl<'a> Sources<'a> {
         let mut walks = self.inputs.iter().flatten().map(|input| &input.walk);
         let crossed = walks.find(|walk| walk.row.len > 4 * LONG_ROW && walk.is_transposed());
         crossed.map(|walk| walk.row.len)
+    }
+
+    /// The inputs for `len` positions, if all can be read where they lie and have elements of `size`.
+    #[inline]
+    pub(super) fn in_place(&self, position: usize, len: usize, size: usize) -> Option<Inputs> {
+        let mut inputs: Inputs = [ptr::null(); _];
+        for (input, operand) in inputs.iter_mut().zip(&self.inputs) {
+            if let Some(operand) = operand {
+                let is_plain = !is_half(operand.ty()) && operand.ty().size() == size;
+                *input = operand.adjacent(position, len).filter(|_| is_plain)?;
+            }
+        }
+        self.index.is_none().then_some(inputs)
     }
 
     pub(super) fn reader(&'a self, scratch: &'a mut MaybeUninit<Scratch>) -> Reader<'a> {
@@ -132,10 +146,11 @@ impl Reader<'_> {
                 let values = (&raw mut (*self.scratch).values).cast();
                 job.evaluator.run(job.isa, &inputs, values, len);
                 // Otherwise nothing would be loading while the caller combines these values.
+                let prefetcher = Prefetcher::of_this_processor();
                 for (input, array) in inputs.iter().zip(&job.inputs) {
                     if let Some(array) = array {
                         let bytes = len * array.ty.size();
-                        stream::prefetch(input.wrapping_add(bytes), bytes / 4);
+                        prefetcher.now(input.wrapping_add(bytes), bytes / 4);
                     }
                 }
                 values

@@ -3,7 +3,9 @@
 use std::hint::black_box;
 use std::marker::PhantomData;
 
-use super::{Job, reduce, stream};
+use super::fused::BlockFolder;
+use super::prefetch::Prefetcher;
+use super::{Job, reduce};
 use crate::compute::Reduction;
 use crate::compute::host::Register;
 use crate::compute::ir::{ReduceOp, Type};
@@ -22,7 +24,8 @@ pub(super) trait Fold {
     /// The state of the single value at `position`.
     fn single(value: Self::Value, position: usize) -> Self::State;
 
-    /// The state of one to a block of values, from position 0.
+    /// The state of one to a block of values, from position 0. Unless it holds a position, it is the
+    /// `single` state of what [`in_lanes`] gives.
     fn block(values: &[Self::Value]) -> Self::State;
 
     /// The same state, for values that start at `position`.
@@ -43,71 +46,83 @@ pub(super) const fn finds_position(op: ReduceOp) -> bool {
 /// Runs a reduction with the [`Fold`] that suits it. The others are not compiled.
 ///
 /// # Safety
-/// The job may be run, as the reduction `R` along `axis`, and its values are `V`s.
-pub(super) unsafe fn run<R: Reduction, V: Register>(job: &Job<'_>, axis: Option<usize>) {
+/// The job may be run, as the reduction `R` along `axis`, and its values are `V`s. `fused` is
+/// that reduction of the job's expression.
+pub(super) unsafe fn run<R: Reduction, V: Register>(
+    job: &Job<'_>,
+    axis: Option<usize>,
+    fused: Option<&dyn BlockFolder>,
+) {
     // SAFETY: the same contract, and each fold takes `V`s and gives what `R` does.
     unsafe {
         if const { finds_position(R::OP) } {
-            reduce::run::<Position<R, V>>(job, axis);
+            reduce::run::<Position<R, V>>(job, axis, fused);
         } else if const { matches!((R::OP, V::TYPE), (ReduceOp::Sum, Type::F32)) } {
-            reduce::run::<WideSum>(job, axis);
+            reduce::run::<WideSum>(job, axis, fused);
         } else if const { matches!((R::OP, V::TYPE), (ReduceOp::Sum, Type::F64)) } {
-            reduce::run::<CompensatedSum>(job, axis);
+            reduce::run::<CompensatedSum>(job, axis, fused);
         } else {
-            reduce::run::<Plain<R, V>>(job, axis);
+            reduce::run::<Plain<R, V>>(job, axis, fused);
         }
     }
 }
+
+/// It is fixed, so that results do not depend on the width of a vector.
+pub(super) const LANES: usize = 32;
 
 /// Combines values in independent lanes, and then the lanes pairwise.
-///
-/// The number of lanes is fixed, so the result does not depend on the width of a vector.
 #[inline(always)]
-fn in_lanes<R: Reduction, V: Register>(values: &[V]) -> V {
-    #[inline(always)]
-    fn absorb<R: Reduction, V: Register, const N: usize>(
-        mut lanes: [V; N],
-        values: &[V],
-    ) -> [V; N] {
-        for chunk in values.as_chunks::<N>().0 {
-            if N == 32 {
-                stream::prefetch_after(chunk.as_ptr().cast(), size_of_val(chunk));
-            }
-            for lane in 0..N {
-                lanes[lane] = combine::<R, V>(lanes[lane], chunk[lane]);
-            }
-        }
-        lanes
-    }
-
-    #[inline(always)]
-    fn reduce_to<R: Reduction, V: Register, const N: usize>(values: &[V]) -> [V; N] {
-        let (first, rest) = values
-            .split_first_chunk()
-            .expect("at least one value for each lane");
-        absorb::<R, V, N>(*first, rest)
-    }
-
-    let (wide, narrow) = (values.len() / 32 * 32, values.len() / 8 * 8);
-    let eight: [V; 8] = if wide > 0 {
-        // Seeing the narrow steps that follow, the compiler would use narrow vectors here too.
-        let lanes = black_box(reduce_to::<R, V, 32>(values));
-        let sixteen = reduce_to::<R, V, 16>(&lanes);
-        black_box(absorb::<R, V, 8>(
-            reduce_to::<R, V, 8>(&sixteen),
-            &values[wide..],
-        ))
-    } else if narrow > 0 {
-        reduce_to::<R, V, 8>(values)
+pub(super) fn in_lanes<R: Reduction, V: Register>(values: &[V]) -> V {
+    if values.len() >= LANES {
+        let rest = values.as_chunks::<LANES>().1;
+        join_lanes::<R, V>(reduce_to::<R, V, LANES>(values), rest)
+    } else if values.len() >= 8 {
+        join_eight::<R, V>(reduce_to::<R, V, 8>(values), values)
     } else {
-        return reduce_to::<R, V, 1>(values)[0];
-    };
+        reduce_to::<R, V, 1>(values)[0]
+    }
+}
+
+/// Combines full lanes, and the values that were too few to fill them again.
+#[inline(always)]
+pub(super) fn join_lanes<R: Reduction, V: Register>(lanes: [V; LANES], rest: &[V]) -> V {
+    // Seeing the narrow steps that follow, the compiler would use narrow vectors for `lanes` too.
+    let sixteen = reduce_to::<R, V, 16>(&black_box(lanes));
+    let eight = absorb::<R, V, 8>(reduce_to::<R, V, 8>(&sixteen), rest);
+    join_eight::<R, V>(black_box(eight), rest)
+}
+
+/// Combines eight lanes, and those of `values` that come after its last whole eight.
+#[inline(always)]
+fn join_eight<R: Reduction, V: Register>(eight: [V; 8], values: &[V]) -> V {
     let one = reduce_to::<R, V, 1>(&reduce_to::<R, V, 2>(&reduce_to::<R, V, 4>(&eight)));
-    absorb::<R, V, 1>(one, &values[narrow..])[0]
+    absorb::<R, V, 1>(one, values.as_chunks::<8>().1)[0]
 }
 
 #[inline(always)]
-fn combine<R: Reduction, V: Register>(a: V, b: V) -> V {
+fn reduce_to<R: Reduction, V: Register, const N: usize>(values: &[V]) -> [V; N] {
+    let (first, rest) = values
+        .split_first_chunk()
+        .expect("at least one value for each lane");
+    absorb::<R, V, N>(*first, rest)
+}
+
+#[inline(always)]
+fn absorb<R: Reduction, V: Register, const N: usize>(mut lanes: [V; N], values: &[V]) -> [V; N] {
+    let prefetcher = (N == LANES).then(Prefetcher::of_this_processor);
+    for chunk in values.as_chunks::<N>().0 {
+        if let Some(prefetcher) = prefetcher {
+            prefetcher.after(chunk.as_ptr().cast(), size_of_val(chunk));
+        }
+        for lane in 0..N {
+            lanes[lane] = combine::<R, V>(lanes[lane], chunk[lane]);
+        }
+    }
+    lanes
+}
+
+#[inline(always)]
+pub(super) fn combine<R: Reduction, V: Register>(a: V, b: V) -> V {
     match R::OP {
         ReduceOp::Sum => a.add::<false>(b),
         ReduceOp::Product => a.mul::<false>(b),

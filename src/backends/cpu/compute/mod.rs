@@ -1,15 +1,18 @@
 //! Runs expressions on the host's cores.
 //!
-//! An expression's own code fills contiguous arrays and nothing else. Everything here is shared:
-//! operands that are strided, broadcast or 16-bit floats pass through blocks in the L1 cache.
+//! An expression's own code fills contiguous arrays or, if it is cheap, reduces them. All else is
+//! shared: operands that are strided, broadcast or 16-bit floats pass through blocks in the L1 cache.
 
 mod block;
 mod fold;
+mod fused;
 mod map;
 mod operand;
+mod prefetch;
 mod reduce;
 mod stream;
 
+use self::fused::Fused;
 use super::Cpu;
 use crate::compute::host::{Evaluator, INDEX_SLOT, Isa};
 use crate::compute::ir::Type;
@@ -87,9 +90,10 @@ impl Cpu {
         } else {
             Type::of::<T>()
         };
+        let fused = Fused::<R, T, N>::new(expr);
         Job::with(self, &Evaluator::new(expr), task, output, &|job| {
             // SAFETY: as above, and the expression's values are `T::DevbufRegister`s.
-            unsafe { fold::run::<R, T::DevbufRegister>(job, task.axis()) }
+            unsafe { fold::run::<R, T::DevbufRegister>(job, task.axis(), fused.folder()) }
         })
     }
 }

@@ -12,6 +12,7 @@ use super::super::threads;
 use super::Job;
 use super::block::{self, BLOCK, Reader, Sources};
 use super::fold::Fold;
+use super::fused::BlockFolder;
 use super::operand::{Operand, memory_order};
 use crate::compute::host::{Isa, Vectorise};
 use crate::layout::PerAxis;
@@ -21,6 +22,9 @@ const MIN_PIECE: usize = 32 * BLOCK;
 
 /// No more pieces than this are made, so that their states take little memory.
 const MAX_PIECES: usize = 256;
+
+/// How many blocks a fused loop takes in one call.
+const FUSED_BLOCKS: usize = 32;
 
 /// With this many elements after the reduced axis, they are combined side by side.
 const MIN_COLUMNS: usize = 4;
@@ -33,6 +37,7 @@ struct Plan<'a> {
     job: &'a Job<'a>,
     sources: Sources<'a>,
     output: Operand<'a>,
+    fused: Option<&'a dyn BlockFolder>,
     /// How many values make one result.
     len: usize,
     /// How many positions lie between one of them and the next.
@@ -41,9 +46,13 @@ struct Plan<'a> {
 
 /// # Safety
 /// The job may be run, as a reduction along `axis`. Its values are `F::Value`s, and its output
-/// is computed as `F::Output`.
-pub(super) unsafe fn run<F: Fold>(job: &Job<'_>, axis: Option<usize>) {
-    let plan = Plan::new(job, axis, F::ANY_ORDER);
+/// is computed as `F::Output`. `fused` is that reduction of the job's expression.
+pub(super) unsafe fn run<F: Fold>(
+    job: &Job<'_>,
+    axis: Option<usize>,
+    fused: Option<&dyn BlockFolder>,
+) {
+    let plan = Plan::new(job, axis, F::ANY_ORDER, fused);
     // SAFETY: the same contract.
     unsafe {
         if plan.step > 1 {
@@ -59,7 +68,12 @@ pub(super) unsafe fn run<F: Fold>(job: &Job<'_>, axis: Option<usize>) {
 // Each unsafe method has the contract of `run`.
 #[allow(clippy::missing_safety_doc)]
 impl<'a> Plan<'a> {
-    fn new(job: &'a Job<'a>, axis: Option<usize>, any_order: bool) -> Self {
+    fn new(
+        job: &'a Job<'a>,
+        axis: Option<usize>,
+        any_order: bool,
+        fused: Option<&'a dyn BlockFolder>,
+    ) -> Self {
         let shape = job.shape;
         let mut order: PerAxis<usize> = (0..shape.len()).collect();
         let output = Operand::new(job.output, &order[..job.output.layout.rank()]);
@@ -77,6 +91,7 @@ impl<'a> Plan<'a> {
             job,
             sources: Sources::new(job, &order),
             output,
+            fused,
             len,
             step,
         }
@@ -129,7 +144,7 @@ impl<'a> Plan<'a> {
 
     /// Reduces each row a block at a time, and in pieces if there are few rows.
     unsafe fn long_rows<F: Fold>(&self) {
-        let (rows, isa) = (self.results(), self.job.isa);
+        let rows = self.results();
         let most_pieces = (MAX_PIECES / rows).max(1);
         let piece_len = self
             .len
@@ -149,14 +164,8 @@ impl<'a> Plan<'a> {
                 for part in parts {
                     let (row, start) = (part / pieces, part % pieces * piece_len);
                     let end = self.len.min(start + piece_len);
-                    let blocks = (start..end).step_by(BLOCK).map(|at| {
-                        // SAFETY: the positions are within the row.
-                        let values = unsafe {
-                            values::<F>(reader, row * self.len + at, BLOCK.min(end - at))
-                        };
-                        F::shift(fold_block::<F>(isa, values), at)
-                    });
-                    let state = blocks.reduce(F::merge).expect("no piece is empty");
+                    // SAFETY: the same contract, and the positions are within the row.
+                    let state = unsafe { self.piece::<F>(reader, row * self.len, start..end) };
                     match states.get(part) {
                         Some(slot) => _ = slot.set(state),
                         // SAFETY: this piece is the whole row, so the result is this thread's.
@@ -174,6 +183,43 @@ impl<'a> Plan<'a> {
             // SAFETY: the threads have finished.
             unsafe { self.store::<F>(row, &[MaybeUninit::new(state)]) };
         }
+    }
+
+    /// The state of some of the row that starts at `row_start`. They are at least one.
+    unsafe fn piece<F: Fold>(
+        &self,
+        reader: &mut Reader<'_>,
+        row_start: usize,
+        part: Range<usize>,
+    ) -> F::State {
+        let mut state = None;
+        let mut add = |next| state = Some(state.map_or(next, |state| F::merge(state, next)));
+        let (isa, mut at) = (self.job.isa, part.start);
+        while at < part.end {
+            let (position, left) = (row_start + at, part.end - at);
+            let blocks = (left / BLOCK).min(FUSED_BLOCKS);
+            if let Some(fused) = self.fused.filter(|_| blocks > 0)
+                && let Some(inputs) =
+                    self.sources
+                        .in_place(position, blocks * BLOCK, size_of::<F::Value>())
+            {
+                let mut results = [const { MaybeUninit::<F::Value>::uninit() }; FUSED_BLOCKS];
+                // SAFETY: the inputs have these blocks, and `run` writes a result for each.
+                unsafe {
+                    fused.run(isa, &inputs, results.as_mut_ptr().cast(), blocks);
+                    for result in &results[..blocks] {
+                        add(F::single(result.assume_init(), 0));
+                    }
+                }
+                at += blocks * BLOCK;
+            } else {
+                // SAFETY: the positions are within the row.
+                let values = unsafe { values::<F>(reader, position, left.min(BLOCK)) };
+                add(F::shift(fold_block::<F>(isa, values), at));
+                at += values.len();
+            }
+        }
+        state.expect("no piece is empty")
     }
 
     /// Keeps a state for each of a block of adjacent results, and goes down the axis.

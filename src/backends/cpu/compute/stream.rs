@@ -1,8 +1,9 @@
-//! Keeps the memory bus busy while a large array is worked on.
+//! Writes a large output past the cache.
 
 use std::mem::MaybeUninit;
 
 use super::Job;
+use super::prefetch::{LINE, Prefetcher};
 use crate::compute::host::{INDEX_SLOT, Inputs};
 
 /// Outputs of this many bytes would not stay in the cache, so writing them through it is a waste.
@@ -11,13 +12,11 @@ const MIN_BYTES: usize = 32 << 20;
 /// A costlier expression hides the wait for memory, and loses more by working in chunks.
 const MAX_COST: usize = 28;
 
-const LINE: usize = 64;
-
 /// Elements to compute between stores. With more, loads and stores would take turns.
-const CHUNK: usize = 64;
+const SHORT_CHUNK: usize = 64;
 
-/// How far ahead of its use an input is asked for, in bytes.
-const AHEAD: usize = 4096;
+/// The same where arithmetic is the limit, so that starting and ending a chunk costs more.
+const LONG_CHUNK: usize = 256;
 
 /// Whether a job's output is better written with [`evaluate`].
 #[inline]
@@ -27,22 +26,6 @@ pub(super) fn suits(job: &Job<'_>) -> bool {
         && job.evaluator.cost() <= MAX_COST
 }
 
-/// Starts loading what will be wanted some time after the `bytes` bytes at `address`.
-#[inline(always)]
-pub(super) fn prefetch_after(address: *const u8, bytes: usize) {
-    prefetch(address.wrapping_add(AHEAD), bytes);
-}
-
-/// Starts loading the `bytes` bytes at `address`, which need not be valid.
-#[inline(always)]
-pub(super) fn prefetch(address: *const u8, bytes: usize) {
-    let mut at = 0;
-    while at < bytes {
-        arch::prefetch(address.wrapping_add(at));
-        at += LINE;
-    }
-}
-
 /// Runs the job's expression, with stores that bypass the cache. Call [`finish`] on the same
 /// thread before anything else touches `out`.
 ///
@@ -50,7 +33,7 @@ pub(super) fn prefetch(address: *const u8, bytes: usize) {
 /// As for `Evaluator::run`, and the output is in its computed type.
 pub(super) unsafe fn evaluate(job: &Job<'_>, mut inputs: Inputs, mut out: *mut u8, mut len: usize) {
     #[repr(align(64))]
-    struct Chunk(MaybeUninit<[u64; CHUNK]>);
+    struct Chunk(MaybeUninit<[u64; LONG_CHUNK]>);
 
     let mut sizes = [size_of::<i64>(); INDEX_SLOT + 1];
     for (size, input) in sizes.iter_mut().zip(&job.inputs) {
@@ -62,6 +45,11 @@ pub(super) unsafe fn evaluate(job: &Job<'_>, mut inputs: Inputs, mut out: *mut u
         }
     };
     let out_size = job.output.ty.size();
+    let (step, prefetcher) = if 2 * job.evaluator.cost() > job.isa.vector_bytes() {
+        (LONG_CHUNK, Prefetcher::ALWAYS)
+    } else {
+        (SHORT_CHUNK, Prefetcher::of_this_processor())
+    };
     let mut chunk = Chunk(MaybeUninit::uninit());
     let chunk = chunk.0.as_mut_ptr().cast::<u8>();
 
@@ -73,16 +61,16 @@ pub(super) unsafe fn evaluate(job: &Job<'_>, mut inputs: Inputs, mut out: *mut u
         advance(&mut inputs, head);
         (out, len) = (out.add(head * out_size), len - head);
 
-        for _ in 0..len / CHUNK {
+        for _ in 0..len / step {
             for slot in 0..job.inputs.len() {
-                prefetch_after(inputs[slot], CHUNK * sizes[slot]);
+                prefetcher.after(inputs[slot], step * sizes[slot]);
             }
-            job.evaluator.run(job.isa, &inputs, chunk, CHUNK);
-            arch::store_lines(chunk, out, CHUNK * out_size);
-            advance(&mut inputs, CHUNK);
-            out = out.add(CHUNK * out_size);
+            job.evaluator.run(job.isa, &inputs, chunk, step);
+            arch::store_lines(chunk, out, step * out_size);
+            advance(&mut inputs, step);
+            out = out.add(step * out_size);
         }
-        job.evaluator.run(job.isa, &inputs, out, len % CHUNK);
+        job.evaluator.run(job.isa, &inputs, out, len % step);
     }
 }
 
@@ -90,15 +78,9 @@ pub(super) use arch::finish;
 
 #[cfg(target_arch = "x86_64")]
 mod arch {
-    use std::arch::x86_64::{__m128i, _MM_HINT_T1, _mm_prefetch, _mm_sfence, _mm_stream_si128};
+    use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
 
     pub(super) const CAN_STREAM: bool = true;
-
-    #[inline(always)]
-    pub(super) fn prefetch(address: *const u8) {
-        // SAFETY: every x86-64 has SSE, and a prefetch never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) };
-    }
 
     /// # Safety
     /// Both are whole cache lines: `from` to read, and `to` to write.
@@ -129,8 +111,6 @@ mod arch {
     pub(super) use std::ptr::copy_nonoverlapping as store_lines;
 
     pub(super) const CAN_STREAM: bool = false;
-
-    pub(super) fn prefetch(_: *const u8) {}
 
     pub fn finish() {}
 }
