@@ -42,7 +42,11 @@ impl<T: Element, D: Device> Scalar<T, D> {
     ///
     /// # Errors
     /// Hands the buffer back if it has any other length.
+    #[inline]
     pub fn from_buffer(buffer: Buffer<T, D>) -> Result<Self, Rejected<Buffer<T, D>>> {
+        if buffer.rank() == 0 {
+            return Ok(Self(buffer));
+        }
         if buffer.len() == 1 {
             return buffer.into_shape(&[]).map(Self);
         }
