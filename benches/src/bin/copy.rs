@@ -41,7 +41,11 @@ const FLOATS: [Case; 7] = [
     case("NCHW to NHWC, 32×64×56×56", &[32, 64, 56, 56], NHWC, 1.2),
     case("NCHW to NHWC, 31×63×55×57", &[31, 63, 55, 57], NHWC, 1.2),
 ];
-const BYTES: [Case; 2] = [
+const BYTES: [Case; 3] = [
+    Case {
+        target: Target::None,
+        ..case("u8 HWC to CHW, 224×224×3", &[224, 224, 3], CHW, 0.0)
+    },
     case("u8 HWC to CHW, 1080×1920×3", &[1080, 1920, 3], CHW, 5.0),
     case("u8 HWC to CHW, 1081×1919×3", &[1081, 1919, 3], CHW, 5.0),
 ];

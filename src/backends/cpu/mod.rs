@@ -6,6 +6,7 @@ mod copy;
 mod device;
 mod dlpack;
 mod pool;
+mod prefetch;
 mod slice;
 mod storage;
 mod threads;

@@ -6,9 +6,9 @@ use std::{ptr, slice};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
+use super::super::prefetch::Prefetcher;
 use super::Job;
 use super::operand::{Operand, Walk};
-use super::prefetch::Prefetcher;
 use crate::compute::host::{INDEX_SLOT, Inputs};
 use crate::compute::ir::Type;
 

@@ -3,8 +3,8 @@
 use std::hint::black_box;
 use std::marker::PhantomData;
 
+use super::super::prefetch::Prefetcher;
 use super::fused::BlockFolder;
-use super::prefetch::Prefetcher;
 use super::{Job, reduce};
 use crate::compute::Reduction;
 use crate::compute::host::Register;

@@ -4,9 +4,9 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::slice;
 
+use super::super::prefetch::Prefetcher;
 use super::block::BLOCK;
 use super::fold::{self, LANES};
-use super::prefetch::Prefetcher;
 use crate::compute::host::{INDEX_SLOT, Inputs, Isa, Register, Values, Vectorise};
 use crate::compute::{Expr, Node, Primitive, Reduction};
 

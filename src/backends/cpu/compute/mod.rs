@@ -8,7 +8,6 @@ mod fold;
 mod fused;
 mod map;
 mod operand;
-mod prefetch;
 mod reduce;
 mod stream;
 

@@ -2,8 +2,8 @@
 
 use std::mem::MaybeUninit;
 
+use super::super::prefetch::{LINE, Prefetcher};
 use super::Job;
-use super::prefetch::{LINE, Prefetcher};
 use crate::compute::host::{INDEX_SLOT, Inputs};
 
 /// Outputs of this many bytes would not stay in the cache, so writing them through it is a waste.

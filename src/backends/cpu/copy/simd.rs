@@ -45,13 +45,13 @@ pub(super) trait Simd {
     /// bytes at `dst` again until this thread has called [`Self::finish_streaming`].
     unsafe fn stream(dst: *mut u8, src: *const u8, len: usize);
 
-    /// Streams `plane` if it is a three-channel image that has a faster way, and says whether it did.
+    /// Copies `plane` if it is a three-channel image that has a faster way, and says whether it did.
     ///
     /// # Safety
     ///
-    /// As for [`Plane::copy`] with streamed stores. An element has 1, 2, 4 or 8 bytes, and
-    /// destination rows and source columns are dense.
-    unsafe fn stream_three_channels(_plane: Plane) -> bool {
+    /// As for [`Plane::copy`]. An element has 1, 2, 4 or 8 bytes, and destination rows and
+    /// source columns are dense.
+    unsafe fn copy_three_channels(_plane: Plane, _stores: Stores) -> bool {
         false
     }
 

@@ -221,7 +221,7 @@ fn transposes_are_right_on_both_sides_of_every_block_edge() {
 fn three_channels_are_packed_and_unpacked_from_every_alignment() {
     for size in [1, 2, 4, 8] {
         for lead in 0..simd::CACHE_LINE {
-            let shape = vec![3, 60 + 3 * lead];
+            let shape = vec![3, 1 + 4 * lead];
             for (dst_order, src_order) in [([0, 1], [1, 0]), ([1, 0], [0, 1])] {
                 let dst = Side::dense(&shape, size, &dst_order, lead);
                 let src = Side::dense(&shape, size, &src_order, 1);

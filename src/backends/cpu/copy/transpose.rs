@@ -95,8 +95,8 @@ impl Transpose {
         // SAFETY: the caller's promise, and the check above for `stream_as_one_run`.
         unsafe {
             match stores {
+                _ if V::copy_three_channels(plane, stores) => {}
                 Stores::Cached => self.copy_directly::<V>(plane),
-                Stores::Streamed if V::stream_three_channels(plane) => {}
                 Stores::Streamed if is_one_run => self.stream_as_one_run::<V>(plane),
                 Stores::Streamed => self.stream_row_by_row::<V>(plane),
             }

@@ -7,7 +7,7 @@ use std::ptr::copy_nonoverlapping;
 
 use super::kernels::Kernel;
 use super::plane::Plane;
-use super::simd::{CACHE_LINE, Simd, TILE_COLUMN_BYTES};
+use super::simd::{CACHE_LINE, Simd, Stores, TILE_COLUMN_BYTES};
 
 pub(super) struct Avx2;
 
@@ -58,9 +58,9 @@ impl Simd for Avx2 {
         }
     }
 
-    unsafe fn stream_three_channels(plane: Plane) -> bool {
+    unsafe fn copy_three_channels(plane: Plane, stores: Stores) -> bool {
         // SAFETY: the caller's promise.
-        unsafe { three_channels::stream(plane) }
+        unsafe { three_channels::copy(plane, stores) }
     }
 
     fn finish_streaming() {

@@ -1,17 +1,18 @@
-//! Streams three-channel images straight from registers, so that shuffles overlap with stores.
+//! Packs and unpacks three-channel images with byte shuffles.
+//!
+//! The compiler finds no good ones for small elements. Large images are streamed straight from
+//! registers, so that shuffles overlap with stores.
 
 use std::arch::x86_64::*;
 use std::ops::Range;
 
 use super::super::plane::Plane;
-use super::super::simd::{CACHE_LINE, Simd, Stores};
+use super::super::simd::{CACHE_LINE, Stores};
 use super::Avx2;
+use crate::backends::cpu::prefetch::Prefetcher;
 
 /// Half a register. A byte shuffle works within each half.
 const LANE: usize = 16;
-
-/// The processor's own prefetching stops at the end of a page.
-const PREFETCH_BYTES: usize = 4096;
 
 /// For each of three output lanes, the bytes that it takes from each of three input lanes.
 type Masks = [[[u8; LANE]; 3]; 3];
@@ -37,9 +38,9 @@ const fn masks(size: usize) -> (Masks, Masks) {
 ///
 /// # Safety
 ///
-/// As for [`Simd::stream_three_channels`].
+/// As for `Simd::copy_three_channels`.
 #[target_feature(enable = "avx2")]
-pub(super) unsafe fn stream(plane: Plane) -> bool {
+pub(super) unsafe fn copy(plane: Plane, stores: Stores) -> bool {
     let Plane {
         size,
         rows,
@@ -47,31 +48,62 @@ pub(super) unsafe fn stream(plane: Plane) -> bool {
         ..
     } = plane;
     let (pack_masks, unpack_masks) = &MASKS[size.ilog2() as usize];
-    let pixel = 3 * size as isize;
-    // Otherwise no element might start a cache line.
-    let is_aligned = plane.dst.addr().is_multiple_of(size);
-    if is_aligned && columns.len == 3 && rows.dst == pixel && rows.len > CACHE_LINE {
-        // SAFETY: the caller's promise, and the checks above.
-        unsafe { pack(plane, pack_masks) };
-    } else if is_aligned
-        && rows.len == 3
-        && columns.src == pixel
-        && columns.len > CACHE_LINE
-        && rows.dst.unsigned_abs().is_multiple_of(size)
-    {
-        // SAFETY: as above.
-        unsafe { unpack(plane, unpack_masks) };
-    } else {
-        return false;
+    let (pixel, register) = (3 * size as isize, 2 * LANE / size);
+    // Unless the destination is aligned, no element might start a cache line.
+    let streams = stores == Stores::Streamed
+        && (plane.dst.addr() | rows.dst.unsigned_abs()).is_multiple_of(size);
+    // SAFETY: the caller's promise, and the checks before each call.
+    unsafe {
+        if columns.len == 3 && rows.dst == pixel && rows.len >= register {
+            match streams && rows.len > CACHE_LINE {
+                true => stream_packed(plane, pack_masks),
+                false => store_packed(plane, pack_masks),
+            }
+        } else if rows.len == 3 && columns.src == pixel && columns.len >= register {
+            match streams && columns.len > CACHE_LINE {
+                true => stream_unpacked(plane, unpack_masks),
+                false => store_unpacked(plane, unpack_masks),
+            }
+        } else {
+            return false;
+        }
     }
     true
 }
 
 /// # Safety
 ///
-/// As for [`stream`]. The destination is aligned and dense, with over 64 rows of three columns.
+/// As for [`copy`]. The destination is dense, with three columns of a register or more.
 #[target_feature(enable = "avx2")]
-unsafe fn pack(plane: Plane, masks: &Masks) {
+unsafe fn store_packed(plane: Plane, masks: &Masks) {
+    for pixel in overlapping_steps(plane.rows.len, 2 * LANE / plane.size) {
+        let dst = plane.at(pixel, 0).0.cast::<[__m256i; 3]>();
+        // SAFETY: a register of each channel is in the plane from `pixel`.
+        unsafe { dst.write_unaligned(pack(plane, pixel, masks)) };
+    }
+}
+
+/// # Safety
+///
+/// As for [`copy`]. The source is dense, with three rows of a register or more.
+#[target_feature(enable = "avx2")]
+unsafe fn store_unpacked(plane: Plane, masks: &Masks) {
+    for pixel in overlapping_steps(plane.columns.len, 2 * LANE / plane.size) {
+        // SAFETY: a register of each channel is in the plane from `pixel`.
+        unsafe {
+            let pixels = load_pixels(plane.at(0, pixel).1);
+            for (channel, masks) in masks.iter().enumerate() {
+                _mm256_storeu_si256(plane.at(channel, pixel).0.cast(), gather(pixels, masks));
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`copy`]. The destination is aligned and dense, with over 64 rows of three columns.
+#[target_feature(enable = "avx2")]
+unsafe fn stream_packed(plane: Plane, masks: &Masks) {
     let step = CACHE_LINE / plane.size;
     let starts_line = |&pixel: &usize| plane.at(pixel, 0).0.addr().is_multiple_of(CACHE_LINE);
     let first = (0..step)
@@ -83,12 +115,10 @@ unsafe fn pack(plane: Plane, masks: &Masks) {
         // SAFETY: a register of each channel is `step / 2` pixels, which end by `end`. They fill
         // three registers of the destination, at a multiple of 96 bytes from a cache line.
         unsafe {
-            let channels =
-                [0, 1, 2].map(|channel| _mm256_loadu_si256(plane.at(pixel, channel).1.cast()));
-            let [a, b, c] = [0, 1, 2].map(|lane| gather(channels, &masks[lane]));
-            _mm256_stream_si256(dst, _mm256_permute2x128_si256::<0x20>(a, b));
-            _mm256_stream_si256(dst.add(1), _mm256_permute2x128_si256::<0x30>(c, a));
-            _mm256_stream_si256(dst.add(2), _mm256_permute2x128_si256::<0x31>(b, c));
+            let [a, b, c] = pack(plane, pixel, masks);
+            _mm256_stream_si256(dst, a);
+            _mm256_stream_si256(dst.add(1), b);
+            _mm256_stream_si256(dst.add(2), c);
         }
     }
     for edge in outside(first..end, plane.rows.len) {
@@ -99,11 +129,11 @@ unsafe fn pack(plane: Plane, masks: &Masks) {
 
 /// # Safety
 ///
-/// As for [`stream`]. The source is dense, with over 64 columns, and its three rows are aligned in
+/// As for [`copy`]. The source is dense, with over 64 columns, and its three rows are aligned in
 /// the destination.
 #[target_feature(enable = "avx2")]
-unsafe fn unpack(plane: Plane, masks: &Masks) {
-    let step = CACHE_LINE / plane.size;
+unsafe fn stream_unpacked(plane: Plane, masks: &Masks) {
+    let (step, prefetcher) = (CACHE_LINE / plane.size, Prefetcher::of_this_processor());
     // Each channel reaches a line boundary at a pixel of its own.
     let firsts = [0, 1, 2]
         .map(|channel| plane.at(channel, 0).0.addr().wrapping_neg() % CACHE_LINE / plane.size);
@@ -111,18 +141,16 @@ unsafe fn unpack(plane: Plane, masks: &Masks) {
     for line in 0..lines {
         for (channel, first) in firsts.into_iter().enumerate() {
             let pixel = first + line * step;
-            let dst = plane.at(channel, pixel).0.cast::<__m256i>();
-            let src = plane.at(0, pixel).1.cast::<__m128i>();
-            Avx2::prefetch(
-                src.cast::<u8>()
-                    .wrapping_add(PREFETCH_BYTES + channel * CACHE_LINE),
+            let (dst, src) = (
+                plane.at(channel, pixel).0.cast::<__m256i>(),
+                plane.at(0, pixel).1,
             );
+            prefetcher.after(src.wrapping_add(channel * CACHE_LINE), CACHE_LINE);
             for half in 0..2 {
                 // SAFETY: `first < step`, so these `step` pixels are in the plane. They are twelve
                 // lanes of the source, and one aligned cache line of this channel.
                 unsafe {
-                    let lanes = [0, 1, 2].map(|lane| src.add(6 * half + lane));
-                    let pixels = lanes.map(|low| _mm256_loadu2_m128i(low.add(3), low));
+                    let pixels = load_pixels(src.add(6 * LANE * half));
                     _mm256_stream_si256(dst.add(half), gather(pixels, &masks[channel]));
                 }
             }
@@ -140,6 +168,40 @@ unsafe fn unpack(plane: Plane, masks: &Masks) {
     }
 }
 
+/// The pixels that a register of each channel makes.
+///
+/// # Safety
+///
+/// Each of the plane's three source columns is dense and readable for a register from `pixel`.
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn pack(plane: Plane, pixel: usize, masks: &Masks) -> [__m256i; 3] {
+    // SAFETY: the caller's promise.
+    let load = |channel| unsafe { _mm256_loadu_si256(plane.at(pixel, channel).1.cast()) };
+    let channels = [load(0), load(1), load(2)];
+    let lane = |lane: usize| gather(channels, &masks[lane]);
+    let (a, b, c) = (lane(0), lane(1), lane(2));
+    [
+        _mm256_permute2x128_si256::<0x20>(a, b),
+        _mm256_permute2x128_si256::<0x30>(c, a),
+        _mm256_permute2x128_si256::<0x31>(b, c),
+    ]
+}
+
+/// Three lanes of pixels in the low halves of the registers, and the next three in the high.
+///
+/// # Safety
+///
+/// Six lanes at `src` are readable.
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn load_pixels(src: *const u8) -> [__m256i; 3] {
+    let lanes = src.cast::<__m128i>();
+    // SAFETY: the caller's promise.
+    let load = |lane| unsafe { _mm256_loadu2_m128i(lanes.add(lane + 3), lanes.add(lane)) };
+    [load(0), load(1), load(2)]
+}
+
 #[inline]
 #[target_feature(enable = "avx2")]
 fn gather(inputs: [__m256i; 3], masks: &[[u8; LANE]; 3]) -> __m256i {
@@ -155,4 +217,10 @@ fn outside(middle: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize
     [0..middle.start, middle.end..len]
         .into_iter()
         .filter(|edge| !edge.is_empty())
+}
+
+/// The starts of steps that cover `0..len`. The last steps back over its neighbour to fit.
+#[inline]
+fn overlapping_steps(len: usize, step: usize) -> impl Iterator<Item = usize> {
+    (0..len.div_ceil(step)).map(move |index| (index * step).min(len - step))
 }
