@@ -24,7 +24,7 @@ pub(crate) struct RawBuffer<D: Device> {
 impl<D: Device> RawBuffer<D> {
     /// # Safety
     /// The layout lies within the storage, which belongs to the allocation's device.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn new(allocation: Allocation<D>, layout: Layout) -> Self {
         Self {
             handle: Handle::new(allocation),

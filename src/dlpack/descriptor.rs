@@ -41,6 +41,62 @@ impl Descriptor {
     /// that many values.
     #[inline(always)]
     pub(super) unsafe fn read(tensor: &DLTensor) -> Result<Self> {
+        // SAFETY: the same contract.
+        unsafe {
+            match Self::read_usual(tensor) {
+                Some(descriptor) => Ok(descriptor),
+                None => Self::read_any(tensor),
+            }
+        }
+    }
+
+    /// A shortcut for the usual tensor: a valid one, with a [usual](Layout::usual) layout of whole
+    /// bytes at an address.
+    ///
+    /// # Safety
+    /// As [`read`](Self::read).
+    #[inline(always)]
+    unsafe fn read_usual(tensor: &DLTensor) -> Option<Self> {
+        let &DLTensor {
+            data,
+            device,
+            dtype,
+            shape,
+            strides,
+            ..
+        } = tensor;
+        let is_usual = tensor.byte_offset == 0
+            && !shape.is_null()
+            && device.ordinal() >= 0
+            && !device.device_type().uses_handles()
+            && required_bits(dtype.code()).is_none()
+            // Both halves of the address space are as large as any span.
+            && data.addr() as isize > 0;
+        if !is_usual {
+            return None;
+        }
+        // SAFETY: it is called with axes under the rank, on pointers that are not null.
+        let at = |values: *mut i64, axis| unsafe { values.add(axis).read_unaligned() };
+        let layout = Layout::usual(
+            Footprint::of_dtype(dtype)?,
+            tensor.ndim as usize,
+            |axis| usize::try_from(at(shape, axis)).unwrap_or(usize::MAX),
+            |axis, stride| strides.is_null() || at(strides, axis) == stride as i64,
+        )?;
+        Some(Self {
+            data,
+            byte_offset: 0,
+            device,
+            dtype,
+            layout,
+        })
+    }
+
+    /// # Safety
+    /// As [`read`](Self::read).
+    #[cold]
+    #[inline(never)]
+    unsafe fn read_any(tensor: &DLTensor) -> Result<Self> {
         let rank = tensor.ndim as usize;
         if rank > MAX_RANK {
             return Err(bad_rank(tensor.ndim));
@@ -168,14 +224,19 @@ impl Descriptor {
     }
 }
 
+/// The header tells consumers to stop at these codes with any other width.
+#[inline]
+fn required_bits(code: DTypeCode) -> Option<u8> {
+    match code {
+        DTypeCode::FLOAT6_E2M3FN | DTypeCode::FLOAT6_E3M2FN => Some(6),
+        DTypeCode::FLOAT4_E2M1FN => Some(4),
+        _ => None,
+    }
+}
+
 #[inline]
 fn footprint(dtype: DType) -> Result<Footprint> {
-    // The header tells consumers to stop at these codes with any other width.
-    let width = match dtype.code() {
-        DTypeCode::FLOAT6_E2M3FN | DTypeCode::FLOAT6_E3M2FN => 6,
-        DTypeCode::FLOAT4_E2M1FN => 4,
-        _ => dtype.bits(),
-    };
+    let width = required_bits(dtype.code()).unwrap_or(dtype.bits());
     if dtype.bits() != width {
         return Err(Error::descriptor(
             "dtype",

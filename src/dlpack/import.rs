@@ -1,10 +1,11 @@
 //! Tensors as buffers.
 
 use std::fmt::Display;
+use std::mem::ManuallyDrop;
 
 use super::descriptor::Descriptor;
 use super::{DlpackImport, Flags, ForeignMemory, ManagedTensor};
-use crate::buffer::{Allocation, Buffer, Owner, RawBuffer, Rights, SharedBuffer};
+use crate::buffer::{Allocation, Buffer, Handle, Owner, RawBuffer, Rights, SharedBuffer};
 use crate::device::Access;
 use crate::element::{DType, Element, Footprint};
 use crate::error::{Error, Rejected, Result, short_name};
@@ -20,14 +21,11 @@ impl<T: Element, D: DlpackImport> SharedBuffer<T, D> {
     /// # Errors
     /// Hands the tensor back if its dtype or device is another, or its data is not
     /// aligned for `T`, for which there is [`Buffer::copy_from_dlpack`].
-    #[inline]
+    #[inline(always)]
     pub fn from_dlpack(device: &D, tensor: ManagedTensor) -> Result<Self, Rejected<ManagedTensor>> {
         let target = Target::of::<T>("SharedBuffer", Rights::ReadOnly);
         // SAFETY: a managed tensor's elements are not written while Rust reads them.
-        unsafe {
-            let (allocation, layout) = target.adopt(device, tensor)?;
-            Ok(Self::from_raw(RawBuffer::new(allocation, layout)))
-        }
+        unsafe { Ok(Self::from_raw(target.adopt(device, tensor)?)) }
     }
 }
 
@@ -61,12 +59,9 @@ impl<T: Element, D: DlpackImport> Buffer<T, D> {
         device: &D,
         tensor: ManagedTensor,
     ) -> Result<Self, Rejected<ManagedTensor>> {
+        let target = Target::of::<T>("Buffer", Rights::Owned);
         // SAFETY: the caller vouches for uniqueness, and `adopt` checks the rest.
-        unsafe {
-            let (allocation, layout) =
-                Target::of::<T>("Buffer", Rights::Owned).adopt(device, tensor)?;
-            Ok(Self::from_parts(allocation, layout))
-        }
+        unsafe { Ok(Self::from_raw(target.adopt(device, tensor)?)) }
     }
 
     /// Copies a tensor on this device into a new row-major buffer. The tensor may be
@@ -111,15 +106,85 @@ impl Target {
         self,
         device: &D,
         tensor: ManagedTensor,
-    ) -> Result<(Allocation<D>, Layout), Rejected<ManagedTensor>> {
+    ) -> Result<RawBuffer<D>, Rejected<ManagedTensor>> {
+        // SAFETY: the same contract.
+        unsafe {
+            match self.is_usual(device, &tensor) {
+                true => self.adopt_usual(device, tensor),
+                false => self.adopt_any(device, tensor),
+            }
+        }
+    }
+
+    /// Whether the tensor passes every check, and is one inline, contiguous run at an address.
+    #[inline(always)]
+    fn is_usual<D: DlpackImport>(self, device: &D, tensor: &ManagedTensor) -> bool {
+        let Descriptor { layout, .. } = &tensor.descriptor;
+        tensor.dtype() == self.dtype
+            && layout.is_contiguous()
+            && layout.is_inline()
+            && !layout.is_empty()
+            // These two always hold. Saying so lets the compiler drop the paths that fail.
+            && layout.element_size() == self.element.size()
+            && !tensor.data().is_null()
+            && tensor.byte_offset() == 0
+            && tensor.data().addr() & (self.element.align() - 1) == 0
+            && (self.rights == Rights::ReadOnly || !tensor.is_read_only())
+            && !tensor.is_padded()
+            && tensor.pending().is_none()
+            && device.accepts(tensor.device())
+    }
+
+    /// Moves the layout where [`adopt_any`](Self::adopt_any) copies it, and never lends it out, so
+    /// that it can stay in registers.
+    ///
+    /// # Safety
+    /// As [`adopt`](Self::adopt), and the tensor [is usual](Self::is_usual).
+    #[inline(always)]
+    unsafe fn adopt_usual<D: DlpackImport>(
+        self,
+        device: &D,
+        tensor: ManagedTensor,
+    ) -> Result<RawBuffer<D>, Rejected<ManagedTensor>> {
+        let memory = ForeignMemory {
+            label: tensor.device(),
+            data: tensor.data(),
+            bytes: tensor.descriptor.layout.byte_len(),
+            start: 0,
+            has_gaps: false,
+            access: self.access(),
+        };
+        // SAFETY: the device accepts the label, and the allocation takes over the tensor.
+        match unsafe { device.import(memory) } {
+            Ok(storage) => {
+                let (owner, layout) = tensor.into_parts();
+                // It is inline, so a panic leaks nothing, and its drop would lend it out.
+                let layout = ManuallyDrop::new(layout.with_footprint(self.element));
+                let handle =
+                    Handle::new(Allocation::with_owner(device, storage, owner, self.rights));
+                let layout = ManuallyDrop::into_inner(layout);
+                Ok(RawBuffer { handle, layout })
+            }
+            Err(error) => Err(Rejected::new(tensor, error)),
+        }
+    }
+
+    /// # Safety
+    /// As [`adopt`](Self::adopt).
+    #[cold]
+    #[inline(never)]
+    unsafe fn adopt_any<D: DlpackImport>(
+        self,
+        device: &D,
+        tensor: ManagedTensor,
+    ) -> Result<RawBuffer<D>, Rejected<ManagedTensor>> {
         // SAFETY: the allocation takes over the tensor, which keeps the memory valid.
         match unsafe { self.wrap_checked(device, &tensor) } {
             Ok((storage, layout)) => {
                 let owner = tensor.into_owner();
-                Ok((
-                    Allocation::with_owner(device, storage, owner, self.rights),
-                    layout,
-                ))
+                let allocation = Allocation::with_owner(device, storage, owner, self.rights);
+                // SAFETY: the layout is the one that was imported.
+                Ok(unsafe { RawBuffer::new(allocation, layout) })
             }
             Err(error) => Err(Rejected::new(tensor, error)),
         }
@@ -228,6 +293,14 @@ impl Target {
         )
     }
 
+    #[inline]
+    fn access(self) -> Access {
+        match self.rights {
+            Rights::ReadOnly => Access::Read,
+            Rights::Lent | Rights::Owned => Access::Write,
+        }
+    }
+
     #[cold]
     fn operation<D>(self) -> String {
         format!(
@@ -272,11 +345,6 @@ impl Target {
             return Ok((device.allocate(0)?, layout));
         }
         let (data, layout) = descriptor.origin()?;
-        let access = if self.rights == Rights::ReadOnly {
-            Access::Read
-        } else {
-            Access::Write
-        };
         let span = layout.span();
         let memory = ForeignMemory {
             label: descriptor.device,
@@ -284,7 +352,7 @@ impl Target {
             bytes: span.end,
             start: span.start,
             has_gaps: span.len() != layout.byte_len(),
-            access,
+            access: self.access(),
         };
         // SAFETY: the device accepts the label, and the caller keeps the memory valid.
         Ok((

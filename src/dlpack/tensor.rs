@@ -252,9 +252,15 @@ impl ManagedTensor {
     /// Keeps only the duty to call the deleter.
     #[inline]
     pub(super) fn into_owner(self) -> Owner {
+        self.into_parts().0
+    }
+
+    /// Keeps that duty, and the layout.
+    #[inline(always)]
+    pub(super) fn into_parts(self) -> (Owner, Layout) {
         // SAFETY: each function rebuilds the pointer that is forgotten here, and so
         // deletes it once; the deleter may run on any thread.
-        unsafe {
+        let owner = unsafe {
             match *ManuallyDrop::new(self.pointer) {
                 Pointer::Versioned(tensor) => Owner::foreign(tensor.cast(), |tensor| {
                     drop(Pointer::Versioned(tensor.cast()))
@@ -263,7 +269,8 @@ impl ManagedTensor {
                     Owner::foreign(tensor.cast(), |tensor| drop(Pointer::Legacy(tensor.cast())))
                 }
             }
-        }
+        };
+        (owner, self.descriptor.layout)
     }
 
     #[inline]

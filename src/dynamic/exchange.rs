@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::buffer::{Content, whole_bytes};
 use super::erased::erase;
 use super::{AnyBuffer, shipped};
-use crate::buffer::{RawBuffer, Rights};
+use crate::buffer::Rights;
 use crate::dlpack::export::{flags_for_moving, version_for};
 use crate::dlpack::import::Target;
 use crate::dlpack::{CopyPolicy, DlpackExport, DlpackImport, ExportOptions, ManagedTensor, Stream};
@@ -57,12 +57,9 @@ impl AnyBuffer {
             element: element.unaligned(),
             rights,
         };
-        // SAFETY: it is writable only if its flags say that nothing else uses it, and the
-        // layout is the one that was imported.
-        let raw = unsafe {
-            let (allocation, layout) = target.adopt(device, tensor)?;
-            RawBuffer::new(allocation, layout.with_footprint(element))
-        };
+        // SAFETY: it is writable only if its flags say that nothing else uses it.
+        let mut raw = unsafe { target.adopt(device, tensor) }?;
+        raw.layout = raw.layout.with_footprint(element);
         Ok(Self::native(dtype, erase(raw)))
     }
 

@@ -93,14 +93,24 @@ impl<T: Element, const N: usize> Element for [T; N] {
 }
 
 /// The size and alignment of one element. The size is never zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Footprint {
-    size: u32,
-    align: u32,
+///
+/// They share a word, since one that is stored in halves is slow to read back whole.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Footprint(u64);
+
+impl std::fmt::Debug for Footprint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} bytes aligned to {}", self.size(), self.align())
+    }
 }
 
 impl Footprint {
     pub(crate) const BYTE: Self = Self::of::<u8>();
+
+    #[inline(always)]
+    const fn new(size: u32, align: u32) -> Self {
+        Self(size as u64 | (align as u64) << 32)
+    }
 
     /// Every typed layout starts here, so this is where an `Element` is checked.
     #[inline]
@@ -115,16 +125,13 @@ impl Footprint {
                 align_of::<T>() <= MAX_ALIGN,
                 "an element's alignment cannot exceed 64 bytes"
             );
-            Self {
-                size: size_of::<T>() as u32,
-                align: align_of::<T>() as u32,
-            }
+            Self::new(size_of::<T>() as u32, align_of::<T>() as u32)
         }
     }
 
     /// The footprint a C compiler would give `dtype`, rounded up to whole bytes.
     /// `None` for a dtype of no bits.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of_dtype(dtype: DType) -> Option<Self> {
         let part_bits = match dtype.code() {
             DTypeCode::COMPLEX | DTypeCode::BCOMPLEX => dtype.bits() / 2,
@@ -136,20 +143,20 @@ impl Footprint {
             1
         };
         let size = dtype.total_bits().div_ceil(8) as u32;
-        (size > 0).then_some(Self { size, align })
+        (size > 0).then_some(Self::new(size, align))
     }
 
     pub(crate) const fn unaligned(self) -> Self {
-        Self { align: 1, ..self }
+        Self::new(self.0 as u32, 1)
     }
 
     #[inline]
     pub(crate) const fn size(self) -> usize {
-        self.size as usize
+        self.0 as u32 as usize
     }
 
     #[inline]
     pub(crate) const fn align(self) -> usize {
-        self.align as usize
+        (self.0 >> 32) as usize
     }
 }

@@ -101,6 +101,47 @@ impl Layout {
         Self::checked(element, per_axis(shape), None).map_err(|flaw| flaw.into_error(shape))
     }
 
+    /// What [`checked`](Self::checked) gives for the usual layout, which is row-major, not empty and
+    /// of inline rank. Every index is a constant, so that the result can stay in registers.
+    #[inline(always)]
+    pub(crate) fn usual(
+        element: Footprint,
+        rank: usize,
+        len_of: impl Fn(usize) -> usize,
+        has_stride: impl Fn(usize, isize) -> bool,
+    ) -> Option<Self> {
+        if rank > INLINE_RANK {
+            return None;
+        }
+        let (mut shape, mut strides, mut len) = ([0; INLINE_RANK], [0; INLINE_RANK], 1usize);
+        for axis in (0..INLINE_RANK).rev() {
+            if axis < rank {
+                (shape[axis], strides[axis]) = (len_of(axis), len as isize);
+                len = len.checked_mul(shape[axis])?;
+                if !has_stride(axis, strides[axis]) {
+                    return None;
+                }
+            }
+        }
+        if len.checked_mul(element.size())? as isize <= 0 {
+            return None;
+        }
+        Some(Self {
+            shape: PerAxis::from_buf_and_len(shape, rank),
+            strides: PerAxis::from_buf_and_len(strides, rank),
+            offset: 0,
+            len,
+            element,
+            contiguous: true.into(),
+        })
+    }
+
+    /// Whether it holds no heap memory.
+    #[inline(always)]
+    pub(crate) fn is_inline(&self) -> bool {
+        !self.shape.spilled() && !self.strides.spilled()
+    }
+
     /// Establishes the type's invariants. `strides` has one entry for each axis.
     #[inline(always)]
     pub(crate) fn checked(
@@ -274,7 +315,7 @@ impl Layout {
     }
 
     /// The same layout for another element type of the same size.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_footprint(mut self, element: Footprint) -> Self {
         assert_eq!(element.size(), self.element.size());
         self.element = element;
@@ -308,7 +349,7 @@ impl Clone for Layout {
     // The derived one goes through `SmallVec`'s iterator, which is most of a view's cost.
     #[inline]
     fn clone(&self) -> Self {
-        if !self.shape.spilled() && !self.strides.spilled() {
+        if self.is_inline() {
             // SAFETY: with both vectors inline, the layout is plain data that owns nothing.
             return unsafe { std::ptr::read(self) };
         }
