@@ -277,3 +277,60 @@ fn out_of_range(data: *mut c_void, byte_offset: u64, span: usize, is_handle: boo
         Error::descriptor("data", format_args!("{data:p}"), expected)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::device::DeviceType;
+
+    #[test]
+    fn the_shortcut_accepts_only_what_the_full_check_reads_alike() {
+        const LENGTHS: [i64; 6] = [-1, 0, 1, 3, 1 << 31, i64::MAX];
+        let devices = [DeviceId::CPU, DeviceId::new(DeviceType::OPENCL, 0)];
+        let dtypes = [(2, 32, 1), (5, 64, 3), (1, 0, 1), (17, 8, 1)];
+        let (mut seed, mut usual) = (7u64, 0);
+        let mut pick = |choices: usize| {
+            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (seed >> 33) as usize % choices
+        };
+        for _ in 0..50_000 {
+            let mut shape: Vec<i64> = (0..pick(6)).map(|_| LENGTHS[pick(6)]).collect();
+            let after = |axis: usize| {
+                shape[axis + 1..]
+                    .iter()
+                    .fold(1, |a: i64, &b| a.wrapping_mul(b))
+            };
+            let mut strides: Vec<i64> = (0..shape.len())
+                .map(|axis| after(axis).wrapping_add((pick(8) == 0).into()))
+                .collect();
+            let (code, bits, lanes) = dtypes[pick(4)];
+            let tensor = DLTensor {
+                data: std::ptr::without_provenance_mut(
+                    [0, 64, isize::MAX as usize, usize::MAX][pick(4)],
+                ),
+                device: devices[pick(2)],
+                ndim: shape.len() as i32,
+                dtype: DType::new(DTypeCode(code), bits, lanes),
+                shape: shape.as_mut_ptr(),
+                strides: [std::ptr::null_mut(), strides.as_mut_ptr()][pick(2)],
+                byte_offset: [0, 0, 8][pick(3)],
+            };
+            // SAFETY: both arrays hold `ndim` values.
+            let (short, full) = unsafe {
+                (
+                    Descriptor::read_usual(&tensor),
+                    Descriptor::read_any(&tensor),
+                )
+            };
+            if let Some(short) = short {
+                let full = full.unwrap_or_else(|error| panic!("{tensor:?}: {error}"));
+                assert_eq!(
+                    (short.layout, short.byte_offset),
+                    (full.layout, full.byte_offset)
+                );
+                usual += 1;
+            }
+        }
+        assert!(usual > 500, "only {usual} tensors took the shortcut");
+    }
+}

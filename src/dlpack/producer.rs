@@ -51,23 +51,29 @@ pub(super) fn produce<K: Send + 'static>(
     let rank = layout.rank();
     // SAFETY: the block is ours, and is reached only through raw pointers, so those that point
     // into it stay valid. Every field that must be is written, in place, as a copy from the
-    // stack would cost a third of the export. `axes` has room for two values for each axis.
+    // stack would cost a third of the export. Either array has two values for each axis.
     unsafe {
         (&raw mut (*block.as_ptr()).keep_alive).write(keep_alive);
         (&raw mut (*header).pending).write(pending);
         (&raw mut (*header).free).write(free::<K>);
         (&raw mut (*header).spilled).write(None);
-        let axes = match rank {
-            ..=INLINE_RANK => (&raw mut (*header).inline).cast::<i64>(),
-            _ => (*header)
-                .spilled
-                .insert(vec![0; 2 * rank].into())
-                .as_mut_ptr(),
+        let (shape, strides) = if layout.is_inline() {
+            let shape = (&raw mut (*header).inline).cast::<i64>();
+            let strides = shape.add(INLINE_RANK);
+            // A fixed count, so that the loop is unrolled.
+            for axis in 0..INLINE_RANK {
+                if let (Some(&len), Some(&stride)) =
+                    (layout.shape().get(axis), layout.strides().get(axis))
+                {
+                    shape.add(axis).write(len as i64);
+                    strides.add(axis).write(stride as i64);
+                }
+            }
+            (shape, strides)
+        } else {
+            let shape = (*header).spilled.insert(all_axes(layout)).as_mut_ptr();
+            (shape, shape.add(rank))
         };
-        for (axis, (&len, &stride)) in layout.shape().iter().zip(layout.strides()).enumerate() {
-            axes.add(axis).write(len as i64);
-            axes.add(rank + axis).write(stride as i64);
-        }
         (&raw mut (*header).versioned).write(DLManagedTensorVersioned {
             version,
             manager_ctx: header.cast(),
@@ -78,13 +84,22 @@ pub(super) fn produce<K: Send + 'static>(
                 device: descriptor.device,
                 ndim: rank as i32,
                 dtype: descriptor.dtype,
-                shape: axes,
-                strides: axes.add(rank),
+                shape,
+                strides,
                 byte_offset: descriptor.byte_offset as u64,
             },
         });
     }
     block.cast()
+}
+
+/// The shape and then the strides.
+#[cold]
+fn all_axes(layout: &Layout) -> Box<[i64]> {
+    let shape = layout.shape().iter().map(|&len| len as i64);
+    shape
+        .chain(layout.strides().iter().map(|&stride| stride as i64))
+        .collect()
 }
 
 impl Header {

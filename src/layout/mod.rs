@@ -325,10 +325,23 @@ impl Layout {
     /// The same layout with its lowest element at byte 0.
     #[inline(always)]
     pub(crate) fn rebased(&self) -> Self {
+        #[cold]
+        fn in_general(layout: &Layout) -> (PerAxis<usize>, PerAxis<isize>, usize) {
+            let offset = layout.offset - layout.span().start;
+            (per_axis(&layout.shape), per_axis(&layout.strides), offset)
+        }
+
+        // This arm has no side effects, so it costs nothing if the result is not used.
+        if self.is_contiguous() && self.is_inline() {
+            let mut copy = self.clone();
+            copy.offset = 0;
+            return copy;
+        }
+        let (shape, strides, offset) = in_general(self);
         Self {
-            offset: self.offset - self.span().start,
-            shape: per_axis(&self.shape),
-            strides: per_axis(&self.strides),
+            shape,
+            strides,
+            offset,
             ..*self
         }
     }

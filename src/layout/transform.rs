@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use super::{Layout, MAX_RANK, PerAxis, collapse, per_axis};
+use super::{INLINE_RANK, Layout, MAX_RANK, PerAxis, collapse, per_axis};
 use crate::element::Footprint;
 use crate::error::{Error, Result};
 
@@ -76,6 +76,11 @@ impl Layout {
         let mut layout = self.select(axis, index, 1, 1);
         layout.shape.remove(axis);
         layout.strides.remove(axis);
+        if layout.rank() == INLINE_RANK {
+            // Back off the heap.
+            layout.shape.shrink_to_fit();
+            layout.strides.shrink_to_fit();
+        }
         Ok(layout)
     }
 

@@ -70,6 +70,8 @@ fn an_export_and_an_import_allocate_once_each() -> Result<()> {
         }?)?)
     })?;
     allocating(1, || shared.transpose().to_dlpack())?;
+    let lowered = counting(&[2, 3, 4, 5, 6]).into_shared().index_axis(0, 1)?;
+    allocating(1, || lowered.to_dlpack())?;
     let other = allocating(0, || other.into_shared().try_into_buffer())?;
     allocating(1, || {
         other.into_dlpack_with(ExportOptions::new().max_version(Version::LEGACY))
