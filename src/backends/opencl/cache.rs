@@ -2,9 +2,10 @@
 
 use std::any::Any;
 use std::borrow::Borrow;
-use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash};
 
+// The standard hash was a fifth of what a cached launch adds.
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::error::Result;
@@ -45,7 +46,7 @@ struct Slot<V> {
 impl<V: Clone> Cache<V> {
     pub(super) fn new() -> Self {
         Self(Mutex::new(Contents {
-            slots: HashMap::new(),
+            slots: HashMap::default(),
             hits: 0,
             builds: 0,
         }))

@@ -12,10 +12,11 @@ const MAX_BY_VALUE: usize = 896;
 const WORD: usize = size_of::<u64>();
 
 /// The leading fields, in the order that [`Params::new`] writes them.
-const HEADER: [&str; 11] = [
+const HEADER: [&str; 12] = [
     "first_group",
     "kept_slots",
     "row_len",
+    "width",
     "outputs",
     "reduced_slots",
     "reduced_rows",
@@ -26,7 +27,7 @@ const HEADER: [&str; 11] = [
     "partials",
 ];
 /// A map has only the first few.
-const MAP_HEADER: usize = 3;
+const MAP_HEADER: usize = 4;
 
 fn header_len(class: &Class) -> usize {
     if class.reduced_rank == 0 {
@@ -68,9 +69,12 @@ impl Params {
     pub(super) fn new(plan: &Plan, stage: &Stage, first_group: u64, scalars: &[Constant]) -> Self {
         let class = &plan.class;
         let mut params = Self(SmallVec::new());
-        params
-            .0
-            .extend([first_group, plan.kept_slots(), plan.slot_axis().len]);
+        params.0.extend([
+            first_group,
+            plan.kept_slots(),
+            plan.slot_axis().len,
+            plan.width,
+        ]);
         if class.reduced_rank > 0 {
             params.0.extend([
                 plan.outputs(),

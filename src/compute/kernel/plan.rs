@@ -9,8 +9,10 @@ use super::profile::{Processor, Profile};
 use crate::compute::ir::{ReduceOp, Type};
 use crate::device::Layout;
 
-/// The slot of a [`Form::LoopMap`]: long enough that finding its start costs nothing.
+/// The longest slot of a [`Form::LoopMap`], for which finding its start costs nothing.
 const LOOP_WIDTH: usize = 1024;
+/// The simple operations that a shorter one must hold to repay waking another core.
+const LOOP_WORK: usize = 2048;
 /// What a reducing thread may hold, which also bounds a group's local memory to 16 KiB.
 const PARTIAL_BYTES: usize = 64;
 /// The most results that a reducing thread holds.
@@ -35,6 +37,8 @@ pub(super) struct Job<'a> {
     pub(super) in_place: bool,
     /// The type of the expression.
     pub(super) ty: Type,
+    /// Roughly how many simple operations it takes.
+    pub(super) cost: usize,
     pub(super) reduction: Option<ReduceOp>,
     pub(super) axis: Option<usize>,
 }
@@ -42,6 +46,8 @@ pub(super) struct Job<'a> {
 /// A class, and the numbers that its kernel needs for one task.
 pub(super) struct Plan {
     pub(super) class: Class,
+    /// The elements in a slot. Only a [`Form::LoopMap`] may have fewer than its class says.
+    pub(super) width: u64,
     /// Where each track starts: in bytes from the start of the storage, if it is an operand's.
     pub(super) starts: [i64; TRACKS],
     pub(super) kept: Nest,
@@ -99,12 +105,15 @@ impl Job<'_> {
         };
         let mut plan = Plan {
             class,
+            width: width as u64,
             starts,
             kept,
             reduced,
         };
         if form == Form::VectorMap && self.access(OUTPUT, &plan, profile) != Access::Vector {
-            (plan.class.form, plan.class.width) = (Form::ScatteredMap, 1);
+            (plan.class.form, plan.class.width, plan.width) = (Form::ScatteredMap, 1, 1);
+        } else if form == Form::LoopMap {
+            plan.width = self.loop_width(plan.outputs(), profile);
         }
         plan.class.access = std::array::from_fn(|track| self.access(track, &plan, profile));
         plan
@@ -173,6 +182,16 @@ impl Job<'_> {
             Processor::Gpu => (Form::VectorMap, VECTOR_BYTES / self.widest(OUTPUT + 1)),
             Processor::Cpu => (Form::LoopMap, LOOP_WIDTH),
         }
+    }
+
+    /// Shortens the slots of a small, costly map, which would otherwise leave cores idle.
+    fn loop_width(&self, outputs: u64, profile: &Profile) -> u64 {
+        let shared_out = outputs / (profile.busy_groups() * profile.group_size());
+        let worthwhile = (LOOP_WORK / self.cost.max(1)) as u64;
+        1 << shared_out
+            .max(worthwhile)
+            .clamp(16, LOOP_WIDTH as u64)
+            .ilog2()
     }
 
     /// Alignment plays no part here, so it cannot change the order of a sum.
@@ -252,14 +271,14 @@ impl Plan {
     pub(super) fn kept_row_slots(&self) -> u64 {
         match self.class.form {
             Form::Rows(_) => self.kept.inner().len,
-            _ => self.kept.inner().len.div_ceil(self.class.width as u64),
+            _ => self.kept.inner().len.div_ceil(self.width),
         }
     }
 
     /// The whole slots along the innermost reduced axis.
     pub(super) fn reduced_row_slots(&self) -> u64 {
         match self.class.form {
-            Form::Rows(_) => self.reduced.inner().len / self.class.width as u64,
+            Form::Rows(_) => self.reduced.inner().len / self.width,
             Form::Columns(_) => self.reduced.inner().len,
             _ => 0,
         }

@@ -108,6 +108,7 @@ pub(crate) unsafe fn run<L: Launcher, D: Device<Storage = L::Storage>, T: Primit
         key,
         scalars: &scalars,
         ty: Type::of::<T>(),
+        cost: N::COST,
         reads_input: [0, 1, 2, 3].map(|slot| N::READS.has_slot(slot)),
         uses_index: N::READS.has_slot(INDEX_SLOT),
         lower: &|| task.lower(expr).0,
@@ -121,6 +122,7 @@ struct Expression<'a> {
     key: ProgramKey,
     scalars: &'a [Constant],
     ty: Type,
+    cost: usize,
     reads_input: [bool; INPUTS],
     uses_index: bool,
     lower: &'a dyn Fn() -> Program,
@@ -225,6 +227,7 @@ fn job<'a, D: Device>(
         uses_index: expression.uses_index,
         in_place,
         ty: expression.ty,
+        cost: expression.cost,
         reduction,
         axis: task.axis(),
     }

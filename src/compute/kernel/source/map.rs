@@ -20,7 +20,7 @@ pub(super) fn vector(w: &Writer<'_>) -> String {
             {rest}
         }}
         }}",
-        open = open_slot(w),
+        open = open_slot(w, "WIDTH"),
         load = w.load_vectors(),
         compute = unrolled("WIDTH", &format!("result.at[k] = {value};")),
         rest = element_loop(w),
@@ -29,7 +29,7 @@ pub(super) fn vector(w: &Writer<'_>) -> String {
 
 /// Each thread loops over one slot.
 pub(super) fn looped(w: &Writer<'_>) -> String {
-    format!("{}\n{}\n}}", open_slot(w), element_loop(w))
+    format!("{}\n{}\n}}", open_slot(w, "p.width"), element_loop(w))
 }
 
 /// Each thread loads all its elements before it computes any, so that the loads overlap.
@@ -93,14 +93,14 @@ pub(super) fn scattered(w: &Writer<'_>) -> String {
 }
 
 /// Opens the kernel and finds the thread's slot, which has `count` elements.
-fn open_slot(w: &Writer<'_>) -> String {
+fn open_slot(w: &Writer<'_>, width: &str) -> String {
     format!(
         "{open}
         const i64 slot = group * GROUP_SIZE + (i64)THREAD;
         if (slot >= p.kept_slots) return;
         {coordinates}
-        const i64 first = kept{inner} * WIDTH;
-        const i64 count = p.row_len - first < WIDTH ? p.row_len - first : WIDTH;
+        const i64 first = kept{inner} * {width};
+        const i64 count = p.row_len - first < {width} ? p.row_len - first : {width};
         {offsets}",
         open = w.open_kernel(),
         coordinates = w.coordinates("kept", w.class.kept_rank, "slot"),
