@@ -21,7 +21,8 @@ fn float_sums_have_the_same_bits_for_any_threads_path_or_strides() -> Result<()>
     let values: Vec<f32> = (0..600_000).map(|i| noise(i) as i32 as f32).collect();
     let sums = |x: View<'_, f32, Cpu>| -> Result<_> {
         Ok([
-            vec![x.sum()?],
+            vec![x.sum()?, x.dot(&x)?],
+            x.dot_axis(&x.clone().index_axis(0, 1)?, 1)?.to_vec()?,
             x.sum_axis(0)?.to_vec()?,
             x.sum_axis(1)?.to_vec()?,
         ])
@@ -72,6 +73,47 @@ fn outputs_larger_than_the_cache_are_right_at_any_alignment() -> Result<()> {
         one + element_index()
     })?;
     assert!(out.host()?.iter().copied().eq((0..=len as i64).chain([0])));
+
+    // A costly expression is streamed in longer chunks, at least by the portable path.
+    let mut out = out.to_device(&cpu.portable())?;
+    one.map_into(&mut out.view_mut().slice(0, 1..=len)?, |one| {
+        (element_index() + one)
+            .cast::<f64>()
+            .sqrt()
+            .sqrt()
+            .sqrt()
+            .cast::<i64>()
+    })?;
+    let expected = (0..=len).map(|i| (i as f64).sqrt().sqrt().sqrt() as i64);
+    assert!(out.host()?.iter().copied().eq(expected.chain([0])));
+    Ok(())
+}
+
+#[test]
+fn exp_is_right_through_the_subnormals_and_up_to_overflow() -> Result<()> {
+    let sweep =
+        |from: f64, to: f64| (0..4000).map(move |i| from + (to - from) * f64::from(i) / 4e3);
+    for cpu in [Cpu::new(), Cpu::new().portable()] {
+        let x: Vec<f64> = sweep(-750.0, -700.0).chain(sweep(700.0, 712.0)).collect();
+        let found = Buffer::from_slice(&cpu, &x)?.map(|x| x.exp())?.to_vec()?;
+        for (x, found) in x.iter().zip(found) {
+            assert!(
+                found.to_bits().abs_diff(x.exp().to_bits()) <= 2,
+                "exp({x}) is {found}"
+            );
+        }
+        let x: Vec<f32> = sweep(-108.0, -85.0)
+            .chain(sweep(85.0, 90.0))
+            .map(|x| x as f32)
+            .collect();
+        let found = Buffer::from_slice(&cpu, &x)?.map(|x| x.exp())?.to_vec()?;
+        for (x, found) in x.iter().zip(found) {
+            assert!(
+                found.to_bits().abs_diff(x.exp().to_bits()) <= 2,
+                "exp({x}) is {found}"
+            );
+        }
+    }
     Ok(())
 }
 
