@@ -13,7 +13,6 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-mod cache;
 mod capture;
 mod compute;
 mod context;

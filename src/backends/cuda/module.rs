@@ -9,21 +9,21 @@ use std::{fmt, ptr};
 use cudarc::driver::sys::{CUfunction, CUfunction_attribute, CUjit_option, CUmodule};
 use parking_lot::Mutex;
 
-use super::cache::Cache;
 use super::context::{Context, Handle};
 use super::driver::{self, Status};
 use super::launch::{Dim3, Launch};
 use super::nvrtc::Compiler;
 use super::queue::Queue;
 use super::strided;
+use crate::compute::kernel::cache::Cache;
 use crate::error::{Error, Result};
 
 /// The code that a context keeps loaded.
 #[derive(Default)]
 pub(super) struct Library {
     pub(super) strided: OnceLock<strided::Kernels>,
-    modules: Cache<Loaded>,
-    functions: Cache<Function>,
+    modules: Cache<Arc<Loaded>>,
+    functions: Cache<Arc<Function>>,
     /// The driver has refused this compiler's machine code, so making more is wasted time.
     needs_ptx: AtomicBool,
 }
@@ -39,9 +39,9 @@ impl Context {
     where
         K: Hash + Eq + ToOwned<Owned: Send + 'static> + ?Sized,
     {
-        self.library
-            .functions
-            .get_or_make(key, || self.build(&source())?.function(name).map(Arc::new))
+        self.library.functions.get_or_build(key, "", || {
+            self.build(&source())?.function(name).map(Arc::new)
+        })
     }
 
     /// Prefers machine code: a driver takes that from any compiler of its major
@@ -246,7 +246,7 @@ impl Module {
         let loaded = context
             .library
             .modules
-            .get_or_make(source, || context.build(source))?;
+            .get_or_build(source, "", || context.build(source))?;
         Ok(Self {
             loaded,
             queue: Arc::clone(queue),

@@ -10,13 +10,13 @@ use cl3::device::get_device_data;
 use cl3::ext::{self as cl, cl_command_queue, cl_context, cl_device_id};
 use parking_lot::Mutex;
 
-use super::cache::Cache;
 use super::error::{Context as _, driver};
 use super::handle::{ContextHandle, QueueHandle, query, query_list, query_pointer};
 use super::platform::{self, DeviceInfo};
 use super::pool::Pool;
 use super::program::Binary;
 use super::queue::Queue;
+use crate::compute::kernel::cache::Cache;
 use crate::device::{DeviceId, DeviceType};
 use crate::error::{Error, Result};
 
@@ -33,7 +33,7 @@ pub(super) struct Context {
 
 impl Context {
     fn new(handle: ContextHandle, info: DeviceInfo) -> Self {
-        let (pool, programs) = (Pool::new(info.memory_bytes), Cache::new());
+        let (pool, programs) = (Pool::new(info.memory_bytes), Cache::default());
         Self {
             pool,
             programs,

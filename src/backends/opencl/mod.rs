@@ -22,7 +22,6 @@ mod adopt;
 mod argument;
 mod backend;
 mod backing;
-mod cache;
 mod compute;
 mod context;
 mod device;
@@ -43,8 +42,8 @@ mod signature;
 mod storage;
 mod strided;
 
+pub use crate::compute::kernel::cache::ProgramStats;
 pub use argument::{KernelArg, LocalMemory};
-pub use cache::ProgramStats;
 pub use device::{Granularity, OpenCl, OpenClDevice, OpenClSvm};
 pub use image::ImageStorage;
 pub use kernel::{Kernel, Launch, Program, WorkSize};

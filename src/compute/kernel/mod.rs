@@ -14,6 +14,8 @@
 
 // `plan` sorts a task into a layout class, `source` writes the kernel of a program and a class,
 // and `run` has the device compile it once, and launches it.
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+pub(crate) mod cache;
 mod class;
 mod nest;
 mod params;

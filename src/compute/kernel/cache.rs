@@ -27,7 +27,7 @@ pub struct ProgramStats {
     pub builds: u64,
 }
 
-pub(super) struct Cache<V>(Mutex<Contents<V>>);
+pub(crate) struct Cache<V>(Mutex<Contents<V>>);
 
 struct Contents<V> {
     /// By the key's hash. Keys that collide displace each other.
@@ -43,16 +43,19 @@ struct Slot<V> {
     last_use: u64,
 }
 
-impl<V: Clone> Cache<V> {
-    pub(super) fn new() -> Self {
+impl<V> Default for Cache<V> {
+    fn default() -> Self {
         Self(Mutex::new(Contents {
             slots: HashMap::default(),
             hits: 0,
             builds: 0,
         }))
     }
+}
 
-    pub(super) fn get_or_build<K>(
+impl<V: Clone> Cache<V> {
+    /// The value for `key` and the compiler's `options`, from `build` if there is none.
+    pub(crate) fn get_or_build<K>(
         &self,
         key: &K,
         options: &str,
@@ -88,16 +91,18 @@ impl<V: Clone> Cache<V> {
             last_use: contents.hits + contents.builds,
         };
         contents.builds += 1;
-        contents.slots.insert(hash, slot);
+        let mut displaced = contents.slots.insert(hash, slot);
         if contents.slots.len() > MAX_PROGRAMS
             && let Some((&oldest, _)) = contents.slots.iter().min_by_key(|(_, slot)| slot.last_use)
         {
-            contents.slots.remove(&oldest);
+            displaced = contents.slots.remove(&oldest);
         }
+        // Unloading can wait for the device, so it comes after the lock.
+        drop((contents, displaced));
         Ok(value)
     }
 
-    pub(super) fn stats(&self) -> ProgramStats {
+    pub(crate) fn stats(&self) -> ProgramStats {
         let Contents {
             ref slots,
             hits,
@@ -118,7 +123,7 @@ mod tests {
 
     #[test]
     fn the_least_recently_used_value_makes_room() -> Result<()> {
-        let cache = Cache::new();
+        let cache = Cache::default();
         let get = |key: usize, value| cache.get_or_build(&key, "", || Ok(value));
         for key in 0..=MAX_PROGRAMS {
             get(key, "first")?;
@@ -134,7 +139,7 @@ mod tests {
 
     #[test]
     fn keys_of_two_types_do_not_meet() -> Result<()> {
-        let cache = Cache::new();
+        let cache = Cache::default();
         cache.get_or_build(&1u32, "", || Ok("unsigned"))?;
         assert_eq!(cache.get_or_build(&1i32, "", || Ok("signed"))?, "signed");
         Ok(())
