@@ -115,6 +115,20 @@ install_intel_opencl() {
         --prefix "$tools/intel-opencl" "${intel_opencl_packages[@]}"
 }
 
+# install_rust VERSION TARGET…: another compiler, with `bin` in `$tools/oldest-rust`.
+install_rust() {
+    local version=$1 prefix=$tools/oldest-rust
+    shift
+    if has micromamba; then
+        local libraries=("${@/#/rust-std-}" "rust-std-$(rustc --print host-tuple)")
+        conda_create "$prefix" --no-deps "rust=$version" "${libraries[@]/%/=$version}"
+    else
+        rustup toolchain install "$version" --profile minimal --no-self-update "${@/#/--target=}"
+        rm -rf "$prefix"
+        ln -s "$(rustup run "$version" rustc --print sysroot)" "$prefix"
+    fi
+}
+
 # Prints the folder that holds the source of this compiler's standard library.
 rust_library_source() {
     local source=lib/rustlib/src/rust/library version

@@ -104,7 +104,7 @@ impl<D: Device> RawBuffer<D> {
         let layout = self.layout.reinterpret(element)?;
         let address_bits = self.device().alignment(self.handle.storage()) | layout.offset();
         if !layout.is_empty() && !address_bits.is_multiple_of(element.align()) {
-            let reason = format_args!("the memory is not aligned to {} bytes", element.align());
+            let reason = format!("the memory is not aligned to {} bytes", element.align());
             return Err(Error::access("reinterpret", reason));
         }
         Ok(layout)

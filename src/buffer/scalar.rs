@@ -50,7 +50,7 @@ impl<T: Element, D: Device> Scalar<T, D> {
         if buffer.len() == 1 {
             return buffer.into_shape(&[]).map(Self);
         }
-        let found = format_args!("the shape is {:?}", buffer.shape());
+        let found = format!("the shape is {:?}", buffer.shape());
         let error = Error::invalid("make a scalar", found, "exactly one element");
         Err(Rejected::new(buffer, error))
     }

@@ -45,6 +45,7 @@ pub(super) struct Held<D: Device> {
 
 #[derive(Clone)]
 struct Exporter<D: Device> {
+    #[cfg_attr(not(feature = "python"), allow(dead_code))]
     can_export_as: fn(&RawBuffer<D>, DeviceId) -> bool,
     export: ExportFn<D>,
 }
@@ -116,7 +117,7 @@ impl<D: Device> Erased for Held<D> {
         options: ExportOptions,
     ) -> Result<ManagedTensor> {
         let exporter = self.exporter.as_ref().ok_or_else(|| {
-            let reason = format_args!(
+            let reason = format!(
                 "this buffer on {} was erased without DLPack",
                 short_name::<D>()
             );

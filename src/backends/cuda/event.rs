@@ -115,7 +115,7 @@ impl Event {
         unsafe { driver::cuEventElapsedTime(&mut milliseconds, earlier.raw, self.raw) }
             .check(OPERATION)?;
         Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).map_err(|_| {
-            let found = format_args!("it came {} ms later", -milliseconds);
+            let found = format!("it came {} ms later", -milliseconds);
             Error::invalid(OPERATION, found, "an earlier one")
         })
     }

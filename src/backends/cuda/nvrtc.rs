@@ -69,7 +69,7 @@ fn installed() -> impl Iterator<Item = &'static Nvrtc> {
 
 fn missing() -> Error {
     let names: Vec<_> = LIBRARIES.iter().map(|&(_, name)| name).collect();
-    let reason = format_args!(
+    let reason = format!(
         "none of {} could be loaded; install the CUDA toolkit or the nvidia-cuda-nvrtc \
          wheel, and put it on the library path",
         names.join(", ")

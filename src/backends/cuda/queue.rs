@@ -75,7 +75,7 @@ impl Queue {
         // SAFETY: the stream is alive, and `found` is writable.
         unsafe { driver::cuStreamGetCtx(raw.cast(), &mut found) }.check(OPERATION)?;
         if found != context.handle.0 {
-            let expected = format_args!("the given one, of {}", context.id());
+            let expected = format!("the given one, of {}", context.id());
             return Err(Error::mismatch(
                 OPERATION,
                 "it is of another context",

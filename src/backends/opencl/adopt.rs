@@ -61,7 +61,7 @@ impl OpenCl {
         let (context, span, rights) = (&self.queue().context, layout.span(), host.rights);
         let operation = "adopt a CPU buffer";
         if !self.is_unified() {
-            let reason = format_args!(
+            let reason = format!(
                 "{:?} does not share the host's memory; to_device copies it",
                 self.queue()
             );

@@ -301,7 +301,7 @@ impl Function {
                 .try_fold(1usize, |count, &len| count.checked_mul(len))
         };
         if count(global).is_none() {
-            let found = format_args!("the global size is {:?}", global.as_slice());
+            let found = format!("the global size is {:?}", global.as_slice());
             return Err(Error::invalid(self, found, "a product that fits in usize"));
         }
         let required = WorkSize {

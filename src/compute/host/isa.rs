@@ -40,7 +40,7 @@ impl Isa {
 
     /// All that this processor has, narrowest first.
     pub(crate) fn available() -> Vec<Self> {
-        let wider = [
+        let wider: [Option<Self>; _] = [
             #[cfg(target_arch = "x86_64")]
             x86::has_avx2().then_some(Self(Level::Avx2)),
             #[cfg(target_arch = "x86_64")]

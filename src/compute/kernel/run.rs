@@ -140,7 +140,7 @@ unsafe fn run_erased<L: Launcher, D: Device<Storage = L::Storage>>(
 ) -> Result<()> {
     let mut profile = device.profile();
     if !profile.has_f64 && (expression.lower)().uses(Type::F64) {
-        let reason = format_args!("{} has no double precision; use f32", device.id());
+        let reason = format!("{} has no double precision; use f32", device.id());
         return Err(Error::unsupported("compute with f64", reason));
     }
     let plan = &job(reduction, &expression, task).plan(&profile);

@@ -45,7 +45,7 @@ pub(super) unsafe fn decode(label: DeviceId, value: Option<isize>) -> Result<Opt
             return Ok(Some(unsafe { Stream::from_raw(handle) }));
         }
     };
-    let found = format_args!("the stream is {}", value.unwrap_or_default());
+    let found = format!("the stream is {}", value.unwrap_or_default());
     Err(Error::invalid(
         format_args!("export to {label}"),
         found,

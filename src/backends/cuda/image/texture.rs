@@ -87,7 +87,7 @@ impl Sampler {
     fn to_raw(self, image: &ImageDescriptor) -> Result<CUDA_TEXTURE_DESC> {
         let gives_integers = !image.channel().is_float() && !image.is_normalized();
         if gives_integers && self.filter == Filter::Linear {
-            let found = format_args!(
+            let found = format!(
                 "the filter is linear and the channels are plain {}",
                 image.channel()
             );
