@@ -50,8 +50,8 @@ impl Descriptor {
         }
     }
 
-    /// A shortcut for the usual tensor: a valid one, with a [usual](Layout::usual) layout of whole
-    /// bytes at an address.
+    /// A shortcut for the usual tensor: a valid one, with a [usual](Layout::usual) layout at an
+    /// address.
     ///
     /// # Safety
     /// As [`read`](Self::read).

@@ -63,7 +63,8 @@ pub fn native_context() -> Result<Context> {
 
 /// A device with a context of its own, whose pool and counts no other test moves.
 pub fn private() -> Result<OpenCl> {
-    let queue = CommandQueue::create_default(&native_context()?, 0).unwrap();
+    let context = native_context()?;
+    let queue = CommandQueue::create_default(&context, 0).unwrap();
     // SAFETY: the queue is live.
     unsafe { OpenCl::from_raw_queue(queue.get()) }
 }

@@ -172,7 +172,8 @@ macro_rules! common_methods {
             /// If the queue is out-of-order, or its device lacks this type's kind of memory.
             ///
             /// # Safety
-            /// `queue` is a live host queue.
+            /// `queue` is a live host queue, whose context has not been released: some drivers
+            /// forget a context's handle then, although the queue still works.
             pub unsafe fn from_raw_queue(queue: cl_command_queue) -> Result<Self> {
                 // SAFETY: the same contract.
                 Self::on(unsafe { context::wrap_queue(queue) }?)
