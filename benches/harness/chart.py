@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.report import Row, hardware, is_met, ratio, read_rows, times
 
-LABELS_WIDTH, PLOT_WIDTH, MARGIN = 560, 380, 60
+LABELS_WIDTH, PLOT_WIDTH, MARGIN = 610, 380, 60
 TOP, ROW_HEIGHT = 84, 18
 MET, MISSED, INK, GRID = "#2a7ab0", "#d9730d", "#222", "#ddd"
 
