@@ -120,8 +120,8 @@ install_rust() {
     local version=$1 prefix=$tools/oldest-rust
     shift
     if has micromamba; then
-        local libraries=("${@/#/rust-std-}" "rust-std-$(rustc --print host-tuple)")
-        conda_create "$prefix" --no-deps "rust=$version" "${libraries[@]/%/=$version}"
+        local std_packages=("${@/#/rust-std-}" "rust-std-$(rustc --print host-tuple)")
+        conda_create "$prefix" --no-deps "rust=$version" "${std_packages[@]/%/=$version}"
     else
         rustup toolchain install "$version" --profile minimal --no-self-update "${@/#/--target=}"
         rm -rf "$prefix"
