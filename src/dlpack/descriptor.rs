@@ -21,16 +21,16 @@ pub(super) struct Descriptor<L = Layout> {
     pub(super) layout: L,
 }
 
-impl Descriptor<&Layout> {
-    /// An owned copy of a description whose layout may have any offset.
+/// An owned copy of a description whose layout may have any offset.
+impl From<Descriptor<&Layout>> for Descriptor {
     #[inline(always)]
-    pub(super) fn to_owned(&self) -> Descriptor {
-        Descriptor {
-            data: self.data,
-            byte_offset: self.byte_offset,
-            device: self.device,
-            dtype: self.dtype,
-            layout: self.layout.rebased(),
+    fn from(borrowed: Descriptor<&Layout>) -> Self {
+        Self {
+            data: borrowed.data,
+            byte_offset: borrowed.byte_offset,
+            device: borrowed.device,
+            dtype: borrowed.dtype,
+            layout: borrowed.layout.rebased(),
         }
     }
 }

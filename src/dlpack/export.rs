@@ -205,7 +205,7 @@ pub(super) unsafe fn export_in_place<D: DlpackExport>(
     let lease = Lease { handle, request };
     // SAFETY: the lease keeps the export valid, and the caller vouches for the flags.
     let tensor =
-        unsafe { ManagedTensor::over(descriptor, version_for(options), flags, pending, lease) };
+        unsafe { ManagedTensor::new(descriptor, version_for(options), flags, pending, lease) };
     Ok(in_requested_form(tensor, options))
 }
 

@@ -1,5 +1,6 @@
 //! An owned, validated tensor of any device and dtype.
 
+use std::borrow::Borrow;
 use std::ffi::c_void;
 use std::fmt;
 use std::mem::ManuallyDrop;
@@ -95,42 +96,26 @@ impl ManagedTensor {
         })
     }
 
+    /// A borrowed layout is copied last, so that the copy is optimised away when the tensor goes
+    /// straight to `into_raw`.
+    ///
     /// # Safety
     /// `descriptor` and `flags` are true, as `from_raw` requires, while `keep_alive` lives.
     #[inline(always)]
-    pub(super) unsafe fn new(
-        descriptor: Descriptor,
+    pub(super) unsafe fn new<L: Borrow<Layout>>(
+        descriptor: Descriptor<L>,
         version: Version,
         flags: Flags,
         pending: Option<Arc<dyn Pending>>,
         keep_alive: impl Send + 'static,
-    ) -> Self {
+    ) -> Self
+    where
+        Descriptor: From<Descriptor<L>>,
+    {
         let pointer = Pointer::Versioned(produce(&descriptor, version, flags, pending, keep_alive));
         Self {
             pointer,
-            descriptor,
-            version,
-            flags,
-        }
-    }
-
-    /// As [`new`](Self::new). The layout is copied last, so that the copy is optimised away
-    /// when the tensor goes straight to `into_raw`.
-    ///
-    /// # Safety
-    /// As `new`.
-    #[inline(always)]
-    pub(super) unsafe fn over(
-        descriptor: Descriptor<&Layout>,
-        version: Version,
-        flags: Flags,
-        pending: Option<Arc<dyn Pending>>,
-        keep_alive: impl Send + 'static,
-    ) -> Self {
-        let pointer = Pointer::Versioned(produce(&descriptor, version, flags, pending, keep_alive));
-        Self {
-            pointer,
-            descriptor: descriptor.to_owned(),
+            descriptor: descriptor.into(),
             version,
             flags,
         }

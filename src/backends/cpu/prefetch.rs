@@ -1,6 +1,6 @@
 //! Asks for a large array's elements before they are needed, on processors where that helps.
 
-pub(super) const LINE: usize = 64;
+pub(super) const CACHE_LINE: usize = 64;
 
 /// How far ahead of its use an input is asked for, in bytes.
 const AHEAD: usize = 4096;
@@ -35,7 +35,7 @@ impl Prefetcher {
         let mut at = 0;
         while self.helps && at < bytes {
             arch::prefetch(address.wrapping_add(at));
-            at += LINE;
+            at += CACHE_LINE;
         }
     }
 }

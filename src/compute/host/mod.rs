@@ -109,12 +109,15 @@ pub(crate) struct Values<'a, N> {
     inputs: &'a Inputs,
 }
 
-impl<'a, N: Node> Values<'a, N> {
+impl<'a, N: Tree> Values<'a, N> {
     /// Whether the expression is so cheap that storing its values would be most of its cost.
     pub(crate) const ARE_CHEAP: bool = N::COST <= 4;
 
     #[inline(always)]
-    pub(crate) fn new<T: Primitive>(expr: &'a Expr<T, N>, inputs: &'a Inputs) -> Self {
+    pub(crate) fn new<T: Primitive>(expr: &'a Expr<T, N>, inputs: &'a Inputs) -> Self
+    where
+        N: Node,
+    {
         Self {
             node: &expr.node,
             inputs,
@@ -160,18 +163,16 @@ unsafe fn run_tree<R: Register, N: Tree>(
     };
     isa.run(
         Fill {
-            node,
-            inputs,
+            values: Values { node, inputs },
             result: std::marker::PhantomData,
         },
         out,
     );
 }
 
-/// Only `run_tree` makes one, so its contract holds for `inputs`.
+/// Only `run_tree` makes one, so its contract holds for the inputs.
 struct Fill<'a, R, N> {
-    node: &'a N,
-    inputs: &'a Inputs,
+    values: Values<'a, N>,
     result: std::marker::PhantomData<R>,
 }
 
@@ -184,8 +185,7 @@ impl<R: Register, N: Tree> Vectorise for Fill<'_, R, N> {
         let mut index = 0;
         while index < out.len() {
             // SAFETY: `run_tree`'s caller promises `out.len()` elements of each input that is read.
-            let element = unsafe { Element::new(self.inputs, index) };
-            out[index] = MaybeUninit::new(self.node.eval::<R, FMA>(&element));
+            out[index] = MaybeUninit::new(unsafe { self.values.at::<R, FMA>(index) });
             index += 1;
         }
     }

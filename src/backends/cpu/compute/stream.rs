@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::super::prefetch::{LINE, Prefetcher};
+use super::super::prefetch::{CACHE_LINE, Prefetcher};
 use super::Job;
 use crate::compute::host::{INDEX_SLOT, Inputs};
 
@@ -56,7 +56,7 @@ pub(super) unsafe fn evaluate(job: &Job<'_>, mut inputs: Inputs, mut out: *mut u
     // SAFETY: the head, the chunks and the tail cover the caller's arrays. A chunk is whole lines,
     // and after the head `out` is at the start of one.
     unsafe {
-        let head = (out.addr().wrapping_neg() % LINE / out_size).min(len);
+        let head = (out.addr().wrapping_neg() % CACHE_LINE / out_size).min(len);
         job.evaluator.run(job.isa, &inputs, out, head);
         advance(&mut inputs, head);
         (out, len) = (out.add(head * out_size), len - head);
@@ -87,7 +87,7 @@ mod arch {
     #[inline(always)]
     pub(super) unsafe fn store_lines(from: *const u8, to: *mut u8, bytes: usize) {
         let (from, to) = (from.cast::<[__m128i; 4]>(), to.cast::<__m128i>());
-        for line in 0..bytes / super::LINE {
+        for line in 0..bytes / super::CACHE_LINE {
             // SAFETY: the caller's promise, and every x86-64 has SSE2.
             unsafe {
                 let [a, b, c, d] = *from.add(line);

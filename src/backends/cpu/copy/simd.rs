@@ -5,7 +5,7 @@ use std::ptr::copy_nonoverlapping;
 use super::kernels::Kernel;
 use super::plane::Plane;
 
-pub(super) const CACHE_LINE: usize = 64;
+pub(super) use crate::backends::cpu::prefetch::CACHE_LINE;
 
 /// A tile reads this many bytes from each source column.
 pub(super) const TILE_COLUMN_BYTES: usize = 16;

@@ -8,6 +8,7 @@ use std::ptr::copy_nonoverlapping;
 use super::kernels::Kernel;
 use super::plane::Plane;
 use super::simd::{CACHE_LINE, Simd, Stores, TILE_COLUMN_BYTES};
+use crate::backends::cpu::prefetch::Prefetcher;
 
 pub(super) struct Avx2;
 
@@ -70,8 +71,7 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     fn prefetch(address: *const u8) {
-        // SAFETY: every x86-64 processor has the instruction, and it never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+        Prefetcher::ALWAYS.now(address, CACHE_LINE);
     }
 }
 
