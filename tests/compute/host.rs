@@ -73,19 +73,53 @@ fn outputs_larger_than_the_cache_are_right_at_any_alignment() -> Result<()> {
         one + element_index()
     })?;
     assert!(out.host()?.iter().copied().eq((0..=len as i64).chain([0])));
+    Ok(())
+}
 
-    // A costly expression is streamed in longer chunks, at least by the portable path.
-    let mut out = out.to_device(&cpu.portable())?;
-    one.map_into(&mut out.view_mut().slice(0, 1..=len)?, |one| {
-        (element_index() + one)
-            .cast::<f64>()
-            .sqrt()
-            .sqrt()
-            .sqrt()
-            .cast::<i64>()
+/// An expression of middling cost has a second loop for such outputs.
+#[test]
+fn costlier_outputs_larger_than_the_cache_are_right_at_any_alignment() -> Result<()> {
+    let len = (32 << 20) / 4 + 3;
+    let bytes: Vec<u8> = (0..len).map(|i| (i % 251) as u8).collect();
+    for cpu in [Cpu::new(), Cpu::new().portable()] {
+        let x = Buffer::from_slice(&cpu, &bytes)?;
+        let mut out = Buffer::<f32, _>::zeros(&cpu, &[len + 2])?;
+        x.map_into(&mut out.view_mut().slice(0, 1..=len)?, |x| {
+            x.cast::<f32>().sqrt().sqrt() + 1.0
+        })?;
+        let expected = bytes.iter().map(|&x| f32::from(x).sqrt().sqrt() + 1.0);
+        let expected = [0.0].into_iter().chain(expected).chain([0.0]);
+        assert!(out.host()?.iter().copied().eq(expected));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_narrow_output_larger_than_the_cache_is_right_from_inputs_of_two_sizes() -> Result<()> {
+    let (cpu, len) = (Cpu::new(), (32 << 20) / 2 + 35);
+    let narrow: Vec<u8> = (0..len).map(|i| (i % 251) as u8).collect();
+    let wide: Vec<u32> = (0..len as u32).collect();
+    let x = Buffer::from_slice(&cpu, &narrow)?;
+    let y = Buffer::from_slice(&cpu, &wide)?;
+    let found = x.zip_map(&y, |x, y| (y / 7 + y / 3).cast::<u16>() ^ x.cast::<u16>())?;
+    let pairs = narrow.iter().zip(&wide);
+    let expected = pairs.map(|(&x, y)| (y / 7 + y / 3) as u16 ^ u16::from(x));
+    assert!(found.host()?.iter().copied().eq(expected));
+    Ok(())
+}
+
+/// The rows start at every alignment, and end in pieces too short to reach a cache line.
+#[test]
+fn padded_outputs_larger_than_the_cache_keep_their_padding() -> Result<()> {
+    let (cpu, rows, columns) = (Cpu::new(), 4096, 1026);
+    let mut out = Buffer::<f64, _>::zeros(&cpu, &[rows, columns + 1])?;
+    let one = Buffer::from_slice(&cpu, &[1.0f64])?;
+    one.map_into(&mut out.view_mut().slice(1, ..columns)?, |one| {
+        element_index().cast::<f64>().sqrt().sqrt() + one
     })?;
-    let expected = (0..=len).map(|i| (i as f64).sqrt().sqrt().sqrt() as i64);
-    assert!(out.host()?.iter().copied().eq(expected.chain([0])));
+    let row = |row| (row * columns..(row + 1) * columns).map(|i| (i as f64).sqrt().sqrt() + 1.0);
+    let expected = (0..rows).flat_map(|index| row(index).chain([0.0]));
+    assert!(out.host()?.iter().copied().eq(expected));
     Ok(())
 }
 

@@ -52,17 +52,6 @@ impl Isa {
             .collect()
     }
 
-    /// The width of its vectors.
-    pub(crate) fn vector_bytes(self) -> usize {
-        match self.0 {
-            Level::Portable => 16,
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => 32,
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => 64,
-        }
-    }
-
     #[inline]
     pub(crate) fn run<V: Vectorise>(self, work: V, out: &mut [MaybeUninit<V::Item>]) {
         match self.0 {

@@ -7,22 +7,24 @@ use std::ptr;
 use super::super::threads;
 use super::block::{self, BLOCK, Sources, is_half};
 use super::operand::{Operand, memory_order};
-use super::{Array, Job, stream};
+use super::stream::{self, GroupStreamer, Streaming};
+use super::{Array, Job};
 use crate::compute::host::{INDEX_SLOT, Inputs};
 
 /// # Safety
 /// The job may be run, as an `evaluate`. `in_place` says whether its first input is its output.
-pub(super) unsafe fn run(job: &Job<'_>, in_place: bool) {
+/// `direct` was made from its expression.
+pub(super) unsafe fn run(job: &Job<'_>, in_place: bool, direct: Option<&dyn GroupStreamer>) {
     let is_plain = |array: &Array<'_>| array.layout.is_contiguous() && !is_half(array.ty);
     let aliased = in_place && job.inputs[0].is_some();
-    let streamed = !aliased && stream::suits(job);
+    let streaming = Streaming::choose(job, direct).filter(|_| !aliased);
     let needs_blocks = aliased
         || job.evaluator.reads(INDEX_SLOT)
         || !is_plain(&job.output)
         || !job.inputs.iter().flatten().all(is_plain);
     if needs_blocks {
         // SAFETY: the same contract.
-        return unsafe { run_in_blocks(job, aliased, streamed) };
+        return unsafe { run_in_blocks(job, aliased, streaming) };
     }
     split(job, |range| {
         let address = |array: &Array<'_>| {
@@ -39,8 +41,8 @@ pub(super) unsafe fn run(job: &Job<'_>, in_place: bool) {
         // SAFETY: the arrays are contiguous and in their computed types, the output is apart from
         // those that are read, and no other thread has this range.
         unsafe {
-            if streamed {
-                stream::evaluate(job, inputs, address(&job.output), range.len());
+            if let Some(streaming) = streaming {
+                streaming.evaluate(job, inputs, address(&job.output), range.len());
                 stream::finish();
             } else {
                 job.evaluator
@@ -52,12 +54,12 @@ pub(super) unsafe fn run(job: &Job<'_>, in_place: bool) {
 
 /// # Safety
 /// As for [`run`]. Unless `aliased`, the output is apart from every input that is read.
-unsafe fn run_in_blocks(job: &Job<'_>, aliased: bool, streamed: bool) {
+unsafe fn run_in_blocks(job: &Job<'_>, aliased: bool, streaming: Option<Streaming<'_>>) {
     let order = memory_order(&job.output);
     let (sources, output) = (Sources::new(job, &order), Operand::new(job.output, &order));
     let row = sources.row_len(&output);
     let is_direct = !aliased && !is_half(output.ty());
-    let streamed = streamed && output.walk.row.len >= BLOCK;
+    let streaming = streaming.filter(|_| output.walk.row.len >= BLOCK);
 
     split(job, |range| {
         let mut scratch = MaybeUninit::uninit();
@@ -66,12 +68,15 @@ unsafe fn run_in_blocks(job: &Job<'_>, aliased: bool, streamed: bool) {
             // SAFETY: the positions are in this thread's range. The expression writes straight to
             // the output only if that is apart from its inputs, and in its computed type.
             unsafe {
-                match output.adjacent(position, len).filter(|_| is_direct) {
-                    Some(out) if streamed => {
-                        stream::evaluate(job, reader.inputs(position, len), out, len);
+                let adjacent = output.adjacent(position, len).filter(|_| is_direct);
+                match (adjacent, streaming) {
+                    (Some(out), Some(streaming)) => {
+                        streaming.evaluate(job, reader.inputs(position, len), out, len);
                     }
-                    Some(out) => reader.evaluate_into(position, len, out),
-                    None => block::store(&output, position, len, reader.evaluate(position, len)),
+                    (Some(out), None) => reader.evaluate_into(position, len, out),
+                    (None, _) => {
+                        block::store(&output, position, len, reader.evaluate(position, len))
+                    }
                 }
             }
         };
@@ -79,7 +84,7 @@ unsafe fn run_in_blocks(job: &Job<'_>, aliased: bool, streamed: bool) {
             Some(row) => in_tiles(range, row, &mut fill),
             None => in_order(range, row, &mut fill),
         }
-        if streamed {
+        if streaming.is_some() {
             stream::finish();
         }
     });

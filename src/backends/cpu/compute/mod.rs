@@ -12,6 +12,7 @@ mod reduce;
 mod stream;
 
 use self::fused::Fused;
+use self::stream::Direct;
 use super::Cpu;
 use crate::compute::host::{Evaluator, INDEX_SLOT, Isa};
 use crate::compute::ir::Type;
@@ -66,9 +67,10 @@ impl Cpu {
         expr: &Expr<T, N>,
         task: &Task<'_, impl Device>,
     ) -> Result<()> {
+        let direct = Direct::new(expr);
         Job::with(self, &Evaluator::new(expr), task, Type::of::<T>(), &|job| {
             // SAFETY: the task's regions are as the job needs them, for as long as this call.
-            unsafe { map::run(job, task.is_in_place()) }
+            unsafe { map::run(job, task.is_in_place(), direct.streamer()) }
         })
     }
 
