@@ -83,27 +83,25 @@ conda_create() {
 
 pip_install() { "$tools/python/bin/python" -m pip install --quiet --root-user-action=ignore "$@"; }
 
-# The first PyTorch on which the tests were run with `__dlpack_c_exchange_api__`.
-torch_version='>=2.13'
+# The tests use `ReadOnlyTensorWrapper`, which came with this release.
+torch_version='>=2.14'
+# Without MKL a single-row product is three times slower, which would flatter the benchmarks.
+if [[ $(uname -m) == x86_64 ]]; then torch_build=cpu_mkl; else torch_build=cpu_generic; fi
 
 create_python() {
-    local python=$tools/python/bin/python
-    if ! "$python" -m pip --version &>/dev/null; then
-        if has micromamba; then
-            # conda-forge has a CPU build of 200 MB, where PyPI's brings 3 GB of CUDA libraries.
-            conda_create "$tools/python" python=3.12 pip "pytorch${torch_version}[build=cpu_generic*]"
-        else
-            python3 -m venv --clear "$tools/python"
-        fi
+    if has micromamba; then
+        # conda-forge has a CPU build, where PyPI's brings 3 GB of CUDA libraries.
+        conda_create "$tools/python" 'python>=3.12' pip "pytorch${torch_version}[build=$torch_build*]"
+    else
+        python3 -m venv --clear "$tools/python"
     fi
     pip_install "torch$torch_version" --requirement "$root/scripts/lib/requirements.txt"
-    "$python" -c 'import torch; torch.Tensor.__dlpack_c_exchange_api__'
 }
 
 install_tools() {
     has cargo || die "cargo is missing: install Rust with rustup"
     install_system_packages
-    install_once python "torch$torch_version $(<"$root/scripts/lib/requirements.txt")" create_python
+    install_once python "torch$torch_version $torch_build $(<"$root/scripts/lib/requirements.txt")" create_python
 }
 
 intel_opencl_packages=(intel-opencl-rt intel-cmplr-lib-rt)
