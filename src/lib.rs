@@ -45,6 +45,7 @@ mod interop;
 mod layout;
 #[cfg(doctest)]
 mod manual;
+mod process;
 
 pub use backends::cpu;
 #[cfg(feature = "cuda")]
