@@ -8,6 +8,14 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks one of std's mutexes, which share no table that a fork could leave locked.
+/// A panic under the lock is not passed on.
+#[inline]
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Starts at 1, and is greater in a child than in any of its ancestors.
 static GENERATION: AtomicUsize = AtomicUsize::new(1);

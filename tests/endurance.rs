@@ -5,47 +5,11 @@
 #[path = "devices/churn.rs"]
 mod churn;
 mod common;
-
-use std::process::Command;
-use std::{env, fs, thread};
+#[path = "common/process.rs"]
+mod process;
 
 use devbuf::prelude::*;
-
-/// True in a child that runs the calling test alone, after `setup` in a shell. In the parent,
-/// it waits for that child to pass.
-fn is_alone_after(setup: &str) -> bool {
-    if env::var_os("DEVBUF_TEST_CHILD").is_some() {
-        return true;
-    }
-    let name = thread::current().name().unwrap().to_owned();
-    let child = Command::new("sh")
-        .args(["-c", &format!("{setup} && exec \"$0\" --exact {name}")])
-        .arg(env::current_exe().unwrap())
-        .env("DEVBUF_TEST_CHILD", "1")
-        .output()
-        .unwrap();
-    let report = String::from_utf8_lossy(&child.stdout);
-    assert!(
-        report.contains("1 passed"),
-        "{report}{}",
-        String::from_utf8_lossy(&child.stderr)
-    );
-    false
-}
-
-fn resident_bytes() -> usize {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmRSS:"))
-        .unwrap();
-    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
-}
-
-/// A sanitizer holds freed memory back, and checks for leaks by itself.
-fn is_sanitized() -> bool {
-    env::var_os("DEVBUF_SANITIZER").is_some()
-}
+use process::{is_alone_after, is_sanitized, status_bytes};
 
 fn churns_in_flat_memory<D: Backend>(device: Result<D>) -> Result<()> {
     // Allocate, compute, export, import, read and drop.
@@ -59,9 +23,9 @@ fn churns_in_flat_memory<D: Backend>(device: Result<D>) -> Result<()> {
     }
     if is_alone_after("true") {
         churn::churn(&device, rounds / 20)?;
-        let before = resident_bytes();
+        let before = status_bytes("VmRSS");
         churn::churn(&device, rounds)?;
-        let growth = resident_bytes().saturating_sub(before);
+        let growth = status_bytes("VmRSS").saturating_sub(before);
         // One leaked 32-byte block a round would be 5 MB.
         assert!(growth < 4 << 20, "grew by {growth} bytes");
     }

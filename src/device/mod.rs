@@ -5,7 +5,7 @@
 
 mod host;
 mod id;
-mod pool;
+pub(crate) mod pool;
 mod region;
 pub(crate) mod staged;
 

@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use super::pool::reclaiming;
 use super::{Device, DeviceId, Region};
 use crate::error::{Error, Result};
 
@@ -11,7 +12,7 @@ const STAGE_BYTES: usize = 8 << 20;
 /// An empty vector with room for `len` values, or an error where `Vec` would abort.
 pub(crate) fn host_vec<T>(len: usize) -> Result<Vec<T>> {
     let mut vec = Vec::new();
-    match vec.try_reserve_exact(len) {
+    match reclaiming(|| vec.try_reserve_exact(len)) {
         Ok(()) => Ok(vec),
         Err(_) => Err(Error::out_of_memory(
             DeviceId::CPU,

@@ -3,11 +3,15 @@
 use std::alloc::{self, Layout};
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::device::pool::Pooled;
 use crate::element::MAX_ALIGN;
 
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
+/// From this size, a page of padding adds at most an eighth.
+const EIGHT_PAGES: usize = 8 * PAGE;
 
 /// An allocation with an aligned part of at least `capacity` bytes.
 ///
@@ -18,6 +22,7 @@ pub(super) struct Block {
     layout: Layout,
     padding: usize,
     capacity: usize,
+    spare_page: Option<SparePage>,
 }
 
 // SAFETY: it is plain memory with one owner.
@@ -30,10 +35,11 @@ impl Block {
     pub(super) fn new(request: Layout) -> Option<Self> {
         let capacity = request.size().next_multiple_of(MAX_ALIGN);
         // OpenCL drivers share host memory without a copy only if it starts a page.
-        let boundary = match capacity {
-            HUGE_PAGE.. => HUGE_PAGE,
-            PAGE.. => PAGE,
-            _ => MAX_ALIGN,
+        let (boundary, spare_page) = match capacity {
+            HUGE_PAGE.. => (HUGE_PAGE, None),
+            EIGHT_PAGES.. => (PAGE, None),
+            PAGE.. => SparePage::claim().map_or((MAX_ALIGN, None), |page| (PAGE, Some(page))),
+            _ => (MAX_ALIGN, None),
         };
         let layout = Layout::from_size_align(capacity + boundary, request.align()).ok()?;
         // SAFETY: the size is at least `boundary`, so not zero.
@@ -44,6 +50,7 @@ impl Block {
             layout,
             padding,
             capacity,
+            spare_page,
         };
         if boundary == HUGE_PAGE {
             huge_pages::request(block.start(), capacity - capacity % HUGE_PAGE);
@@ -57,10 +64,6 @@ impl Block {
         unsafe { self.base.add(self.padding) }
     }
 
-    pub(super) fn capacity(&self) -> usize {
-        self.capacity
-    }
-
     pub(super) fn element_align(&self) -> usize {
         self.layout.align()
     }
@@ -70,12 +73,16 @@ impl Block {
     ///
     /// # Safety
     /// The first `bytes` bytes from `start` are initialised.
-    pub(super) unsafe fn into_vec<T: bytemuck::Pod>(self, bytes: usize) -> Result<Vec<T>, Self> {
+    pub(super) unsafe fn into_vec<T: bytemuck::Pod>(
+        mut self,
+        bytes: usize,
+    ) -> Result<Vec<T>, Self> {
         let size = size_of::<T>();
         let is_whole = self.layout.size().is_multiple_of(size) && self.padding.is_multiple_of(size);
         if self.layout.align() != align_of::<T>() || !is_whole {
             return Err(self);
         }
+        self.spare_page = None;
         let block = ManuallyDrop::new(self);
         let (len, capacity) = ((block.padding + bytes) / size, block.layout.size() / size);
         // SAFETY: the global allocator made it with the layout of `capacity` `T`s, and once
@@ -91,10 +98,36 @@ impl Block {
     }
 }
 
+impl Pooled for Block {
+    #[inline]
+    fn capacity(&self) -> usize {
+        self.capacity
+    }
+}
+
 impl Drop for Block {
     fn drop(&mut self) {
         // SAFETY: `new` allocated it with this layout.
         unsafe { alloc::dealloc(self.base.as_ptr(), self.layout) }
+    }
+}
+
+/// The right to pad a short block by a page, which can double its size. Only so many are
+/// out at once, so that a program with a great many such blocks packs the rest tightly.
+struct SparePage;
+
+static SPARE_PAGES: AtomicUsize = AtomicUsize::new(1024);
+
+impl SparePage {
+    fn claim() -> Option<Self> {
+        let claimed = SPARE_PAGES.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
+        claimed.ok().map(|_| Self)
+    }
+}
+
+impl Drop for SparePage {
+    fn drop(&mut self) {
+        SPARE_PAGES.fetch_add(1, Relaxed);
     }
 }
 

@@ -4,8 +4,8 @@ use std::alloc;
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
-use super::pool::POOL;
-use super::{Storage, copy};
+use super::{Storage, copy, pool};
+use crate::device::pool::Clear;
 use crate::device::{Access, Device, DeviceType, HostAccess, PoolStats, Region};
 use crate::error::{Error, Result};
 
@@ -68,17 +68,17 @@ impl Cpu {
     /// The state of the process-wide pool, which keeps up to 64 freed blocks of
     /// 256 KiB or more.
     pub fn pool_stats(&self) -> PoolStats {
-        POOL.stats()
+        pool::shared().stats()
     }
 
     /// Returns the pool's blocks to the system.
     pub fn clear_pool(&self) {
-        POOL.clear();
+        pool::shared().clear();
     }
 
     /// Sets how much the pool may keep. It starts at 512 MiB, and 0 turns it off.
     pub fn set_pool_limit(&self, bytes: usize) {
-        POOL.set_limit(bytes);
+        pool::set_limit(bytes);
     }
 }
 

@@ -4,7 +4,7 @@ use std::alloc::Layout;
 use std::ptr::{self, NonNull};
 
 use super::block::Block;
-use super::pool::POOL;
+use super::pool;
 use crate::element::MAX_ALIGN;
 
 /// The memory of a buffer on [`Cpu`](super::Cpu).
@@ -27,7 +27,7 @@ impl Storage {
             return NonNull::new(ptr::without_provenance_mut(MAX_ALIGN))
                 .map(|start| Self::borrowed(start, 0));
         }
-        let block = POOL.take(request)?;
+        let block = pool::take(request)?;
         Some(Self {
             start: block.start(),
             bytes: request.size(),
@@ -71,7 +71,7 @@ impl Drop for Storage {
     #[inline]
     fn drop(&mut self) {
         if let Some(block) = self.block.take() {
-            POOL.give(block);
+            pool::put(block);
         }
     }
 }

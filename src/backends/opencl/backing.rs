@@ -19,6 +19,7 @@ use parking_lot::{Condvar, Mutex};
 use super::Granularity;
 use super::error::Status;
 use super::handle::{ContextHandle, Mem};
+use crate::device::pool::reclaiming;
 
 /// Integrated GPUs use host memory in place only if it starts on a page and is whole
 /// cache lines long. Less than a page is not worth that.
@@ -45,11 +46,9 @@ impl Pages {
         };
         let layout = layout.map_err(|_| cl::CL_OUT_OF_HOST_MEMORY)?;
         // SAFETY: the size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc(layout) });
-        Ok(Self {
-            start: start.ok_or(cl::CL_OUT_OF_HOST_MEMORY)?,
-            layout,
-        })
+        let allocate = || NonNull::new(unsafe { alloc::alloc(layout) });
+        let start = reclaiming(|| allocate().ok_or(cl::CL_OUT_OF_HOST_MEMORY))?;
+        Ok(Self { start, layout })
     }
 
     pub(super) fn start(&self) -> NonNull<u8> {

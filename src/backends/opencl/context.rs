@@ -13,10 +13,11 @@ use parking_lot::Mutex;
 use super::error::{Context as _, driver};
 use super::handle::{ContextHandle, QueueHandle, query, query_list, query_pointer};
 use super::platform::{self, DeviceInfo};
-use super::pool::Pool;
 use super::program::Binary;
 use super::queue::Queue;
+use super::storage::Block;
 use crate::compute::kernel::cache::Cache;
+use crate::device::pool::{DEFAULT_LIMIT_BYTES, Pool};
 use crate::device::{DeviceId, DeviceType};
 use crate::error::{Error, Result};
 
@@ -25,7 +26,7 @@ const REMEMBERED_CONTEXTS: usize = 4;
 
 /// One device of one `cl_context`.
 pub(super) struct Context {
-    pub(super) pool: Pool,
+    pub(super) pool: Arc<Pool<Block>>,
     pub(super) programs: Cache<Arc<Binary>>,
     pub(super) info: DeviceInfo,
     pub(super) handle: Arc<ContextHandle>,
@@ -33,10 +34,9 @@ pub(super) struct Context {
 
 impl Context {
     fn new(handle: ContextHandle, info: DeviceInfo) -> Self {
-        let (pool, programs) = (Pool::new(info.memory_bytes), Cache::default());
         Self {
-            pool,
-            programs,
+            pool: Pool::new(DEFAULT_LIMIT_BYTES.min(info.memory_bytes / 8)),
+            programs: Cache::default(),
             info,
             handle: Arc::new(handle),
         }

@@ -4,6 +4,7 @@ use cl3::ext::{cl_command_queue, cl_context, cl_device_id};
 
 use super::queue::Queue;
 use super::{DeviceInfo, Program, ProgramStats, Storage, context, platform};
+use crate::device::pool::Clear;
 use crate::device::{HostAccess, PoolStats};
 use crate::error::{Error, Result};
 

@@ -35,7 +35,6 @@ mod location;
 mod mapping;
 mod native;
 mod platform;
-mod pool;
 mod program;
 mod queue;
 mod signature;

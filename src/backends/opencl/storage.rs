@@ -21,6 +21,7 @@ use super::queue::{Queue, enqueue};
 use crate::buffer::Allocation;
 use crate::cpu::Cpu;
 use crate::device::Access;
+use crate::device::pool::{Pooled, reclaiming};
 use crate::element::MAX_ALIGN;
 use crate::error::{Error, Result};
 
@@ -83,12 +84,12 @@ impl Storage {
         if bytes > context.info.max_allocation_bytes {
             return Err(Error::out_of_memory(context.id(), bytes));
         }
-        let block = match context.pool.take(bytes, svm) {
+        let fits = |block: &Block| block.bytes == bytes && block.svm == svm;
+        let block = match context.pool.take(fits) {
             Some(block) => block,
-            None => Block::allocate(queue, bytes, svm)
+            None => reclaiming(|| Block::allocate(queue, bytes, svm))
                 .or_else(|_| {
                     // Freed blocks go only when their commands are over.
-                    context.pool.clear();
                     let _ = finish(queue.raw());
                     Block::allocate(queue, bytes, svm)
                 })
@@ -253,6 +254,12 @@ impl Block {
             Owner::Driver | Owner::Producer => false,
         };
         (owner, is_destroyed)
+    }
+}
+
+impl Pooled for Block {
+    fn capacity(&self) -> usize {
+        self.bytes
     }
 }
 
