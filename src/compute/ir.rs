@@ -15,8 +15,6 @@
 //!   The sign and payload of a NaN are unspecified.
 //! - No instruction traps or has undefined behaviour, whatever its operands.
 
-use super::Primitive;
-
 /// The type of an operand in memory, or of a value in a [`Program`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -50,11 +48,6 @@ pub enum Type {
 }
 
 impl Type {
-    /// The type that stands for `T`.
-    pub const fn of<T: Primitive>() -> Self {
-        T::DEVBUF_TYPE
-    }
-
     /// The size of one element in bytes.
     pub const fn size(self) -> usize {
         match self {
@@ -216,6 +209,19 @@ pub enum Op {
     Cast(Id),
 }
 
+impl Op {
+    /// The values that this is computed from.
+    pub(super) fn operands(self) -> impl Iterator<Item = Id> {
+        let ids = match self {
+            Self::Input(_) | Self::Constant(_) | Self::Index => [None; 3],
+            Self::Unary(_, a) | Self::Cast(a) => [Some(a), None, None],
+            Self::Binary(_, a, b) | Self::Compare(_, a, b) => [Some(a), Some(b), None],
+            Self::Select(a, b, c) => [Some(a), Some(b), Some(c)],
+        };
+        ids.into_iter().flatten()
+    }
+}
+
 /// One step of a [`Program`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -302,6 +308,17 @@ impl Constant {
             _ => bytes = bits.to_ne_bytes(),
         }
         Self { ty, bytes }
+    }
+
+    /// Undoes [`Self::new`].
+    pub(super) fn bits(&self) -> u64 {
+        let [a, b, c, d, ..] = self.bytes;
+        match self.ty.size() {
+            1 => a.into(),
+            2 => u16::from_ne_bytes([a, b]).into(),
+            4 => u32::from_ne_bytes([a, b, c, d]).into(),
+            _ => u64::from_ne_bytes(self.bytes),
+        }
     }
 
     /// The type: never `F16` or `BF16`.

@@ -4,7 +4,7 @@
 
 use smallvec::SmallVec;
 
-use super::expr::node::Reads;
+use super::expr::{MAX_INPUTS, Reads};
 use super::ir::{ReduceOp, Type};
 use super::{Compute, Expr, Node, Number, Primitive, Reduction, Task};
 use crate::buffer::{Buffer, BufferRef};
@@ -195,7 +195,7 @@ impl<D: Compute> Operands<'_, D> {
         shape: &[usize],
         run: &dyn Fn(&[Region<'_, D>]) -> Result<()>,
     ) -> Result<()> {
-        let mut layouts = SmallVec::<[Layout; 4]>::new();
+        let mut layouts = SmallVec::<[Layout; MAX_INPUTS]>::new();
         for region in self.regions {
             let fits = |(&own, &len): (&usize, &usize)| own == len || own == 1;
             let own = region.layout().shape();
@@ -210,7 +210,7 @@ impl<D: Compute> Operands<'_, D> {
             // SAFETY: broadcasting reaches no element that the region did not.
             unsafe { Region::new(region.device(), region.storage(), layout) }
         });
-        run(&regions.collect::<SmallVec<[_; 4]>>())
+        run(&regions.collect::<SmallVec<[_; MAX_INPUTS]>>())
     }
 
     #[cold]

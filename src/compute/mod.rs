@@ -23,14 +23,14 @@ pub mod ir;
 pub mod kernel;
 mod launch;
 mod map;
-mod primitive;
 pub mod reduce;
 mod reductions;
+mod scalar;
 mod task;
 
+pub use expr::primitive::{Bits, Float, Integer, Number, Primitive};
 pub use expr::{Expr, IntoExpr, Node, constant, element_index};
 pub use map::Arg;
-pub use primitive::{Bits, Float, Integer, Number, Primitive};
 pub use reduce::Reduction;
 pub use task::{Compute, ProgramKey, Task};
 

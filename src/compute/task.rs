@@ -5,8 +5,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::expr::Builder;
-use super::host::INDEX_SLOT;
+use super::expr::{Builder, MAX_INPUTS};
 use super::ir::{Constant, Program, Type};
 use super::{Expr, Node, Primitive, Reduction};
 use crate::device::{Device, Region};
@@ -125,16 +124,7 @@ impl<'a, D: Device> Task<'a, D> {
     ///
     /// The program is the same for every run of one closure on one list of element types.
     pub fn lower<T: Primitive, N: Node>(&self, expr: &Expr<T, N>) -> (Program, Vec<Constant>) {
-        let mut builder = Builder::of_instructions();
-        let result = expr.node.lower::<T::DevbufRegister, false>(&mut builder);
-        let program = Program {
-            inputs: self.input_types.to_vec(),
-            constants: builder.constants.iter().map(Constant::ty).collect(),
-            instructions: builder.instructions,
-            result,
-            output: Type::of::<T>(),
-        };
-        (program, builder.constants)
+        expr.lower(self.input_types)
     }
 
     /// A cheaper [`lower`](Self::lower), for looking up a kernel that is already compiled.
@@ -142,7 +132,7 @@ impl<'a, D: Device> Task<'a, D> {
     /// It gives the same scalar arguments, and a key in place of the program.
     pub fn key<T: Primitive, N: Node>(&self, expr: &Expr<T, N>) -> (ProgramKey, Vec<Constant>) {
         let mut builder = Builder::default();
-        expr.node.lower::<T::DevbufRegister, false>(&mut builder);
+        expr.node.lower::<T::DevbufRegister>(&mut builder);
         let key = ProgramKey {
             tree: TypeId::of::<Expr<T, N>>(),
             inputs: std::array::from_fn(|slot| self.input_types.get(slot).copied()),
@@ -156,7 +146,7 @@ impl<'a, D: Device> Task<'a, D> {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ProgramKey {
     tree: TypeId,
-    inputs: [Option<Type>; INDEX_SLOT],
+    inputs: [Option<Type>; MAX_INPUTS],
     choices: SmallVec<[usize; 8]>,
 }
 

@@ -4,15 +4,12 @@ use std::collections::HashMap;
 
 use smallvec::SmallVec;
 
-use super::node::Identity;
-use crate::compute::host::Step;
+use super::identity::Identity;
 use crate::compute::ir::{Constant, Id, Instruction, Op, Type};
 
 #[derive(Default)]
 pub struct Builder {
     pub(crate) instructions: Vec<Instruction>,
-    /// For each instruction but a constant, its host loop, if those were asked for.
-    pub(crate) steps: Vec<Option<Step>>,
     pub(crate) constants: Vec<Constant>,
     /// What each constant and variable resolved to: all that the tree's type leaves open.
     pub(crate) choices: SmallVec<[usize; 8]>,
@@ -31,14 +28,13 @@ impl Builder {
         }
     }
 
-    pub(super) fn push(&mut self, ty: Type, op: Op, step: Option<Step>) -> Id {
+    pub(super) fn push(&mut self, ty: Type, op: Op) -> Id {
         let Some(known) = &mut self.known else {
             return Id(0);
         };
         let instruction = Instruction { ty, op };
         *known.entry(instruction).or_insert_with(|| {
             self.instructions.push(instruction);
-            self.steps.push(step);
             Id(self.instructions.len() - 1)
         })
     }
@@ -54,7 +50,7 @@ impl Builder {
             self.constants.len() - 1
         });
         self.choices.push(position);
-        self.push(ty, Op::Constant(position), None)
+        self.push(ty, Op::Constant(position))
     }
 
     pub(super) fn bind(&mut self, name: Identity, ty: Type, value: Id) {

@@ -1,7 +1,7 @@
 //! A marker type for each operation, which ties its IR code to its code on the host.
 
-use crate::compute::host::Register;
 use crate::compute::ir::{BinaryOp, CompareOp, UnaryOp};
+use crate::compute::scalar::Register;
 
 /// A function of one value.
 pub trait UnaryFn: Default + Copy + Send + Sync + 'static {

@@ -6,9 +6,10 @@
 
 use std::marker::PhantomData;
 
-use super::node::{Binary, Cast, Compare, Identity, Let, Select, Unary, Variable};
+use super::identity::Identity;
+use super::node::{Binary, Cast, Compare, Let, Select, Unary, Variable};
+use super::primitive::{Float, Number, Primitive};
 use super::{Expr, IntoExpr, Node, function};
-use crate::compute::{Float, Number, Primitive};
 use crate::element::Bool;
 
 macro_rules! unary {

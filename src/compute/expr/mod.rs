@@ -7,19 +7,26 @@
 
 mod builder;
 pub(super) mod function;
+mod identity;
 mod methods;
 pub(super) mod node;
 mod operators;
+pub(super) mod primitive;
+mod reads;
+mod scope;
 
 use std::fmt;
 use std::marker::PhantomData;
 
 pub(super) use builder::Builder;
+pub(super) use identity::Identity;
 pub(super) use node::Input;
-use node::{Identity, Literal, Slot, Tree};
+use node::{Literal, Slot, Tree};
+use primitive::Primitive;
+pub(crate) use reads::{INDEX_SLOT, MAX_INPUTS, Reads};
+pub(super) use scope::Scope;
 
-use super::Primitive;
-use super::host::INDEX_SLOT;
+use super::ir::{Constant, Program, Type};
 
 /// A value of type `T` that is yet to be computed, for each element of some buffers.
 ///
@@ -67,6 +74,22 @@ impl<T, N> Expr<T, N> {
 
 impl<T, const SLOT: usize> Expr<T, Input<T, SLOT>> {
     pub(in crate::compute) const NEW: Self = Self::new(Input(PhantomData));
+}
+
+impl<T: Primitive, N: Node> Expr<T, N> {
+    /// The program over inputs of these types, and the values of its scalar arguments.
+    pub(super) fn lower(&self, inputs: &[Type]) -> (Program, Vec<Constant>) {
+        let mut builder = Builder::of_instructions();
+        let result = self.node.lower::<T::DevbufRegister>(&mut builder);
+        let program = Program {
+            inputs: inputs.to_vec(),
+            constants: builder.constants.iter().map(Constant::ty).collect(),
+            instructions: builder.instructions,
+            result,
+            output: Type::of::<T>(),
+        };
+        (program, builder.constants)
+    }
 }
 
 impl<T: Primitive, N> fmt::Debug for Expr<T, N> {

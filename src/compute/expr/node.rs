@@ -2,15 +2,16 @@
 //!
 //! Nodes do not know their result type. [`Expr`](super::Expr) does, and passes it down as `R`.
 
-use std::cell::Cell;
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::builder::Builder;
 use super::function::{BinaryFn, CompareFn, UnaryFn};
-use crate::compute::Primitive;
-use crate::compute::host::{Binding, INDEX_SLOT, Register, Scope, Step};
+use super::identity::Identity;
+use super::primitive::Primitive;
+use super::reads::{INDEX_SLOT, Reads};
+use super::scope::{Binding, Scope};
 use crate::compute::ir::{Id, Op, Type};
+use crate::compute::scalar::Register;
 
 /// What a [`Node`](super::Node) can do. Unnameable, so it seals that trait.
 pub trait Tree: Copy + Send + Sync + 'static {
@@ -23,55 +24,8 @@ pub trait Tree: Copy + Send + Sync + 'static {
 
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R;
 
-    /// Adds the tree to a program. With `STEPS`, each instruction gets a host loop of its own.
-    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id;
-}
-
-/// A set of pairs of an input's position and its type.
-#[derive(Clone, Copy)]
-pub struct Reads(u128);
-
-impl Reads {
-    pub(crate) const NONE: Self = Self(0);
-    pub(crate) const INDEX: Self = Self::input(INDEX_SLOT, Type::I64);
-
-    pub(crate) const fn input(slot: usize, ty: Type) -> Self {
-        Self(1 << (slot * 16 + ty as usize))
-    }
-
-    pub(crate) const fn and(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    pub(crate) const fn is_within(self, other: Self) -> bool {
-        self.0 & !other.0 == 0
-    }
-
-    pub(crate) const fn has_slot(self, slot: usize) -> bool {
-        (self.0 >> (slot * 16)) as u16 != 0
-    }
-}
-
-/// Tells a constant or variable from all but its own copies.
-///
-/// Comparing constants by value instead would make the program depend on the values.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Identity(u32);
-
-impl Identity {
-    /// Unique among all threads, since a name is all that tells variables apart.
-    #[inline]
-    pub(super) fn of_variable() -> Self {
-        static NEXT: AtomicU32 = AtomicU32::new(0);
-        Self(NEXT.fetch_add(1, Ordering::Relaxed))
-    }
-
-    /// Unique on this thread, which is cheaper, and enough together with the value.
-    #[inline]
-    pub(super) fn of_constant() -> Self {
-        thread_local!(static NEXT: Cell<u32> = const { Cell::new(0) });
-        Self(NEXT.replace(NEXT.get().wrapping_add(1)))
-    }
+    /// Adds the tree to a program.
+    fn lower<R: Register>(&self, builder: &mut Builder) -> Id;
 }
 
 /// The node of a closure's argument: an element of input number `SLOT`, from 0.
@@ -88,8 +42,8 @@ impl<T: Primitive, const SLOT: usize> Tree for Input<T, SLOT> {
         scope.input(SLOT)
     }
 
-    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
-        Slot::<SLOT>.lower::<R, STEPS>(builder)
+    fn lower<R: Register>(&self, builder: &mut Builder) -> Id {
+        Slot::<SLOT>.lower::<R>(builder)
     }
 }
 
@@ -110,18 +64,25 @@ impl<const SLOT: usize> Tree for Slot<SLOT> {
         scope.input(SLOT)
     }
 
-    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
+    fn lower<R: Register>(&self, builder: &mut Builder) -> Id {
         let op = if SLOT == INDEX_SLOT {
             Op::Index
         } else {
             Op::Input(SLOT)
         };
-        builder.push(R::TYPE, op, Step::of::<R, _, STEPS>(&Self))
+        builder.push(R::TYPE, op)
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Literal<V>(pub(super) V, pub(super) Identity);
+
+impl Literal<u64> {
+    /// A literal of whatever type is asked for, from its bits.
+    pub(in crate::compute) fn from_raw(bits: u64) -> Self {
+        Self(bits, Identity::of_constant())
+    }
+}
 
 impl<V: Register> Tree for Literal<V> {
     const COST: usize = 1;
@@ -132,7 +93,7 @@ impl<V: Register> Tree for Literal<V> {
         R::from_raw(self.0.to_raw())
     }
 
-    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
+    fn lower<R: Register>(&self, builder: &mut Builder) -> Id {
         builder.constant(V::TYPE, self.0.to_raw(), self.1)
     }
 }
@@ -149,11 +110,10 @@ impl<F: UnaryFn, A: Tree> Tree for Unary<F, A> {
         F::apply::<R, FMA>(self.1.eval::<R, FMA>(scope))
     }
 
-    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
-        let a = self.1.lower::<R, STEPS>(builder);
+    fn lower<R: Register>(&self, builder: &mut Builder) -> Id {
+        let a = self.1.lower::<R>(builder);
         let Some(op) = F::OP else { return a };
-        let step = Step::of::<R, _, STEPS>(&Unary(self.0, Slot::<0>));
-        builder.push(R::TYPE, Op::Unary(op, a), step)
+        builder.push(R::TYPE, Op::Unary(op, a))
     }
 }
 
@@ -169,11 +129,10 @@ impl<F: BinaryFn, A: Tree, B: Tree> Tree for Binary<F, A, B> {
         F::apply::<R, FMA>(self.1.eval::<R, FMA>(scope), self.2.eval::<R, FMA>(scope))
     }
 
-    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
-        let a = self.1.lower::<R, STEPS>(builder);
-        let b = self.2.lower::<R, STEPS>(builder);
-        let step = Step::of::<R, _, STEPS>(&Binary(self.0, Slot::<0>, Slot::<1>));
-        builder.push(R::TYPE, Op::Binary(F::OP, a, b), step)
+    fn lower<R: Register>(&self, builder: &mut Builder) -> Id {
+        let a = self.1.lower::<R>(builder);
+        let b = self.2.lower::<R>(builder);
+        builder.push(R::TYPE, Op::Binary(F::OP, a, b))
     }
 }
 
@@ -195,11 +154,10 @@ impl<F: CompareFn, V: Register, A: Tree, B: Tree> Tree for Compare<F, V, A, B> {
         F::apply(self.2.eval::<V, FMA>(scope), self.3.eval::<V, FMA>(scope)).convert()
     }
 
-    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
-        let a = self.2.lower::<V, STEPS>(builder);
-        let b = self.3.lower::<V, STEPS>(builder);
-        let step = Step::of::<R, _, STEPS>(&Compare(self.0, self.1, Slot::<0>, Slot::<1>));
-        builder.push(Type::Bool, Op::Compare(F::OP, a, b), step)
+    fn lower<R: Register>(&self, builder: &mut Builder) -> Id {
+        let a = self.2.lower::<V>(builder);
+        let b = self.3.lower::<V>(builder);
+        builder.push(Type::Bool, Op::Compare(F::OP, a, b))
     }
 }
 
@@ -224,12 +182,11 @@ impl<C: Tree, A: Tree, B: Tree> Tree for Select<C, A, B> {
         }
     }
 
-    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
-        let condition = self.0.lower::<bool, STEPS>(builder);
-        let a = self.1.lower::<R, STEPS>(builder);
-        let b = self.2.lower::<R, STEPS>(builder);
-        let step = Step::of::<R, _, STEPS>(&Select(Slot::<0>, Slot::<1>, Slot::<2>));
-        builder.push(R::TYPE, Op::Select(condition, a, b), step)
+    fn lower<R: Register>(&self, builder: &mut Builder) -> Id {
+        let condition = self.0.lower::<bool>(builder);
+        let a = self.1.lower::<R>(builder);
+        let b = self.2.lower::<R>(builder);
+        builder.push(R::TYPE, Op::Select(condition, a, b))
     }
 }
 
@@ -246,16 +203,12 @@ impl<V: Register, A: Tree> Tree for Cast<V, A> {
         self.1.eval::<V, FMA>(scope).convert()
     }
 
-    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
-        let a = self.1.lower::<V, STEPS>(builder);
+    fn lower<R: Register>(&self, builder: &mut Builder) -> Id {
+        let a = self.1.lower::<V>(builder);
         if V::TYPE == R::TYPE {
             return a;
         }
-        builder.push(
-            R::TYPE,
-            Op::Cast(a),
-            Step::of::<R, _, STEPS>(&Cast(self.0, Slot::<0>)),
-        )
+        builder.push(R::TYPE, Op::Cast(a))
     }
 }
 
@@ -282,10 +235,10 @@ impl<V: Register, A: Tree, B: Tree> Tree for Let<V, A, B> {
         })
     }
 
-    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
-        let value = self.value.lower::<V, STEPS>(builder);
+    fn lower<R: Register>(&self, builder: &mut Builder) -> Id {
+        let value = self.value.lower::<V>(builder);
         builder.bind(self.name, V::TYPE, value);
-        let result = self.body.lower::<R, STEPS>(builder);
+        let result = self.body.lower::<R>(builder);
         builder.unbind();
         result
     }
@@ -304,7 +257,7 @@ impl Tree for Variable {
         scope.variable(self.0)
     }
 
-    fn lower<R: Register, const STEPS: bool>(&self, builder: &mut Builder) -> Id {
+    fn lower<R: Register>(&self, builder: &mut Builder) -> Id {
         builder.variable(R::TYPE, self.0)
     }
 }

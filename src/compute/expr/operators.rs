@@ -5,8 +5,8 @@ use std::ops;
 use half::{bf16, f16};
 
 use super::node::{Binary, Unary};
+use super::primitive::{Bits, Integer, Number};
 use super::{Expr, IntoExpr, Node, function};
-use crate::compute::{Bits, Integer, Number};
 
 macro_rules! unary {
     ($($operator:ident::$method:ident for $kind:ident;)*) => {$(

@@ -1,5 +1,6 @@
 //! Layout classes: all that a kernel's source depends on, apart from the program and the device.
 
+use crate::compute::expr::MAX_INPUTS;
 use crate::compute::ir::{ReduceOp, Type};
 
 /// The widest load or store, in bytes.
@@ -7,7 +8,7 @@ pub(super) const VECTOR_BYTES: usize = 16;
 
 /// A *track* is a number that moves by a stride along each axis. The first tracks are the element
 /// offsets of the inputs, of which there are at most this many.
-pub(super) const INPUTS: usize = 4;
+pub(super) const INPUTS: usize = MAX_INPUTS;
 /// The track of the output's element offset.
 pub(super) const OUTPUT: usize = INPUTS;
 /// The track of [`Op::Index`](crate::compute::ir::Op::Index). As a track, it stays right when axes

@@ -26,5 +26,6 @@ mod source;
 mod trace;
 
 pub(crate) use profile::{Dialect, Processor, Profile};
-pub(crate) use run::{ENTRY, Key, Launcher, Work, implement_compute, run};
+pub(crate) use run::{Key, Launcher, Work, implement_compute, run};
+pub(crate) use source::ENTRY;
 pub use trace::{KernelUse, trace};

@@ -7,14 +7,11 @@ use super::params::{self, Params};
 use super::plan::{Job, Operand, Plan, Stage};
 use super::profile::{Processor, Profile};
 use super::{source, trace};
-use crate::compute::host::INDEX_SLOT;
+use crate::compute::expr::INDEX_SLOT;
 use crate::compute::ir::{Constant, Program, ReduceOp, Type};
 use crate::compute::{Expr, Node, Primitive, ProgramKey, Task};
 use crate::device::{Access, Device, Region};
 use crate::error::{Error, Result};
-
-/// The name of the kernel in every generated source.
-pub(crate) const ENTRY: &str = "devbuf_kernel";
 
 /// A device that compiles and launches generated source, and provides its scratch memory. It also
 /// serves the other device types that have its kind of storage.
@@ -24,7 +21,7 @@ pub(crate) trait Launcher: Device {
 
     fn profile(&self) -> Profile;
 
-    /// The kernel called [`ENTRY`] in the source that `key` stands for. It comes from the context's
+    /// The kernel called [`ENTRY`](source::ENTRY) in the source that `key` stands for. It comes from the context's
     /// cache if it can, and only otherwise is `source` called.
     fn kernel(&self, key: &Key, source: impl FnOnce() -> String) -> Result<Self::Kernel>;
 

@@ -1,7 +1,7 @@
 //! Element types in C, and their conversions between memory and registers.
 
-use super::Dialect;
 use crate::compute::ir::{Op, Program, Type, UnaryOp};
+use crate::compute::kernel::profile::Dialect;
 
 pub(super) const INFINITY: &str = "F32_FROM_BITS(0x7f800000u)";
 

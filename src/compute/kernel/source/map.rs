@@ -1,7 +1,8 @@
 //! The kernels of element-wise operations.
 
 use super::element::{memory_type, store};
-use super::{NAMES, Writer, lines, unrolled};
+use super::text::{lines, unrolled};
+use super::writer::{NAMES, Writer};
 use crate::compute::kernel::class::{OUTPUT, SCATTERED_SLOTS};
 
 /// Each thread stores one vector, or loops over what is left of a row.

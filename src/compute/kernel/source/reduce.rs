@@ -6,8 +6,9 @@
 //! depends on which thread runs first.
 
 use super::element::{extremes, store, value_type};
+use super::text::{lines, unrolled};
 use super::value::Arithmetic;
-use super::{NAMES, Writer, lines, unrolled};
+use super::writer::{NAMES, Writer};
 use crate::compute::ir::{BinaryOp, ReduceOp};
 use crate::compute::kernel::class::{Form, OUTPUT, POSITION, reports_position};
 

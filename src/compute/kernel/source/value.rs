@@ -1,8 +1,9 @@
 //! Instructions in C, with exactly the meaning that the IR gives them.
 
 use super::element::{INFINITY, extremes, integer_range, value_type};
-use super::{Dialect, lines};
+use super::text::lines;
 use crate::compute::ir::{BinaryOp, CompareOp, Id, Op, Program, Type, UnaryOp};
+use crate::compute::kernel::profile::Dialect;
 
 /// Defines `v0`, `v1` and so on, from the inputs `xN`, the scalars `cN` and `index`.
 pub(super) fn statements(dialect: Dialect, program: &Program) -> String {

@@ -1,7 +1,7 @@
 //! Where the leaves of a tree get their values, for one element.
 
-use super::{Inputs, Register};
-use crate::compute::expr::node::Identity;
+use super::identity::Identity;
+use crate::compute::scalar::Register;
 
 /// The inputs and variables that a node can see.
 pub trait Scope: Copy {
@@ -14,38 +14,6 @@ pub trait Scope: Copy {
     ///
     /// The fallback means that a lone variable is found with no comparison at all.
     fn variable<R: Register>(&self, name: Identity) -> R;
-}
-
-/// One position in the input arrays.
-#[derive(Clone, Copy)]
-pub(super) struct Element<'a> {
-    inputs: &'a Inputs,
-    index: usize,
-}
-
-impl<'a> Element<'a> {
-    /// # Safety
-    ///
-    /// Whichever input is asked for has an element at `index`, of the type asked for.
-    #[inline(always)]
-    pub(super) unsafe fn new(inputs: &'a Inputs, index: usize) -> Self {
-        Self { inputs, index }
-    }
-}
-
-impl Scope for Element<'_> {
-    const BOUND_TYPES: u32 = 0;
-
-    #[inline(always)]
-    fn input<R: Register>(&self, slot: usize) -> R {
-        // SAFETY: promised by the caller of `new`.
-        unsafe { R::load(self.inputs[slot], self.index) }
-    }
-
-    #[inline(always)]
-    fn variable<R: Register>(&self, _: Identity) -> R {
-        R::from_raw(0)
-    }
 }
 
 /// A scope with one more variable.

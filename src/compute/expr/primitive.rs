@@ -5,9 +5,9 @@ use std::fmt::{Debug, Display};
 use half::{bf16, f16};
 use num_traits::{FloatConst, NumAssign, NumCast, PrimInt};
 
-use super::expr::function::{Keep, RoundToBF16, RoundToF16, UnaryFn};
-use super::host::Register;
-use super::ir::Type;
+use super::function::{Keep, RoundToBF16, RoundToF16, UnaryFn};
+use crate::compute::ir::Type;
+use crate::compute::scalar::Register;
 use crate::element::{Bool, Element};
 
 /// How a [`Primitive`] is held while it is computed with. Unnameable, so it seals the traits.
@@ -56,6 +56,13 @@ pub trait Integer: Number + Bits + PrimInt {}
 
 /// A type with `&`, `|`, `^` and `!`: an [`Integer`] or [`Bool`].
 pub trait Bits: Primitive {}
+
+impl Type {
+    /// The type that stands for `T`.
+    pub const fn of<T: Primitive>() -> Self {
+        T::DEVBUF_TYPE
+    }
+}
 
 macro_rules! native {
     ($($ty:ident as $stored:ident: $($kind:ident)+;)*) => {$(
