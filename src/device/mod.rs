@@ -8,6 +8,8 @@ mod id;
 pub(crate) mod pool;
 mod region;
 pub(crate) mod staged;
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+pub(crate) mod tracker;
 
 pub use host::{Access, HostAccess};
 pub use id::{DeviceId, DeviceType};
