@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::config::CONFIG;
 use crate::error::Status;
+use crate::model::capture::Mode;
 
 /// More than the number of exported functions.
 const MAX_FUNCTIONS: usize = 256;
@@ -27,6 +28,7 @@ pub struct ThreadState {
     /// Calls of each function, by its index in the driver's list.
     pub calls: [u64; MAX_FUNCTIONS],
     pub host_blocks: u64,
+    pub capture_mode: Mode,
     /// Counts down to the call that fails. Zero when no failure is planned.
     pub calls_until_failure: u64,
     pub planned_failure: Status,
@@ -47,6 +49,7 @@ impl ThreadState {
             depth: 0,
             calls: [0; MAX_FUNCTIONS],
             host_blocks: 0,
+            capture_mode: Mode::Global,
             calls_until_failure: 0,
             planned_failure: Status::UNKNOWN,
             failed_call: None,

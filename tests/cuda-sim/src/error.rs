@@ -31,6 +31,7 @@ statuses! {
     OUT_OF_MEMORY = 2, c"out of memory";
     NOT_INITIALIZED = 3, c"initialization error";
     DEINITIALIZED = 4, c"driver shutting down";
+    CALL_REQUIRES_NEWER_DRIVER = 36, c"the API call requires a newer driver";
     NO_DEVICE = 100, c"no CUDA-capable device is detected";
     INVALID_DEVICE = 101, c"invalid device ordinal";
     INVALID_IMAGE = 200, c"device kernel image is invalid";
@@ -40,6 +41,7 @@ statuses! {
     INVALID_PTX = 218, c"a PTX JIT compilation failed";
     UNSUPPORTED_PTX_VERSION = 222, c"the PTX was compiled with an unsupported toolchain";
     INVALID_HANDLE = 400, c"invalid resource handle";
+    ILLEGAL_STATE = 401, c"the operation cannot be performed in the present state";
     NOT_FOUND = 500, c"named symbol not found";
     NOT_READY = 600, c"device not ready";
     ILLEGAL_ADDRESS = 700, c"an illegal memory access was encountered";
@@ -57,6 +59,10 @@ statuses! {
     NOT_PERMITTED = 800, c"operation not permitted";
     NOT_SUPPORTED = 801, c"operation not supported";
     STREAM_CAPTURE_UNSUPPORTED = 900, c"operation not permitted when stream is capturing";
+    STREAM_CAPTURE_INVALIDATED = 901, c"an earlier error spoiled the capture";
+    STREAM_CAPTURE_UNJOINED = 904, c"a stream did not rejoin the capture";
+    STREAM_CAPTURE_ISOLATION = 905, c"a capturing stream would depend on work outside";
+    CAPTURED_EVENT = 907, c"the event was recorded in a capturing stream";
     UNKNOWN = 999, c"unknown error";
 }
 

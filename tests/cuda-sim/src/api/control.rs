@@ -3,6 +3,7 @@
 use super::{Out, Text};
 use crate::caller;
 use crate::error::Status;
+use crate::model::capture::Mode;
 use crate::model::memory::Kind;
 use crate::model::stream::Role;
 use crate::model::table::Handle;
@@ -122,7 +123,17 @@ extern "C" fn cuda_sim_attached_to_host(address: u64) -> bool {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuda_sim_pretend_capture(stream: Handle) {
-    Driver::lock().capturing = stream;
+    let mut driver = Driver::lock();
+    driver.captures.abandon_all();
+    if stream != 0 {
+        let begun = driver.begin_capture(stream, Mode::Global);
+        begun.expect("cuda_sim_pretend_capture takes a live stream");
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuda_sim_hold(is_held: bool) {
+    Driver::lock().is_held = is_held;
 }
 
 #[unsafe(no_mangle)]

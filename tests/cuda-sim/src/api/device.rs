@@ -196,8 +196,32 @@ extern "C" fn cuCtxGetDevice(device: Out<i32>) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxSynchronize() -> Status {
     cleanup_call("cuCtxSynchronize", |driver| {
-        require(driver.capturing == 0, Status::STREAM_CAPTURE_UNSUPPORTED)?;
-        driver.synchronize_context(driver.current_context()?)
+        let context = driver.current_context()?;
+        driver.captures.check_context(context)?;
+        driver.synchronize_context(context)
+    })
+}
+
+/// A driver before CUDA 12.5 has no events of a whole context.
+fn context_with_events(driver: &Driver, handle: Handle) -> Result<Context> {
+    require(
+        CONFIG.driver_version >= 12050,
+        Status::CALL_REQUIRES_NEWER_DRIVER,
+    )?;
+    context_of(driver, handle)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuCtxRecordEvent(context: Handle, event: Handle) -> Status {
+    call("cuCtxRecordEvent", |driver| {
+        driver.record_context(event, context_with_events(driver, context)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuCtxWaitEvent(context: Handle, event: Handle) -> Status {
+    call("cuCtxWaitEvent", |driver| {
+        driver.make_context_wait(context_with_events(driver, context)?, event)
     })
 }
 

@@ -6,6 +6,7 @@
 
 #![allow(non_snake_case)]
 
+mod capture;
 mod control;
 mod copy;
 mod device;
@@ -16,6 +17,7 @@ mod pool;
 mod stream;
 
 use std::ffi::{CStr, c_char, c_void};
+use std::sync::OnceLock;
 
 use crate::caller;
 use crate::config::CONFIG;
@@ -108,11 +110,21 @@ fn cleanup_call(name: &'static str, mut body: impl FnMut(&mut Driver) -> Result)
     dispatch(name, true, &mut body)
 }
 
+/// Aborts in a child that was forked after the first call, where a real driver fails or hangs.
+fn check_process(name: &str) {
+    static FIRST: OnceLock<u32> = OnceLock::new();
+    if *FIRST.get_or_init(std::process::id) != std::process::id() {
+        eprintln!("cuda-sim: violation: {name} was called in a forked child");
+        std::process::abort();
+    }
+}
+
 fn dispatch(
     name: &'static str,
     always_runs: bool,
     body: &mut dyn FnMut(&mut Driver) -> Result,
 ) -> Status {
+    check_process(name);
     if caller::with(|thread| std::mem::replace(&mut thread.inside_driver, true)) {
         eprintln!("cuda-sim: violation: {name} was called from a host function");
         std::process::abort();
@@ -124,7 +136,8 @@ fn dispatch(
     let result = if injected.is_some() && !always_runs {
         Ok(())
     } else if driver.initialised || matches!(name, "cuInit" | "cuDriverGetVersion") {
-        body(&mut driver)
+        let allowed = driver.captures.check_call(name);
+        allowed.and_then(|()| body(&mut driver))
     } else {
         Err(Status::NOT_INITIALIZED.into())
     };

@@ -68,6 +68,8 @@ extern "C" fn cuMemFreeAsync(address: u64, stream: Handle) -> Status {
     cleanup_call("cuMemFreeAsync", |driver| {
         require(CONFIG.pools, Status::NOT_SUPPORTED)?;
         let stream = driver.current_stream(stream)?;
+        // A capturing stream can free only what a graph has allocated.
+        valid(driver.captures.status(stream) == 0)?;
         if address == 0 {
             Ok(())
         } else {
@@ -149,6 +151,8 @@ extern "C" fn cuMemPoolTrimTo(pool: Handle, keep: usize) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn cuMemPoolGetAttribute(pool: Handle, attribute: u32, value: Out<c_void>) -> Status {
     call("cuMemPoolGetAttribute", |driver| {
+        // The measurements came with CUDA 11.3.
+        valid(attribute < RESERVED || CONFIG.driver_version >= 11030)?;
         let pool = driver.pool(pool)?;
         let bytes = match attribute {
             1..=3 => return value.of().set(pool.reuse[attribute as usize - 1]),

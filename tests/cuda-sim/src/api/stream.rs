@@ -81,15 +81,6 @@ extern "C" fn cuStreamGetPriority(stream: Handle, priority: Out<i32>) -> Status 
     })
 }
 
-/// Graphs are not modelled, so a stream captures only when a test pretends.
-#[unsafe(no_mangle)]
-extern "C" fn cuStreamIsCapturing(stream: Handle, capturing: Out<u32>) -> Status {
-    call("cuStreamIsCapturing", |driver| {
-        let stream = driver.stream(stream)?;
-        capturing.set((stream == driver.capturing).into())
-    })
-}
-
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamSynchronize(stream: Handle) -> Status {
     cleanup_call("cuStreamSynchronize", |driver| {
@@ -149,6 +140,7 @@ extern "C" fn cuEventCreate(event: Out<Handle>, flags: u32) -> Status {
                 work: Clock::default(),
                 reached: None,
                 polled: false,
+                captured: None,
             }))
         })
     })
@@ -178,7 +170,7 @@ extern "C" fn cuEventQuery(event: Handle) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn cuEventSynchronize(event: Handle) -> Status {
     cleanup_call("cuEventSynchronize", |driver| {
-        let work = driver.event(event)?.work.clone();
+        let work = driver.uncaptured_event(event)?.work.clone();
         driver.wait(&work)
     })
 }

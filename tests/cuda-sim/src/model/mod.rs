@@ -1,5 +1,6 @@
 //! The simulated devices and everything that lives on them, behind one lock.
 
+pub mod capture;
 pub mod clock;
 pub mod copy;
 pub mod image;
@@ -46,6 +47,8 @@ pub struct Device {
     life: u64,
     /// Devices whose unpooled memory this one's kernels may touch.
     pub peers: BTreeSet<usize>,
+    /// What `cuCtxWaitEvent` makes the later work of every stream follow.
+    pub after: clock::Clock,
     /// Bytes allocated outside pools.
     pub used: usize,
     pub default_pool: Handle,
@@ -55,8 +58,9 @@ pub struct Device {
 #[derive(Default)]
 pub struct Driver {
     pub initialised: bool,
-    /// The stream that a test says is capturing a graph, or 0.
-    pub capturing: Handle,
+    pub captures: capture::Captures,
+    /// Set by a test, so that no query finishes work.
+    pub is_held: bool,
     pub devices: Vec<Device>,
     pub memory: memory::Memory,
     pub pools: Table<pool::Pool>,

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use super::capture::Point;
 use super::clock::{Clock, Position, Stamp};
 use super::table::{Handle, Table};
 use super::{Context, Driver, Origin};
 use crate::caller::{self, Caller};
-use crate::error::{Result, Status};
+use crate::error::{Result, Status, require};
 
 const LEGACY: Handle = 1;
 const PER_THREAD: Handle = 2;
@@ -91,6 +92,8 @@ pub struct Event {
     /// Set when the latest record is reached. `None` if there has been no record.
     pub reached: Option<Arc<OnceLock<Instant>>>,
     pub polled: bool,
+    /// Set if the latest record was in a capturing stream.
+    pub captured: Option<Point>,
 }
 
 #[derive(Default)]
@@ -236,6 +239,14 @@ impl Driver {
             stream: handle,
             tick: self.schedule.tick,
         };
+        if self.captures.take_work(handle) {
+            return Ok(stamp);
+        }
+        let stream = self.schedule.streams.get_mut(handle)?;
+        stream
+            .after
+            .join(&self.devices[stream.origin.context.device].after);
+        stream.polled = false;
         for &address in uses {
             self.memory.expect_use(address, stamp, &self.schedule);
         }
@@ -324,6 +335,7 @@ impl Driver {
     }
 
     pub fn synchronize_stream(&mut self, handle: Handle) -> Result {
+        self.captures.check_stream(handle)?;
         self.wait(&self.schedule.work_in(handle)?)
     }
 
@@ -338,7 +350,7 @@ impl Driver {
     /// Unfinished work is not ready at the first poll, and finishes at the second, so that
     /// callers meet both answers and a polling loop ends.
     fn poll(&mut self, work: &Clock, polled_before: bool) -> Result {
-        if polled_before
+        if (polled_before && !self.is_held)
             || work
                 .stamps()
                 .all(|stamp| self.schedule.host_has_seen(stamp))
@@ -350,6 +362,7 @@ impl Driver {
     }
 
     pub fn query_stream(&mut self, handle: Handle) -> Result {
+        self.captures.check_stream(handle)?;
         let polled = self.schedule.streams.get(handle)?.polled;
         let result = self.poll(&self.schedule.work_in(handle)?, polled);
         self.schedule.streams.get_mut(handle)?.polled = result.is_err();
@@ -361,8 +374,15 @@ impl Driver {
         self.events.get_mut(handle)
     }
 
+    /// As [`Self::event`], for any use but a stream's wait.
+    pub fn uncaptured_event(&mut self, handle: Handle) -> Result<&mut Event> {
+        let captured = self.event(handle)?.captured.clone();
+        self.captures.check_event(captured)?;
+        self.event(handle)
+    }
+
     pub fn query_event(&mut self, handle: Handle) -> Result {
-        let event = self.event(handle)?;
+        let event = self.uncaptured_event(handle)?;
         let (work, polled) = (
             event.work.clone(),
             std::mem::replace(&mut event.polled, true),
@@ -382,11 +402,36 @@ impl Driver {
         event.work = self.schedule.work_in(stream)?;
         event.reached = Some(reached);
         event.polled = false;
+        event.captured = self.captures.point(stream);
+        Ok(())
+    }
+
+    pub fn record_context(&mut self, event: Handle, context: Context) -> Result {
+        self.captures.check_context(context)?;
+        let work = self
+            .schedule
+            .all_work(|stream| stream.origin.context == context);
+        let event = self.event(event)?;
+        require(event.origin.context == context, Status::INVALID_HANDLE)?;
+        (event.work, event.reached, event.polled, event.captured) = (work, None, false, None);
+        Ok(())
+    }
+
+    pub fn make_context_wait(&mut self, context: Context, event: Handle) -> Result {
+        self.captures.check_context(context)?;
+        let work = self.uncaptured_event(event)?.work.clone();
+        let after = &mut self.devices[context.device].after;
+        after.join(&work);
+        after.retain(|stamp| !self.schedule.host_has_seen(stamp));
         Ok(())
     }
 
     pub fn wait_for_event(&mut self, stream: Handle, event: Handle) -> Result {
-        let work = self.event(event)?.work.clone();
+        let Event { work, captured, .. } = self.event(event)?;
+        let (work, captured) = (work.clone(), captured.clone());
+        if self.captures.take_wait(stream, captured)? {
+            return Ok(());
+        }
         self.schedule.streams.get_mut(stream)?.after.join(&work);
         self.enqueue(stream, &[], 0, |_, _| Ok(())).map(drop)
     }
