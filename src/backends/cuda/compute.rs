@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::device::Sealed;
+use super::device::{Cuda, CudaDevice, CudaManaged, CudaPinned, Sealed};
 use super::launch::Launch;
-use super::module::Function;
-use super::{Cuda, CudaDevice, CudaManaged, CudaPinned, Storage};
+use super::library::Function;
+use super::storage::Storage;
 use crate::compute::kernel::{
     Dialect, ENTRY, Key, Launcher, Processor, Profile, Work, implement_compute,
 };
@@ -38,6 +38,7 @@ impl Launcher for Cuda {
     fn kernel(&self, key: &Key, source: impl FnOnce() -> String) -> Result<Generated> {
         self.queue()
             .context
+            .library
             .function(key, ENTRY, source)
             .map(Generated)
     }
@@ -51,7 +52,7 @@ impl Launcher for Cuda {
         let queue = self.queue();
         let mut launch = Launch::new(queue, &kernel.0, work.groups, work.group_size);
         for &(storage, access) in work.memory {
-            launch.touch(&queue.context, &storage.tracker, access);
+            launch.touch(&queue.context, &storage.usage, access);
             launch.push_bytes(&storage.address.to_ne_bytes());
         }
         if let Some(params) = work.params {

@@ -1,87 +1,25 @@
 //! A driver context, and what every stream in it shares.
 
-use std::marker::PhantomData;
-use std::ptr;
 use std::sync::{Arc, OnceLock, Weak};
+use std::{mem, ptr};
 
 use cudarc::driver::CudaContext;
 use cudarc::driver::sys::{CUcontext, CUdevice_attribute};
-use parking_lot::Mutex;
 
-use super::driver::{self, Status};
+use super::budget::Budget;
+use super::driver::{self, PROCESS, Status};
+use super::handle::Handle;
 use super::info::{self, DeviceInfo};
-use super::managed::Budget;
-use super::module::Library;
+use super::library::Library;
+use super::lock::Lock;
 use super::pool::Pool;
 use crate::device::{DeviceId, DeviceType};
 use crate::error::{Error, Result};
 
 /// Primary contexts stay retained until the process ends, as the CUDA runtime's do,
 /// because making one again takes a large part of a second.
-static PRIMARY: Mutex<Vec<Arc<Context>>> = Mutex::new(Vec::new());
-static BORROWED: Mutex<Vec<Weak<Context>>> = Mutex::new(Vec::new());
-
-/// A `CUcontext`. Whoever stores one also keeps its [`Context`] alive.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Handle(pub(super) CUcontext);
-
-// SAFETY: the driver lets any number of threads use a context.
-unsafe impl Send for Handle {}
-// SAFETY: as above.
-unsafe impl Sync for Handle {}
-
-/// Gives the thread its earlier context back on drop. PyTorch and the CUDA runtime
-/// take their current device from that context, so it must not be left changed.
-#[must_use]
-pub(super) struct Bound {
-    pushed: bool,
-    _stays_on_thread: PhantomData<*const ()>,
-}
-
-impl Drop for Bound {
-    #[inline]
-    fn drop(&mut self) {
-        if self.pushed {
-            // SAFETY: `bind` pushed a context on this thread, and the output is writable.
-            let _ = unsafe { driver::cuCtxPopCurrent_v2(&mut ptr::null_mut()) };
-        }
-    }
-}
-
-impl Handle {
-    /// Makes the context current on this thread.
-    #[inline]
-    pub(super) fn bind(self) -> Result<Bound> {
-        let mut current = ptr::null_mut();
-        // SAFETY: `current` is writable.
-        unsafe { driver::cuCtxGetCurrent(&mut current) }.check("bind a CUDA context")?;
-        let pushed = current != self.0;
-        if pushed {
-            // SAFETY: the context is alive.
-            unsafe { driver::cuCtxPushCurrent_v2(self.0) }.check("bind a CUDA context")?;
-        }
-        Ok(Bound {
-            pushed,
-            _stays_on_thread: PhantomData,
-        })
-    }
-
-    /// Runs a destructor's calls. It has nobody to report to, so it tries twice to bind;
-    /// a context that still refuses is gone, and its objects with it.
-    #[inline]
-    pub(super) fn release<R>(self, free: impl FnOnce() -> R) {
-        if let Ok(_bound) = self.bind().or_else(|_| self.bind()) {
-            free();
-        }
-    }
-
-    /// Waits for every stream of the context, other libraries' included.
-    pub(super) fn synchronize(self) -> Result<()> {
-        let _bound = self.bind()?;
-        // SAFETY: a context is current.
-        unsafe { driver::cuCtxSynchronize() }.check("wait for a CUDA context")
-    }
-}
+static PRIMARY: Lock<Vec<Arc<Context>>> = Lock::new(Vec::new());
+static BORROWED: Lock<Vec<Weak<Context>>> = Lock::new(Vec::new());
 
 pub(super) struct Context {
     pub(super) handle: Handle,
@@ -99,9 +37,12 @@ pub(super) struct CudarcOwner(pub(super) Option<Arc<CudaContext>>);
 
 impl Drop for CudarcOwner {
     fn drop(&mut self) {
-        if let Some(last) = self.0.take().and_then(Arc::into_inner) {
+        let owner = self.0.take();
+        if PROCESS.check().is_err() {
+            mem::forget(owner);
+        } else if let Some(last) = owner.and_then(Arc::into_inner) {
             // Destroying a context pops it. Unless it is pushed first, the thread's own is lost.
-            std::mem::forget(Handle(last.cu_ctx()).bind());
+            mem::forget(Handle(last.cu_ctx()).bind());
         }
     }
 }
@@ -109,7 +50,7 @@ impl Drop for CudarcOwner {
 impl Context {
     /// The context that the CUDA runtime, and so PyTorch, uses for a GPU.
     pub(super) fn primary(ordinal: usize) -> Result<Arc<Self>> {
-        let mut known = PRIMARY.lock();
+        let mut known = PRIMARY.lock()?;
         if let Some(context) = known.iter().find(|context| context.info.ordinal == ordinal) {
             return Ok(Arc::clone(context));
         }
@@ -133,7 +74,7 @@ impl Context {
     pub(super) unsafe fn borrowed(raw: CUcontext) -> Result<Arc<Self>> {
         let handle = Handle(raw);
         if let Some(context) = PRIMARY
-            .lock()
+            .lock()?
             .iter()
             .find(|context| context.handle == handle)
         {
@@ -159,7 +100,7 @@ impl Context {
                 return Ok(primary);
             }
         }
-        let mut known = BORROWED.lock();
+        let mut known = BORROWED.lock()?;
         known.retain(|context| context.strong_count() > 0);
         if let Some(context) = known
             .iter()
@@ -190,20 +131,20 @@ impl Context {
             handle,
             device,
             pool: pool.transpose()?,
-            info,
             managed: Budget::default(),
-            library: Library::default(),
+            library: Library::new(handle, &info),
+            info,
             owner: OnceLock::new(),
         }))
     }
 
     /// Every primary context that this crate has opened.
-    pub(super) fn all_primary() -> Vec<Handle> {
-        PRIMARY
-            .lock()
+    pub(super) fn all_primary() -> Result<Vec<Handle>> {
+        Ok(PRIMARY
+            .lock()?
             .iter()
             .map(|context| context.handle)
-            .collect()
+            .collect())
     }
 
     #[inline]
@@ -236,14 +177,6 @@ impl Context {
             format_args!("it is {place} {}", other.id()),
             self.id(),
         ))
-    }
-
-    pub(super) fn free_memory(&self) -> Result<usize> {
-        let _bound = self.handle.bind()?;
-        let (mut free, mut total) = (0, 0);
-        // SAFETY: both are writable, and a context is current.
-        unsafe { driver::cuMemGetInfo_v2(&mut free, &mut total) }.check("measure free memory")?;
-        Ok(free)
     }
 
     /// Gives the pool's idle memory back to the driver.

@@ -2,20 +2,16 @@
 
 use std::ffi::c_void;
 use std::fmt;
-use std::mem::MaybeUninit;
-use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::context::Context;
-use super::event::{Event, Timing};
+use super::event::Event;
 use super::info::{self, DeviceInfo};
-use super::managed::Holder;
-use super::module::Module;
+use super::marker::Timing;
 use super::pool::Pool;
 use super::queue::Queue;
-use super::storage::{Kind, Storage};
-use super::{strided, transfer};
-use crate::device::{Access, AnyRegion, Device, DeviceId, DeviceType, HostAccess, Region};
+use super::storage::Storage;
+use crate::device::Device;
 use crate::error::Result;
 
 /// The memory of an NVIDIA GPU, with a stream to work on it.
@@ -91,7 +87,7 @@ impl Cuda {
     }
 
     #[inline]
-    fn allocate_bytes(&self, bytes: usize) -> Result<Storage> {
+    pub(super) fn allocate_bytes(&self, bytes: usize) -> Result<Storage> {
         Storage::device(&self.queue, bytes)
     }
 
@@ -118,7 +114,7 @@ impl Cuda {
     /// # Errors
     /// If the driver fails.
     pub fn free_memory(&self) -> Result<usize> {
-        self.queue.context.free_memory()
+        self.queue.context.handle.free_memory()
     }
 
     /// Waits for the GPU, and gives the pool's idle memory back for others to use.
@@ -170,7 +166,12 @@ impl CudaPinned {
         Self { queue }
     }
 
-    fn allocate_bytes(&self, bytes: usize) -> Result<Storage> {
+    /// The GPU's own memory, on the same stream.
+    pub fn gpu(&self) -> Cuda {
+        CudaDevice::gpu(self)
+    }
+
+    pub(super) fn allocate_bytes(&self, bytes: usize) -> Result<Storage> {
         Storage::pinned(&self.queue, bytes)
     }
 }
@@ -183,8 +184,13 @@ impl CudaManaged {
         }
     }
 
-    fn allocate_bytes(&self, bytes: usize) -> Result<Storage> {
+    pub(super) fn allocate_bytes(&self, bytes: usize) -> Result<Storage> {
         Storage::managed(&self.queue, bytes, self.oversubscribe)
+    }
+
+    /// The GPU's own memory, on the same stream.
+    pub fn gpu(&self) -> Cuda {
+        CudaDevice::gpu(self)
     }
 
     /// Allows more managed memory than the GPU has free, which is otherwise
@@ -198,7 +204,7 @@ impl CudaManaged {
 }
 
 macro_rules! device {
-    ($name:ident, $kind:ident, $device_type:ident) => {
+    ($name:ident) => {
         impl $name {
             /// Opens a GPU, with a new stream in its primary context: the context that
             /// the CUDA runtime, PyTorch and CuPy use.
@@ -230,7 +236,8 @@ macro_rules! device {
             /// # Errors
             /// If the driver fails.
             pub fn record_event(&self) -> Result<Event> {
-                self.queue.record(Timing::Timed)
+                let marker = self.queue.record(Timing::Timed)?;
+                Ok(Event::new(marker, &self.queue.context))
             }
 
             /// Makes this stream's later work wait for `event`, without blocking the host.
@@ -238,36 +245,7 @@ macro_rules! device {
             /// # Errors
             /// If the driver fails.
             pub fn wait_for_event(&self, event: &Event) -> Result<()> {
-                self.queue.wait_for(event)
-            }
-
-            /// Compiles CUDA C++ for this GPU. Recent sources are cached, for all its streams.
-            ///
-            /// # Errors
-            /// [`Error::Compile`](crate::Error::Compile) with the compiler's log, or
-            /// [`Error::Unavailable`](crate::Error::Unavailable) if NVRTC is missing.
-            pub fn compile(&self, source: &str) -> Result<Module> {
-                Module::compile(&self.queue, source)
-            }
-
-            /// Loads PTX, which needs no NVRTC.
-            ///
-            /// # Errors
-            /// [`Error::Compile`](crate::Error::Compile), with the driver's log, if it is refused.
-            pub fn load_ptx(&self, ptx: &str) -> Result<Module> {
-                Module::load_ptx(&self.queue, ptx)
-            }
-
-            /// Loads a cubin or a fat binary.
-            ///
-            /// # Errors
-            /// [`Error::Compile`](crate::Error::Compile) if it has no code for this GPU.
-            ///
-            /// # Safety
-            /// `image` is whole, as a compiler made it. The driver is not told its length,
-            /// and follows the offsets in it.
-            pub unsafe fn load_cubin(&self, image: &[u8]) -> Result<Module> {
-                Module::load(&self.queue, image)
+                self.queue.wait_for(&event.marker)
             }
 
             /// The `CUcontext`.
@@ -277,7 +255,7 @@ macro_rules! device {
 
             /// The `CUstream`, which is valid while this value or a clone of it lives.
             pub fn raw_stream(&self) -> *mut c_void {
-                self.queue.raw().cast()
+                self.queue.lend().cast()
             }
         }
 
@@ -295,119 +273,13 @@ macro_rules! device {
                 f.debug_struct(stringify!($name))
                     .field("ordinal", &self.info().ordinal)
                     .field("name", &self.info().name)
-                    .field("stream", &self.raw_stream())
+                    .field("stream", &self.queue.raw())
                     .finish()
             }
         }
-
-        // SAFETY: all work goes through `Queue::submit`, which orders it by the storage's
-        // tracker. A storage holds its context, and is freed behind that work.
-        unsafe impl Device for $name {
-            type Storage = Storage;
-
-            const DEVICE_TYPE: DeviceType = DeviceType::$device_type;
-
-            #[inline]
-            fn id(&self) -> DeviceId {
-                self.queue.context.label(Self::DEVICE_TYPE)
-            }
-
-            #[inline]
-            fn same_context(&self, other: &Self) -> bool {
-                self.queue.context.handle == other.queue.context.handle
-            }
-
-            fn allocate(&self, bytes: usize) -> Result<Storage> {
-                match bytes {
-                    0 => Ok(Storage::empty(&self.queue, Kind::$kind)),
-                    bytes => self.allocate_bytes(bytes),
-                }
-            }
-
-            unsafe fn write(&self, storage: &Storage, offset: usize, bytes: &[u8]) -> Result<()> {
-                // SAFETY: the same contract.
-                unsafe { transfer::write(&self.queue, storage, offset, bytes) }
-            }
-
-            unsafe fn read(
-                &self,
-                storage: &Storage,
-                offset: usize,
-                bytes: &mut [MaybeUninit<u8>],
-            ) -> Result<()> {
-                // SAFETY: the same contract.
-                unsafe { transfer::read(&self.queue, storage, offset, bytes) }
-            }
-
-            unsafe fn copy(
-                &self,
-                target: Region<'_, Self>,
-                source: Region<'_, Self>,
-            ) -> Result<()> {
-                // SAFETY: the same contract.
-                unsafe { strided::copy(&self.queue, target.into(), source.into()) }
-            }
-
-            unsafe fn fill(&self, target: Region<'_, Self>, pattern: &[u8]) -> Result<()> {
-                // SAFETY: the same contract.
-                unsafe { strided::fill(&self.queue, target.into(), pattern) }
-            }
-
-            unsafe fn copy_direct(
-                &self,
-                target: Region<'_, Self>,
-                source: AnyRegion<'_>,
-            ) -> Result<bool> {
-                // SAFETY: the same contract.
-                unsafe { transfer::copy_direct(&self.queue, target.into(), source) }
-            }
-
-            fn synchronize(&self) -> Result<()> {
-                self.queue.synchronize()
-            }
-
-            #[inline]
-            fn alignment(&self, storage: &Storage) -> usize {
-                storage.alignment()
-            }
-
-            #[inline]
-            fn reset_mappings(&self, storage: &mut Storage) {
-                if let Some(attachment) = &mut storage.tracker.get_mut().attachment {
-                    attachment.forget_guards();
-                }
-            }
-        }
     };
 }
 
-macro_rules! host_visible_device {
-    ($name:ident, $kind:ident, $device_type:ident) => {
-        device!($name, $kind, $device_type);
-
-        impl $name {
-            /// The GPU's own memory, on the same stream.
-            pub fn gpu(&self) -> Cuda {
-                CudaDevice::gpu(self)
-            }
-        }
-
-        // SAFETY: the address is fixed, and `map` waits for conflicting work. Later work is
-        // on other elements or only reads, by the borrow rules; where even that would
-        // fault, the storage counts its guards and refuses the work.
-        unsafe impl HostAccess for $name {
-            unsafe fn map(&self, storage: &Storage, access: Access) -> Result<NonNull<u8>> {
-                storage.map(access)
-            }
-
-            #[inline]
-            unsafe fn unmap(&self, storage: &Storage, _: Access) {
-                storage.let_go(Holder::Guard);
-            }
-        }
-    };
-}
-
-device!(Cuda, Device, CUDA);
-host_visible_device!(CudaPinned, Pinned, CUDA_PINNED);
-host_visible_device!(CudaManaged, Managed, CUDA_MANAGED);
+device!(Cuda);
+device!(CudaPinned);
+device!(CudaManaged);

@@ -13,16 +13,21 @@ use cudarc::driver::sys::{
     CUDA_ARRAY3D_DESCRIPTOR, CUDA_MEMCPY3D, CUDA_RESOURCE_DESC, CUDA_TEXTURE_DESC, CUarray,
     CUcontext, CUdevice_attribute, CUevent, CUfunction, CUfunction_attribute, CUjit_option,
     CUmem_advise, CUmemPool_attribute, CUmemoryPool, CUmodule, CUpointer_attribute, CUstream,
+    CUstreamCaptureMode,
 };
 use libloading::Library;
 
 use crate::error::{Error, Result};
+use crate::process::ForkGuard;
 
 const LIBRARY: &str = if cfg!(windows) {
     "nvcuda.dll"
 } else {
     "libcuda.so.1"
 };
+
+/// Stands before every call into the driver or NVRTC, and before every lock of this backend.
+pub(super) static PROCESS: ForkGuard = ForkGuard::new("CUDA");
 
 /// What a driver function returned.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +40,8 @@ pub(super) struct Status {
 impl Status {
     /// Not one of the driver's codes: it does not have the function.
     pub(super) const MISSING: i32 = -1;
+    /// Nor is this: the process is a forked child, so the driver was not called.
+    const FORKED: i32 = -2;
     pub(super) const SUCCESS: i32 = 0;
     pub(super) const INVALID_VALUE: i32 = 1;
     pub(super) const OUT_OF_MEMORY: i32 = 2;
@@ -65,8 +72,20 @@ impl Status {
         }
     }
 
+    /// The answer of a query.
+    #[inline]
+    pub(super) fn check_ready(self, operation: &str) -> Result<bool> {
+        match self.code {
+            Self::NOT_READY => Ok(false),
+            _ => self.check(operation).map(|()| true),
+        }
+    }
+
     #[cold]
     fn into_error(self, operation: &str) -> Error {
+        if let Err(forked) = PROCESS.check() {
+            return forked;
+        }
         match self.code {
             Self::MISSING => Error::unavailable("a recent CUDA driver", self.describe()),
             code => Error::driver(operation, code, self.describe()),
@@ -106,6 +125,7 @@ static DRIVER: LazyLock<Result<Functions>> = LazyLock::new(|| {
 
 /// Loads and starts the driver.
 pub(super) fn initialise() -> Result<()> {
+    PROCESS.check()?;
     DRIVER.as_ref().map_err(Error::clone)?;
     // SAFETY: it takes no pointer.
     let status = unsafe { cuInit(0) };
@@ -182,8 +202,23 @@ impl Grant {
     }
 }
 
+/// Makes a call that has nothing to do with any capture. By default the driver refuses
+/// allocations, frees, waits and queries, and spoils the capture, while any thread is capturing.
+#[inline]
+fn beside_captures(call: impl FnOnce() -> i32) -> i32 {
+    let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as u32;
+    // SAFETY: `mode` is writable and holds a valid mode, before and after.
+    let mut exchange = || unsafe { cuThreadExchangeStreamCaptureMode(&mut mode) }.code;
+    let is_relaxed = exchange() == Status::SUCCESS;
+    let code = call();
+    if is_relaxed {
+        exchange();
+    }
+    code
+}
+
 macro_rules! functions {
-    ($(fn $name:ident($($argument:ident: $type:ty),*);)+) => {
+    ($($(#[$wrapper:ident])? fn $name:ident($($argument:ident: $type:ty),*);)+) => {
         #[allow(non_snake_case)]
         struct Functions {
             $($name: Option<unsafe extern "system" fn($($type),*) -> i32>,)+
@@ -206,11 +241,13 @@ macro_rules! functions {
             #[allow(non_snake_case, clippy::too_many_arguments)]
             #[inline]
             pub(super) unsafe fn $name($($argument: $type),*) -> Status {
-                let code = match DRIVER.as_ref().ok().and_then(|driver| driver.$name) {
-                    // SAFETY: the same contract.
+                let call = || match DRIVER.as_ref().ok().and_then(|driver| driver.$name) {
+                    // SAFETY: the caller keeps the driver's contract.
                     Some(function) => unsafe { function($($argument),*) },
                     None => Status::MISSING,
                 };
+                $(let call = || $wrapper(call);)?
+                let code = PROCESS.check().map_or(Status::FORKED, |()| call());
                 Status { code, function: stringify!($name) }
             }
         )+
@@ -237,6 +274,7 @@ functions! {
     fn cuCtxPopCurrent_v2(context: *mut CUcontext);
     fn cuCtxGetDevice(device: *mut i32);
     fn cuCtxSynchronize();
+    fn cuCtxRecordEvent(context: CUcontext, event: CUevent);
     fn cuCtxEnablePeerAccess(peer: CUcontext, flags: u32);
 
     fn cuStreamCreate(stream: *mut CUstream, flags: u32);
@@ -244,6 +282,7 @@ functions! {
     fn cuStreamGetCtx(stream: CUstream, context: *mut CUcontext);
     fn cuStreamIsCapturing(stream: CUstream, status: *mut u32);
     fn cuThreadExchangeStreamCaptureMode(mode: *mut u32);
+    #[beside_captures]
     fn cuStreamSynchronize(stream: CUstream);
     fn cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: u32);
     fn cuStreamAttachMemAsync(stream: CUstream, address: u64, bytes: usize, flags: u32);
@@ -251,15 +290,22 @@ functions! {
     fn cuEventCreate(event: *mut CUevent, flags: u32);
     fn cuEventDestroy_v2(event: CUevent);
     fn cuEventRecord(event: CUevent, stream: CUstream);
+    #[beside_captures]
     fn cuEventQuery(event: CUevent);
+    #[beside_captures]
     fn cuEventSynchronize(event: CUevent);
     fn cuEventElapsedTime(milliseconds: *mut f32, start: CUevent, end: CUevent);
 
     fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
+    #[beside_captures]
     fn cuMemAlloc_v2(address: *mut u64, bytes: usize);
+    #[beside_captures]
     fn cuMemAllocManaged(address: *mut u64, bytes: usize, flags: u32);
+    #[beside_captures]
     fn cuMemFree_v2(address: u64);
+    #[beside_captures]
     fn cuMemHostAlloc(address: *mut *mut c_void, bytes: usize, flags: u32);
+    #[beside_captures]
     fn cuMemFreeHost(address: *mut c_void);
     fn cuMemPrefetchAsync(address: u64, bytes: usize, device: i32, stream: CUstream);
     fn cuMemAdvise(address: u64, bytes: usize, advice: CUmem_advise, device: i32);
@@ -267,13 +313,18 @@ functions! {
         count: u32, attributes: *mut CUpointer_attribute, values: *mut *mut c_void, address: u64
     );
 
+    #[beside_captures]
     fn cuMemPoolCreate(pool: *mut CUmemoryPool, properties: *const PoolProperties);
+    #[beside_captures]
     fn cuMemPoolDestroy(pool: CUmemoryPool);
     fn cuMemPoolSetAttribute(pool: CUmemoryPool, attribute: CUmemPool_attribute, value: *mut c_void);
     fn cuMemPoolGetAttribute(pool: CUmemoryPool, attribute: CUmemPool_attribute, value: *mut c_void);
     fn cuMemPoolSetAccess(pool: CUmemoryPool, grants: *const Grant, count: usize);
+    #[beside_captures]
     fn cuMemPoolTrimTo(pool: CUmemoryPool, keep: usize);
+    #[beside_captures]
     fn cuMemAllocFromPoolAsync(address: *mut u64, bytes: usize, pool: CUmemoryPool, stream: CUstream);
+    #[beside_captures]
     fn cuMemFreeAsync(address: u64, stream: CUstream);
 
     fn cuMemcpyAsync(target: u64, source: u64, bytes: usize, stream: CUstream);
@@ -285,6 +336,7 @@ functions! {
     fn cuMemsetD16Async(target: u64, value: u16, count: usize, stream: CUstream);
     fn cuMemsetD32Async(target: u64, value: u32, count: usize, stream: CUstream);
 
+    #[beside_captures]
     fn cuModuleLoadDataEx(
         module: *mut CUmodule, image: *const c_void,
         count: u32, options: *mut CUjit_option, values: *mut *mut c_void
@@ -300,7 +352,9 @@ functions! {
         stream: CUstream, parameters: *mut *mut c_void, extra: *mut *mut c_void
     );
 
+    #[beside_captures]
     fn cuArray3DCreate_v2(array: *mut CUarray, descriptor: *const CUDA_ARRAY3D_DESCRIPTOR);
+    #[beside_captures]
     fn cuArrayDestroy(array: CUarray);
     fn cuMemcpy3DAsync_v2(copy: *const CUDA_MEMCPY3D, stream: CUstream);
     fn cuSurfObjectCreate(surface: *mut u64, resource: *const CUDA_RESOURCE_DESC);

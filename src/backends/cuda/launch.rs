@@ -9,11 +9,12 @@ use bytemuck::NoUninit;
 use smallvec::SmallVec;
 
 use super::context::Context;
-use super::module::Function;
-use super::queue::{Operand, Queue};
-use super::tracker::Tracker;
+use super::device::CudaDevice;
+use super::driver;
+use super::library::Function;
+use super::queue::Queue;
 use super::transfer::Place;
-use super::{CudaDevice, driver};
+use super::usage::{Operand, Usage};
 use crate::buffer::{
     Buffer, BufferRef, Scalar, ScalarView, ScalarViewMut, SharedBuffer, View, ViewMut,
 };
@@ -128,7 +129,7 @@ impl<'a> Launch<'a> {
         self.queue.submit(&self.operands, |stream| {
             self.function.with_shared_memory(shared, || {
                 // SAFETY: the caller vouches for the kernel. The driver copies the arguments
-                // now, and the trackers keep the memory that they point to alive.
+                // now, and the usages keep the memory that they point to alive.
                 let status = unsafe {
                     driver::cuLaunchKernel(
                         function,
@@ -217,11 +218,11 @@ impl<'a> Launch<'a> {
     }
 
     /// Orders the launch with other work on some memory of `context`.
-    pub(super) fn touch(&mut self, context: &'a Context, tracker: &'a Tracker, access: Access) {
+    pub(super) fn touch(&mut self, context: &'a Context, usage: &'a Usage, access: Access) {
         if context.handle != self.queue.context.handle {
             self.stranger.get_or_insert((self.arguments.len(), context));
         }
-        self.operands.push((tracker, access));
+        self.operands.push((usage, access));
     }
 
     /// Adds a pointer to element `[0, 0, …]`.
@@ -230,7 +231,7 @@ impl<'a> Launch<'a> {
     }
 
     pub(super) fn push_place(&mut self, place: Place<'a>, access: Access) {
-        self.touch(&place.queue.context, &place.storage.tracker, access);
+        self.touch(&place.queue.context, &place.storage.usage, access);
         self.push_bytes(&place.address().to_ne_bytes());
     }
 }

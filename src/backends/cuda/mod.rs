@@ -13,35 +13,43 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-mod capture;
+mod attachment;
+mod backend;
+mod budget;
 mod compute;
 mod context;
 mod device;
 mod dlpack;
 mod driver;
 mod event;
+mod handle;
+mod hints;
 mod image;
 mod info;
 mod launch;
-mod managed;
+mod library;
+mod lock;
+mod marker;
 mod module;
 mod native;
 mod nvrtc;
+mod pointer;
 mod pool;
 mod queue;
 mod storage;
 mod strided;
-mod tracker;
+mod toolkit;
 mod transfer;
+mod usage;
 
 /// The version of cudarc whose streams and slices this module exchanges.
 pub use cudarc;
 pub use device::{Cuda, CudaDevice, CudaManaged, CudaPinned};
 pub use event::Event;
+pub use hints::Advice;
 pub use image::*;
 pub use info::DeviceInfo;
 pub use launch::{Dim3, KernelArg, Launch};
-pub use managed::Advice;
 pub use module::{Kernel, Module};
 pub use nvrtc::Compiler;
 pub use storage::Storage;

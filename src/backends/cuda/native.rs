@@ -6,10 +6,10 @@ use std::sync::Arc;
 use cudarc::driver::{CudaSlice, CudaStream, DevicePtrMut};
 
 use super::context::{Context, CudarcOwner};
-use super::device::Sealed;
+use super::device::{Cuda, CudaDevice, Sealed};
 use super::queue::{Owner, Queue};
-use super::storage::{Kind, Release, Storage, address_of};
-use super::{Cuda, CudaDevice};
+use super::storage::{Kind, Release, Storage};
+use super::transfer::Place;
 use crate::buffer::{Allocation, Buffer, BufferRef};
 use crate::device::{Access, Layout};
 use crate::dlpack::Stream;
@@ -102,13 +102,10 @@ impl<T: Element, D: CudaDevice> BufferRef<T, D> {
     }
 
     fn ordered_address(&self, access: Access) -> Result<*mut T> {
-        self.region()
-            .storage()
-            .tracker
-            .lock()
-            .begin(self.device().queue(), access)?;
+        let place = Place::from(self.region());
+        place.storage.usage.lock()?.begin(place.queue, access)?;
         Ok(std::ptr::with_exposed_provenance_mut(
-            address_of(self.region()) as usize,
+            place.address() as usize
         ))
     }
 }
@@ -194,7 +191,7 @@ impl<T: Element> Buffer<T, Cuda> {
         if storage.address != 0 && storage.release != release_in(stream) {
             return Err(not_ours());
         }
-        storage.tracker.lock().begin(&queue, Access::Write)
+        storage.usage.lock()?.begin(&queue, Access::Write)
     }
 }
 

@@ -7,7 +7,8 @@ use std::sync::OnceLock;
 use cudarc::nvrtc::sys::nvrtcProgram;
 use libloading::Library;
 
-use super::driver;
+use super::driver::{self, PROCESS};
+use super::toolkit;
 use crate::error::{Error, Result};
 
 /// The library's names, newest first, with the major version of CUDA that each is from.
@@ -50,28 +51,33 @@ struct Nvrtc {
     /// As 80 for `sm_80`.
     architectures: Vec<i32>,
     _library: Library,
+    /// NVRTC opens this by name alone, so outside the library path it has to be loaded already.
+    builtins: OnceLock<Library>,
 }
 
-/// The libraries that are installed, best first. Each is loaded only when it is reached.
+/// The libraries that are installed, best first. Each is loaded only when it is reached,
+/// and one that is missing is looked for again the next time.
 fn installed() -> impl Iterator<Item = &'static Nvrtc> {
-    static LOADED: [OnceLock<Option<Nvrtc>>; LIBRARIES.len()] =
+    static LOADED: [OnceLock<Nvrtc>; LIBRARIES.len()] =
         [const { OnceLock::new() }; LIBRARIES.len()];
     // A driver cannot load what a compiler of a later major version makes.
     let newest = driver::version().map_or(i32::MAX, |version| version / 1000);
     let mut candidates: Vec<_> = LIBRARIES.iter().zip(&LOADED).collect();
     candidates.sort_by_key(|&(&(major, _), _)| major > newest);
     candidates.into_iter().filter_map(|(&(_, name), loaded)| {
-        // SAFETY: a library of one of these names is NVIDIA's, which any thread may load.
-        let load = || Nvrtc::new(unsafe { Library::new(name) }.ok()?);
-        loaded.get_or_init(load).as_ref()
+        if loaded.get().is_none() {
+            // SAFETY: a library of one of these names is NVIDIA's.
+            let _ = loaded.set(Nvrtc::new(unsafe { toolkit::load(name) }?)?);
+        }
+        loaded.get()
     })
 }
 
 fn missing() -> Error {
     let names: Vec<_> = LIBRARIES.iter().map(|&(_, name)| name).collect();
     let reason = format!(
-        "none of {} could be loaded; install the CUDA toolkit or the nvidia-cuda-nvrtc \
-         wheel, and put it on the library path",
+        "none of {} could be loaded; install the nvidia-cuda-nvrtc wheel in this Python \
+         environment, or the CUDA toolkit, or put its folder on the library path",
         names.join(", ")
     );
     Error::unavailable("NVRTC, the CUDA compiler library,", reason)
@@ -108,7 +114,24 @@ impl Nvrtc {
             version: (major, minor),
             architectures,
             _library: library,
+            builtins: OnceLock::new(),
         })
+    }
+
+    /// If they are not found, NVRTC may still know where they are, or else says that they are missing.
+    fn load_builtins(&self) {
+        if self.builtins.get().is_some() {
+            return;
+        }
+        let (major, minor) = self.version;
+        let name = match cfg!(windows) {
+            true => format!("nvrtc-builtins64_{major}{minor}.dll"),
+            false => format!("libnvrtc-builtins.so.{major}.{minor}"),
+        };
+        // SAFETY: a library of this name is NVIDIA's.
+        if let Some(builtins) = unsafe { toolkit::load(&name) } {
+            let _ = self.builtins.set(builtins);
+        }
     }
 
     fn check(&self, code: i32) -> Result<()> {
@@ -182,11 +205,12 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    /// Finds the library.
+    /// Finds the library: on the library path, in NVIDIA's wheel, or in a toolkit.
     ///
     /// # Errors
-    /// [`Error::Unavailable`] if it is not on the library path.
+    /// [`Error::Unavailable`] if it is in none of those.
     pub fn new() -> Result<Self> {
+        PROCESS.check()?;
         Ok(Self {
             nvrtc: installed().next().ok_or_else(missing)?,
             options: Vec::new(),
@@ -249,6 +273,8 @@ impl Compiler {
     }
 
     pub(super) fn compile(&self, source: &str, target: &str) -> Result<Program> {
+        PROCESS.check()?;
+        self.nvrtc.load_builtins();
         let to_c = |text: &str| {
             CString::new(text).map_err(|_| Error::compile(target, "the text holds a NUL byte"))
         };

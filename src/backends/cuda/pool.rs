@@ -4,9 +4,9 @@ use std::ptr;
 
 use cudarc::driver::sys::{CUmemPool_attribute::*, CUmemoryPool};
 
-use super::context::Handle;
 use super::driver::{self, Grant, PoolProperties};
-use crate::error::Result;
+use super::handle::Handle;
+use crate::error::{Error, Result};
 
 /// A pool keeps idle memory while it holds less than this part of the card.
 const KEPT_FRACTION: usize = 4;
@@ -51,6 +51,13 @@ impl Pool {
 
     pub(super) fn idle_bytes(&self) -> Result<usize> {
         let _bound = self.context.bind()?;
+        if driver::version().is_some_and(|version| version < 11030) {
+            let reason = "a driver for CUDA 11.3 or later is needed to measure it";
+            return Err(Error::unavailable(
+                "the size of the CUDA memory pool",
+                reason,
+            ));
+        }
         let get = |attribute| {
             let mut bytes = 0u64;
             // SAFETY: the pool is alive, and both attributes are a `u64`.

@@ -1,22 +1,19 @@
-//! A stream, and the one way to put work on it.
+//! A stream and its context.
 
+use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
-use std::{fmt, mem, ptr};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fmt, ptr};
 
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::{CUstream, CUstream_flags};
-use smallvec::SmallVec;
 
-use super::context::{Bound, Context};
-use super::event::{Event, Timing};
-use super::tracker::Tracker;
-use super::{capture, driver};
-use crate::device::Access;
+use super::context::Context;
+use super::driver;
+use super::handle::Bound;
+use super::marker::{Marker, Timing, refuse_capturing};
 use crate::dlpack::Stream;
 use crate::error::{Error, Result};
-
-/// Some memory that a piece of work touches, and how.
-pub(super) type Operand<'a> = (&'a Tracker, Access);
 
 pub(super) enum Owner {
     Us,
@@ -29,6 +26,8 @@ pub struct Queue {
     raw: CUstream,
     pub(super) context: Arc<Context>,
     owner: Owner,
+    /// Whether other code has the handle, and so can draw the stream into a capture.
+    is_known_outside: AtomicBool,
 }
 
 // SAFETY: the driver lets any number of threads use a stream, and the per-thread one is refused.
@@ -48,6 +47,7 @@ impl Queue {
             raw,
             context,
             owner: Owner::Us,
+            is_known_outside: false.into(),
         }))
     }
 
@@ -86,6 +86,7 @@ impl Queue {
             raw: raw.cast(),
             context,
             owner,
+            is_known_outside: true.into(),
         }))
     }
 
@@ -94,14 +95,19 @@ impl Queue {
         self.raw
     }
 
+    /// The handle, for other code.
+    pub(super) fn lend(&self) -> CUstream {
+        self.is_known_outside.store(true, Ordering::Relaxed);
+        self.raw
+    }
+
     /// Makes the context current, and checks that the stream can take work.
     #[inline]
     pub(super) fn bind(&self) -> Result<Bound> {
         let bound = self.context.handle.bind()?;
-        // Only unsafe code can start a capture on a stream of ours.
-        if !matches!(self.owner, Owner::Us) {
+        if self.is_known_outside.load(Ordering::Relaxed) {
             // SAFETY: the stream is alive, and its context is current.
-            unsafe { capture::refuse(self.raw) }?;
+            unsafe { refuse_capturing(self.raw) }?;
         }
         Ok(bound)
     }
@@ -109,81 +115,35 @@ impl Queue {
     pub(super) fn synchronize(&self) -> Result<()> {
         let _bound = self.bind()?;
         // SAFETY: the stream is alive.
-        let wait = || unsafe { driver::cuStreamSynchronize(self.raw) };
-        capture::beside(wait).check("wait for a CUDA stream")
+        unsafe { driver::cuStreamSynchronize(self.raw) }.check("wait for a CUDA stream")
     }
 
-    pub(super) fn record(&self, timing: Timing) -> Result<Event> {
+    pub(super) fn record(&self, timing: Timing) -> Result<Marker> {
         let _bound = self.bind()?;
         // SAFETY: the stream is alive and of this context.
-        unsafe { Event::record(&self.context, self.raw, timing) }
+        unsafe { Marker::of_stream(self.context.handle, self.raw, timing) }
     }
 
-    pub(super) fn wait_for(&self, event: &Event) -> Result<()> {
+    pub(super) fn wait_for(&self, marker: &Marker) -> Result<()> {
         let _bound = self.bind()?;
         // SAFETY: the stream is alive, and its context is current.
-        unsafe { event.precede(self.raw) }
-    }
-
-    /// Lets `enqueue` queue work, with the context bound, behind whatever other
-    /// streams are doing to the operands. An operand may be listed twice.
-    pub(super) fn submit<R>(
-        self: &Arc<Self>,
-        operands: &[Operand<'_>],
-        enqueue: impl FnOnce(CUstream) -> Result<R>,
-    ) -> Result<R> {
-        let _bound = self.bind()?;
-        // The locks are held until the work is both queued and noted, so that no other
-        // stream can order itself between the two. One order for all prevents deadlock.
-        let mut operands = SmallVec::<[Operand<'_>; 8]>::from_slice(operands);
-        operands.sort_unstable_by_key(|&(tracker, access)| {
-            (ptr::from_ref(tracker), access == Access::Read)
-        });
-        operands.dedup_by_key(|(tracker, _)| ptr::from_ref(*tracker));
-        let mut usages: SmallVec<[_; 8]> = operands
-            .iter()
-            .map(|&(tracker, access)| (tracker.lock(), access))
-            .collect();
-        for (usage, access) in &mut usages {
-            usage.begin(self, *access)?;
-        }
-        let output = enqueue(self.raw)?;
-        if usages.iter().any(|(usage, _)| usage.wants_event())
-            // Without the event, waiters fall back to the end of the stream.
-            && let Ok(event) = self.record(Timing::Untimed)
-        {
-            let event = Arc::new(event);
-            usages
-                .iter_mut()
-                .for_each(|(usage, _)| usage.ends_at(self, &event));
-        }
-        Ok(output)
-    }
-
-    /// As [`submit`](Self::submit), for work on borrowed host memory: it is over on return.
-    pub(super) fn complete(
-        self: &Arc<Self>,
-        operands: &[Operand<'_>],
-        enqueue: impl FnOnce(CUstream) -> Result<()>,
-    ) -> Result<()> {
-        let _bound = self.bind()?;
-        let queued = self.submit(operands, enqueue);
-        // A wait that fails twice means a dead context, in which nothing runs.
-        let waited = self.synchronize().inspect_err(|_| drop(self.synchronize()));
-        queued.and(waited)
+        unsafe { marker.precede(self.raw) }
     }
 }
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        let owner = mem::replace(&mut self.owner, Owner::Caller);
-        self.context.handle.release(|| match owner {
-            // SAFETY: the stream is ours. The driver finishes its work before freeing it.
-            Owner::Us => _ = unsafe { driver::cuStreamDestroy_v2(self.raw) },
-            // cudarc makes its context current here, and leaves it so.
-            Owner::Cudarc(stream) => drop(stream),
-            Owner::Caller => {}
-        });
+        // cudarc would call the driver even in a forked child, so it is leaked with the rest.
+        let owner = ManuallyDrop::new(mem::replace(&mut self.owner, Owner::Caller));
+        self.context
+            .handle
+            .release(|| match ManuallyDrop::into_inner(owner) {
+                // SAFETY: the stream is ours. The driver finishes its work before freeing it.
+                Owner::Us => _ = unsafe { driver::cuStreamDestroy_v2(self.raw) },
+                // cudarc makes its context current here, and leaves it so.
+                Owner::Cudarc(stream) => drop(stream),
+                Owner::Caller => {}
+            });
     }
 }
 

@@ -2,18 +2,16 @@
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 use std::{fmt, mem};
 
 use cudarc::driver::sys::{CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUmemAttach_flags};
-use parking_lot::{MappedMutexGuard, MutexGuard};
 
-use super::CudaDevice;
-use super::managed::{Attachment, Holder};
+use super::attachment::{Attachment, Holder};
+use super::driver::{self, PROCESS};
 use super::queue::Queue;
-use super::tracker::Tracker;
-use super::{capture, driver};
-use crate::device::{Access, DeviceType, Region};
+use super::usage::{Usage, Uses};
+use crate::device::{Access, DeviceType};
 use crate::element::MAX_ALIGN;
 use crate::error::{Error, Result};
 
@@ -44,36 +42,25 @@ pub struct Storage {
     pub(super) address: u64,
     pub(super) kind: Kind,
     pub(super) release: Release,
-    pub(super) tracker: Tracker,
+    pub(super) usage: Usage,
     /// A stream of the context that the block belongs to.
     pub(super) home: Arc<Queue>,
 }
 
-/// The address of a region's element `[0, 0, …]`.
-#[inline]
-pub(super) fn address_of<D: CudaDevice>(region: Region<'_, D>) -> u64 {
-    region.storage().address + region.layout().offset() as u64
-}
-
 impl Storage {
-    fn new(
-        queue: &Arc<Queue>,
-        address: u64,
-        kind: Kind,
-        release: Release,
-        tracker: Tracker,
-    ) -> Self {
+    fn new(queue: &Arc<Queue>, address: u64, kind: Kind, release: Release, uses: Uses) -> Self {
         Self {
             address,
             kind,
             release,
-            tracker,
+            usage: Usage::new(uses),
             home: Arc::clone(queue),
         }
     }
 
-    pub(super) fn empty(queue: &Arc<Queue>, kind: Kind) -> Self {
-        Self::new(queue, 0, kind, Release::Never, Tracker::new())
+    pub(super) fn empty(queue: &Arc<Queue>, kind: Kind) -> Result<Self> {
+        PROCESS.check()?;
+        Ok(Self::new(queue, 0, kind, Release::Never, Uses::default()))
     }
 
     /// Memory from elsewhere, which is ready after what `queue` holds.
@@ -87,7 +74,7 @@ impl Storage {
         kind: Kind,
         release: Release,
     ) -> Self {
-        Self::new(queue, address, kind, release, Tracker::after(queue))
+        Self::new(queue, address, kind, release, Uses::after(queue))
     }
 
     pub(super) fn device(queue: &Arc<Queue>, bytes: usize) -> Result<Self> {
@@ -106,7 +93,7 @@ impl Storage {
                 address,
                 Kind::Device,
                 Release::Device,
-                Tracker::new(),
+                Uses::default(),
             ));
         };
         let mut allocate = || {
@@ -124,7 +111,7 @@ impl Storage {
             address,
             Kind::Device,
             Release::InStream,
-            Tracker::after(queue),
+            Uses::after(queue),
         ))
     }
 
@@ -146,7 +133,7 @@ impl Storage {
             address,
             Kind::Pinned,
             Release::Pinned,
-            Tracker::for_host(None),
+            Uses::for_host(None),
         ))
     }
 
@@ -163,19 +150,25 @@ impl Storage {
             false => CUmemAttach_flags::CU_MEM_ATTACH_HOST,
         };
         let _bound = context.handle.bind()?;
+        let spend = || {
+            let free = (!oversubscribe).then(|| context.handle.free_memory());
+            context.managed.spend(bytes, free.transpose()?)
+        };
+        if !spend()? && !context.trim().and_then(|()| spend())? {
+            return Err(Error::out_of_memory(label, bytes));
+        }
         let mut address = 0;
-        context.managed.spend(context, bytes, oversubscribe, || {
-            // SAFETY: `address` is writable, and a context is current.
-            unsafe { driver::cuMemAllocManaged(&mut address, bytes, flags as u32) }
-                .check_allocation(label, bytes)
-        })?;
-        let tracker = Tracker::for_host((!concurrent).then(|| Attachment::on_host(address)));
+        // SAFETY: `address` is writable, and a context is current.
+        unsafe { driver::cuMemAllocManaged(&mut address, bytes, flags as u32) }
+            .check_allocation(label, bytes)
+            .inspect_err(|_| context.managed.refund(bytes))?;
+        let uses = Uses::for_host((!concurrent).then(|| Attachment::on_host(address)));
         Ok(Self::new(
             queue,
             address,
             Kind::Managed,
             Release::Managed { bytes },
-            tracker,
+            uses,
         ))
     }
 
@@ -195,38 +188,46 @@ impl Storage {
         self.kind == Kind::Managed && !self.home.context.info.supports_concurrent_managed
     }
 
+    /// Whether the host has its turn, and will not give it up.
+    pub(super) fn is_held_on_host(&self) -> bool {
+        let is_held = |uses: &Uses| {
+            uses.attachment
+                .as_ref()
+                .is_some_and(Attachment::is_held_on_host)
+        };
+        self.takes_turns() && self.usage.lock().is_ok_and(|uses| is_held(&uses))
+    }
+
     /// Waits until the host may access the block. If it takes turns, the turn lasts
     /// while the lock that is returned is held.
-    pub(super) fn turn_for_host(
-        &self,
-        access: Access,
-    ) -> Result<Option<MappedMutexGuard<'_, Attachment>>> {
+    pub(super) fn turn_for_host(&self, access: Access) -> Result<Option<MutexGuard<'_, Uses>>> {
         const OPERATION: &str = "show CUDA memory to the host";
         if self.kind == Kind::Device {
             return Err(Error::access(OPERATION, "it is device memory"));
         }
+        let mut uses = self.usage.lock()?;
         if !self.takes_turns() || self.address == 0 {
-            return self.tracker.wait(access).map(|()| None);
+            return uses.wait(access).map(|()| None);
         }
-        let mut usage = self.tracker.lock();
-        if let Some(attachment) = &usage.attachment
+        if let Some(attachment) = &uses.attachment
             && attachment.must_move_to_host()?
         {
-            usage.wait(Access::Write)?;
+            uses.wait(Access::Write)?;
         }
-        let Ok(mut attachment) = MutexGuard::try_map(usage, |usage| usage.attachment.as_mut())
-        else {
+        let Some(attachment) = &mut uses.attachment else {
             let reason = "this GPU lacks concurrent managed access and the memory is imported, \
                           so any running kernel would make the host fault; copy it";
             return Err(Error::access(OPERATION, reason));
         };
         attachment.move_to_host(&self.home)?;
-        Ok(Some(attachment))
+        Ok(Some(uses))
     }
 
     /// Waits until the host may access the block, and keeps it so until [`let_go`](Self::let_go).
     pub(super) fn hold_on_host(&self, access: Access, holder: Holder) -> Result<()> {
-        if let Some(mut attachment) = self.turn_for_host(access)? {
+        if let Some(mut uses) = self.turn_for_host(access)?
+            && let Some(attachment) = &mut uses.attachment
+        {
             attachment.hold(holder);
         }
         Ok(())
@@ -235,7 +236,8 @@ impl Storage {
     #[inline]
     pub(super) fn let_go(&self, holder: Holder) {
         if self.takes_turns()
-            && let Some(attachment) = &mut self.tracker.lock().attachment
+            && let Ok(mut uses) = self.usage.lock()
+            && let Some(attachment) = &mut uses.attachment
         {
             attachment.let_go(holder);
         }
@@ -261,7 +263,12 @@ impl Drop for Storage {
         }
         let (address, pointer, context) = (self.address, self.pointer(), &self.home.context);
         if self.release == Release::InStream {
-            if let Some(queue) = self.tracker.queue_for_free(&self.home)
+            let uses = self.usage.get_mut();
+            let gathered = uses
+                .gather(&self.home)
+                .ok()
+                .filter(|_| !uses.has_unseen_before(Access::Write));
+            if let Some(queue) = gathered.or_else(|| uses.settle().then(|| Arc::clone(&self.home)))
                 && let Ok(_bound) = queue.bind().or_else(|_| queue.bind())
             {
                 // SAFETY: the block is ours, and that stream is behind all work on it.
@@ -269,7 +276,7 @@ impl Drop for Storage {
             }
             return;
         }
-        if !self.tracker.settle() || self.release == Release::Never {
+        if !self.usage.get_mut().settle() || self.release == Release::Never {
             return;
         }
         // SAFETY: the block is ours, and no work on it is left.
@@ -279,7 +286,7 @@ impl Drop for Storage {
                 _ => driver::cuMemFree_v2(address),
             }
         };
-        context.handle.release(|| capture::beside(free));
+        context.handle.release(free);
         if let Release::Managed { bytes } = self.release {
             context.managed.refund(bytes);
         }

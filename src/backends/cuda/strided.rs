@@ -7,53 +7,20 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 use smallvec::SmallVec;
 
-use super::context::Context;
 use super::driver;
 use super::launch::Launch;
-use super::module::{Function, Loaded};
+use super::library::Function;
 use super::queue::Queue;
 use super::transfer::{self, Place};
 use crate::device::Access;
 use crate::error::Result;
 use crate::layout::{MAX_RANK, collapse};
 
-const PTX: &str = include_str!("strided.ptx");
-const WORD_SIZES: [usize; 5] = [1, 2, 4, 8, 16];
 const WIDEST_WORD: u64 = 16;
 /// The size of a fill kernel's `Pattern`.
 const PATTERN_BYTES: usize = 256;
 const BLOCK_THREADS: usize = 256;
 const BLOCKS_PER_MULTIPROCESSOR: usize = 32;
-
-/// The kernels, indexed by the logarithm of their word size.
-pub(super) struct Kernels {
-    copy: Vec<Function>,
-    fill: Vec<Function>,
-}
-
-impl Kernels {
-    fn load(context: &Context) -> Result<Self> {
-        let module = Loaded::new(context, PTX.as_bytes())?;
-        let family = |name: &str| -> Result<Vec<_>> {
-            WORD_SIZES
-                .iter()
-                .map(|size| module.function(&format!("{name}_{size}")))
-                .collect()
-        };
-        Ok(Self {
-            copy: family("copy")?,
-            fill: family("fill")?,
-        })
-    }
-
-    fn of(context: &Context) -> Result<&Self> {
-        if let Some(kernels) = context.library.strided.get() {
-            return Ok(kernels);
-        }
-        let kernels = Self::load(context)?;
-        Ok(context.library.strided.get_or_init(|| kernels))
-    }
-}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -149,7 +116,7 @@ pub(super) unsafe fn copy(queue: &Arc<Queue>, target: Place<'_>, source: Place<'
         run,
         target.address() | source.address(),
     );
-    let mut launch = walk.launch(queue, &Kernels::of(&queue.context)?.copy[word]);
+    let mut launch = walk.launch(queue, &queue.context.library.strided()?.copy[word]);
     launch.push_place(target, Access::Write);
     launch.push_place(source, Access::Read);
     launch.push_bytes(bytemuck::bytes_of(&walk));
@@ -164,7 +131,7 @@ pub(super) unsafe fn fill(queue: &Arc<Queue>, target: Place<'_>, pattern: &[u8])
         // SAFETY: the caller's contract, and the unit suits the target.
         return unsafe { memset(queue, target, unit) };
     }
-    let kernels = Kernels::of(&queue.context)?;
+    let kernels = queue.context.library.strided()?;
     // The pattern travels as a kernel argument, so a long one goes piece by piece.
     for (index, piece) in pattern.chunks(PATTERN_BYTES).enumerate() {
         let address = target.address() + (index * PATTERN_BYTES) as u64;
@@ -172,11 +139,7 @@ pub(super) unsafe fn fill(queue: &Arc<Queue>, target: Place<'_>, pattern: &[u8])
         let mut padded = [0; PATTERN_BYTES];
         padded[..piece.len()].copy_from_slice(piece);
         let mut launch = walk.launch(queue, &kernels.fill[word]);
-        launch.touch(
-            &target.queue.context,
-            &target.storage.tracker,
-            Access::Write,
-        );
+        launch.touch(&target.queue.context, &target.storage.usage, Access::Write);
         launch.push_bytes(&address.to_ne_bytes());
         launch.push_bytes(&padded);
         launch.push_bytes(bytemuck::bytes_of(&walk));
@@ -201,7 +164,7 @@ fn memset_unit<'a>(target: Place<'_>, pattern: &'a [u8]) -> Option<&'a [u8]> {
 /// The caller may write `target`, and `unit` is from [`memset_unit`].
 unsafe fn memset(queue: &Arc<Queue>, target: Place<'_>, unit: &[u8]) -> Result<()> {
     let (address, count) = (target.address(), target.layout.byte_len() / unit.len());
-    queue.submit(&[(&target.storage.tracker, Access::Write)], |stream| {
+    queue.submit(&[(&target.storage.usage, Access::Write)], |stream| {
         // SAFETY: the target is contiguous, aligned to the unit and `count` units long.
         let status = unsafe {
             match *unit {

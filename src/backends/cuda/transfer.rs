@@ -4,10 +4,10 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 
-use super::managed::Attachment;
+use super::device::{Cuda, CudaDevice, CudaManaged, CudaPinned};
+use super::driver;
 use super::queue::Queue;
 use super::storage::{Kind, Storage};
-use super::{Cuda, CudaDevice, CudaManaged, CudaPinned, driver};
 use crate::device::{Access, AnyRegion, Layout, Region};
 use crate::error::{Error, Result};
 
@@ -75,7 +75,7 @@ pub(super) unsafe fn write(
         return Ok(());
     }
     // The driver reads pageable memory before it returns, but a slice may be pinned.
-    queue.complete(&[(&storage.tracker, Access::Write)], |stream| {
+    queue.complete(&[(&storage.usage, Access::Write)], |stream| {
         let source = bytes.as_ptr().expose_provenance() as u64;
         // SAFETY: as above, and `complete` outlasts the copy.
         unsafe {
@@ -99,7 +99,7 @@ pub(super) unsafe fn read(
     if copy_on_host(storage, Access::Read, copy)? {
         return Ok(());
     }
-    queue.complete(&[(&storage.tracker, Access::Read)], |stream| {
+    queue.complete(&[(&storage.usage, Access::Read)], |stream| {
         let target = target.expose_provenance() as u64;
         // SAFETY: as above, and `complete` outlasts the copy.
         unsafe { driver::cuMemcpyAsync(target, storage.address + offset as u64, len, stream) }
@@ -114,18 +114,8 @@ pub(super) unsafe fn copy_direct(
     target: Place<'_>,
     source: AnyRegion<'_>,
 ) -> Result<bool> {
-    let is_held_on_host = |place: Place<'_>| {
-        place.storage.takes_turns()
-            && place
-                .storage
-                .tracker
-                .lock()
-                .attachment
-                .as_ref()
-                .is_some_and(Attachment::is_held_on_host)
-    };
-    let Some(source) =
-        Place::of(source).filter(|&source| !is_held_on_host(source) && !is_held_on_host(target))
+    let Some(source) = Place::of(source)
+        .filter(|&source| !source.storage.is_held_on_host() && !target.storage.is_held_on_host())
     else {
         return Ok(false);
     };
@@ -160,11 +150,11 @@ pub(super) unsafe fn copy_contiguous(
     let is_peer_copy =
         near != far && [target.storage.kind, source.storage.kind] == [Kind::Device; 2];
     let operands = [
-        (&target.storage.tracker, Access::Write),
-        (&source.storage.tracker, Access::Read),
+        (&target.storage.usage, Access::Write),
+        (&source.storage.usage, Access::Read),
     ];
     queue.submit(&operands, |stream| {
-        // SAFETY: the caller vouches for the ranges, and the trackers keep both blocks alive.
+        // SAFETY: the caller vouches for the ranges, and the usages keep both blocks alive.
         let status = unsafe {
             match is_peer_copy {
                 true => driver::cuMemcpyPeerAsync(to, near.0, from, far.0, bytes, stream),

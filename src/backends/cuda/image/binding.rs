@@ -43,14 +43,14 @@ impl Binding {
 
     /// Passes the handle to a kernel, which is then ordered with other work on the array.
     pub(super) fn push<'a>(&'a self, launch: &mut Launch<'a>, access: Access) {
-        launch.touch(&self.array.context, &self.array.tracker, access);
+        launch.touch(&self.array.context, &self.array.usage, access);
         launch.push_bytes(&self.handle.to_ne_bytes());
     }
 }
 
 impl Drop for Binding {
     fn drop(&mut self) {
-        if !self.array.tracker.settle() {
+        if !self.array.usage.lock().is_ok_and(|mut uses| uses.settle()) {
             return;
         }
         // SAFETY: `new`'s caller paired `destroy` with the handle, which no kernel uses any more.

@@ -111,7 +111,7 @@ impl Array {
         host: *mut c_void,
     ) -> Result<()> {
         let host = Linear::host(host, Pitch::packed(&self.descriptor));
-        queue.complete(&[(&self.tracker, direction.accesses().0)], |stream| {
+        queue.complete(&[(&self.usage, direction.accesses().0)], |stream| {
             // SAFETY: the caller vouches for `host`, and `complete` outlasts the copy.
             unsafe { self.enqueue_copy(direction, self.whole(), host, stream) }
         })
@@ -131,12 +131,12 @@ impl Array {
     ) -> Result<()> {
         let (array_access, buffer_access) = direction.accesses();
         let operands = [
-            (&self.tracker, array_access),
-            (&buffer.storage.tracker, buffer_access),
+            (&self.usage, array_access),
+            (&buffer.storage.usage, buffer_access),
         ];
         let buffer = Linear::device(buffer.address(), pitch);
         queue.submit(&operands, |stream| {
-            // SAFETY: the caller vouches for the rows, and the trackers keep both sides alive.
+            // SAFETY: the caller vouches for the rows, and the usages keep both sides alive.
             unsafe { self.enqueue_copy(direction, self.whole(), buffer, stream) }
         })
     }

@@ -3,10 +3,11 @@
 mod array;
 mod binding;
 mod copy;
+mod device;
 mod surface;
 mod texture;
 
-pub use array::ImageStorage;
+pub use device::ImageStorage;
 pub use surface::Surface;
 pub use texture::{AddressMode, Filter, Sampler, Texture};
 

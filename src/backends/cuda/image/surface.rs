@@ -5,8 +5,9 @@ use std::ops::Deref;
 
 use super::binding::Binding;
 use crate::buffer::AsView;
+use crate::cuda::device::Cuda;
+use crate::cuda::driver;
 use crate::cuda::launch::{Argument, Launch};
-use crate::cuda::{Cuda, driver};
 use crate::device::Access;
 use crate::error::{Rejected, Result};
 use crate::image::{Image, Pixel};

@@ -8,8 +8,9 @@ use cudarc::driver::sys::{
 };
 
 use super::binding::Binding;
+use crate::cuda::device::Cuda;
+use crate::cuda::driver;
 use crate::cuda::launch::{Argument, Launch};
-use crate::cuda::{Cuda, driver};
 use crate::device::Access;
 use crate::error::{Error, Result};
 use crate::image::{Image, ImageDescriptor, Pixel};
