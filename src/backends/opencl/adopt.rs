@@ -2,10 +2,11 @@
 
 use std::ptr::NonNull;
 
-use super::backing::Loan;
-use super::device::Sealed;
-use super::storage::{Block, Owner, allocation_error, over_host};
-use super::{OpenCl, Storage};
+use super::device::{OpenCl, Sealed};
+use super::fork;
+use super::loan::Loan;
+use super::object::{MemObject, Owner};
+use super::storage::{Storage, allocation_error, over_host};
 use crate::buffer::{self, Allocation, Buffer};
 use crate::cpu::Cpu;
 use crate::device::{Device, Layout};
@@ -17,8 +18,9 @@ impl OpenCl {
     /// [`into_cpu`](Buffer::into_cpu) is the way back.
     ///
     /// Whatever owns the pages, such as a `Vec` or a foreign tensor, is dropped only
-    /// when the driver has let go of them, and sees all that the device wrote. A
-    /// driver may work on a cache of pages whose address or size does not suit it.
+    /// when the driver has let go of them, and sees all that the device wrote. The
+    /// driver may work on a copy of them: Mali's always does, and Intel's for GPUs does
+    /// unless they start on a page and are a multiple of 64 bytes long.
     ///
     /// ```no_run
     /// use devbuf::prelude::*;
@@ -60,6 +62,9 @@ impl OpenCl {
     ) -> Result<Allocation<Self>, Rejected<Allocation<Cpu>>> {
         let (context, span, rights) = (&self.queue().context, layout.span(), host.rights);
         let operation = "adopt a CPU buffer";
+        if let Err(error) = fork::check() {
+            return Err(Rejected::new(host, error));
+        }
         if !self.is_unified() {
             let reason = format!(
                 "{:?} does not share the host's memory; to_device copies it",
@@ -73,17 +78,17 @@ impl OpenCl {
             return Err(Rejected::new(host, Error::access(operation, reason)));
         }
         if layout.is_empty() {
-            return Ok(Allocation::new(self, Block::default().into()));
+            return Ok(Allocation::new(self, MemObject::default().into()));
         }
         // SAFETY: the span lies within the storage. It is the caller's alone, and the
-        // block keeps it allocated until the loan ends.
+        // object keeps it allocated until the loan ends.
         let (address, made) = unsafe {
             let address = start_of(&host).add(span.start);
             (address, over_host(context, address, span.len()))
         };
-        match made.and_then(|mem| Ok((Loan::watch(&mem)?, mem))) {
+        match made.and_then(|mem| Ok((Loan::watch(&mem, &context.lateness)?, mem))) {
             Ok((loan, mem)) => {
-                let block = Block::new(
+                let object = MemObject::new(
                     mem,
                     span.len(),
                     Some(address),
@@ -92,7 +97,7 @@ impl OpenCl {
                 );
                 Ok(Allocation::with_owner(
                     self,
-                    block.into(),
+                    object.into(),
                     buffer::Owner::None,
                     rights,
                 ))
@@ -136,19 +141,19 @@ impl<T: Element> Buffer<T, OpenCl> {
 
 /// Empties an adopted storage. Also tells where in the CPU's storage it began.
 fn return_pages(storage: &mut Storage) -> Result<(Allocation<Cpu>, usize)> {
-    let block = storage.block_mut();
-    let (Some(address), true) = (block.address, block.adopter().is_some()) else {
+    let object = storage.object_mut();
+    let (Some(address), true) = (object.address, object.is_adopted()) else {
         let reason = "it did not come from adopt; host() shows it, and to_device copies it";
         return Err(Error::access(
             "turn an OpenCL buffer into a CPU one",
             reason,
         ));
     };
-    block.write_back()?;
-    let (Owner::Cpu(loan, host, _), is_destroyed) = block.dissolve() else {
-        unreachable!("the block is adopted");
+    object.write_back()?;
+    let Owner::Cpu(loan, host, _) = object.dissolve() else {
+        unreachable!("the object is adopted");
     };
-    if is_destroyed {
+    if loan.is_over() {
         let skipped = address.addr().get() - start_of(&host).addr().get();
         return Ok((*host, skipped));
     }
@@ -156,7 +161,7 @@ fn return_pages(storage: &mut Storage) -> Result<(Allocation<Cpu>, usize)> {
     let (cpu, rights) = (*host.device(), host.rights);
     // SAFETY: the new allocation's owner keeps the old one, which holds these bytes.
     let storage =
-        unsafe { cpu.wrap_host(address, block.bytes) }.expect("the CPU works on host memory");
+        unsafe { cpu.wrap_host(address, object.bytes) }.expect("the CPU works on host memory");
     let owner = buffer::Owner::Value(Box::new(Lingering(Some((loan, host)))));
     Ok((Allocation::with_owner(&cpu, storage, owner, rights), 0))
 }

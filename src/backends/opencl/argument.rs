@@ -2,8 +2,9 @@
 
 use smallvec::SmallVec;
 
+use super::device::OpenClDevice;
 use super::queue::Queue;
-use super::{OpenClDevice, Storage};
+use super::storage::Storage;
 use crate::buffer::{
     Buffer, BufferRef, Scalar, ScalarView, ScalarViewMut, SharedBuffer, View, ViewMut,
 };

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::device::Sealed;
-use super::program::{Arg, Entry};
-use super::{DeviceKind, OpenCl, OpenClSvm, Storage};
+use super::binary::Entry;
+use super::device::{OpenCl, OpenClSvm, Sealed};
+use super::platform::DeviceKind;
+use super::storage::Storage;
+use super::submit::Arg;
 use crate::compute::kernel::{
     Dialect, ENTRY, Key, Launcher, Processor, Profile, Work, implement_compute,
 };

@@ -2,8 +2,12 @@
 
 use cl3::ext::{cl_command_queue, cl_context, cl_device_id};
 
+use super::platform::{self, DeviceInfo, Granularity};
+use super::program::Program;
 use super::queue::Queue;
-use super::{DeviceInfo, Program, ProgramStats, Storage, context, platform};
+use super::storage::Storage;
+use super::{fork, registry};
+use crate::compute::kernel::cache::ProgramStats;
 use crate::device::pool::Clear;
 use crate::device::{HostAccess, PoolStats};
 use crate::error::{Error, Result};
@@ -11,8 +15,8 @@ use crate::error::{Error, Result};
 /// An OpenCL device whose buffers are memory objects, and one in-order queue.
 ///
 /// On a [unified](Self::is_unified) device the buffers lie in host memory, so host
-/// guards, [`adopt`](Self::adopt) and exports as `cpu` copy nothing. On a discrete
-/// one they lie in the device's memory, and the driver transfers them for a guard.
+/// guards and exports as `cpu` copy nothing. On a discrete one they lie in the
+/// device's memory, and the driver transfers them for a guard.
 ///
 /// ```no_run
 /// use devbuf::prelude::*;
@@ -45,16 +49,6 @@ pub struct OpenClSvm {
     granularity: Granularity,
 }
 
-/// How closely the host and a device share virtual memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Granularity {
-    /// They take turns with a whole buffer, which is mapped for the host.
-    Coarse,
-    /// They may use different parts of a buffer at once, with no mapping.
-    Fine,
-}
-
 /// [`OpenCl`] or [`OpenClSvm`], for code that takes both.
 pub trait OpenClDevice: HostAccess<Storage = Storage> + Sealed {
     /// Compiles OpenCL C, or finds it in the context's cache.
@@ -70,7 +64,7 @@ pub trait OpenClDevice: HostAccess<Storage = Storage> + Sealed {
     /// # Errors
     /// As `compile`.
     fn compile_with(&self, source: &str, options: &str) -> Result<Program<Self>> {
-        Program::build(self, source, options)
+        Program::build(self, self.queue(), source, options)
     }
 }
 
@@ -164,7 +158,7 @@ macro_rules! common_methods {
             /// [`Error::Unavailable`] if there is no driver or no such device, or if it
             /// lacks this type's kind of memory.
             pub fn new(ordinal: usize) -> Result<Self> {
-                Self::on(context::default_queue(ordinal)?)
+                Self::on(registry::default_queue(ordinal)?)
             }
 
             /// Works on a caller's queue, in that queue's context. Both are retained.
@@ -177,7 +171,7 @@ macro_rules! common_methods {
             /// forget a context's handle then, although the queue still works.
             pub unsafe fn from_raw_queue(queue: cl_command_queue) -> Result<Self> {
                 // SAFETY: the same contract.
-                Self::on(unsafe { context::wrap_queue(queue) }?)
+                Self::on(unsafe { registry::wrap_queue(queue) }?)
             }
 
             /// The same device and context with a queue of its own. Commands that share
@@ -187,7 +181,7 @@ macro_rules! common_methods {
             /// If the driver fails.
             pub fn new_queue(&self) -> Result<Self> {
                 let mut device = self.clone();
-                device.queue = self.queue.context.create_queue()?;
+                device.queue = Queue::new(&self.queue.context)?;
                 Ok(device)
             }
 
@@ -220,23 +214,27 @@ macro_rules! common_methods {
 
             /// The state of the context's cache of programs.
             pub fn program_stats(&self) -> ProgramStats {
-                self.queue.context.programs.stats()
+                fork::check().map(|()| self.queue.context.programs.stats()).unwrap_or_default()
             }
 
             /// The state of the context's pool, which keeps up to 64 freed blocks.
             pub fn pool_stats(&self) -> PoolStats {
-                self.queue.context.pool.stats()
+                fork::check().map(|()| self.queue.context.pool.stats()).unwrap_or_default()
             }
 
             /// Frees the pool's blocks.
             pub fn clear_pool(&self) {
-                self.queue.context.pool.clear();
+                if !fork::is_child() {
+                    self.queue.context.pool.clear();
+                }
             }
 
             /// Sets how much the pool may keep. It starts at 512 MiB or an eighth of the
             /// device's memory, whichever is less, and 0 turns it off.
             pub fn set_pool_limit(&self, bytes: usize) {
-                self.queue.context.pool.set_limit(bytes);
+                if !fork::is_child() {
+                    self.queue.context.pool.set_limit(bytes);
+                }
             }
 
             /// The `cl_device_id`.

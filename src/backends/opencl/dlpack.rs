@@ -3,17 +3,20 @@
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 
-use cl3::ext::{self as cl, cl_mem};
+use cl3::ext as cl;
 use cl3::memory::{get_mem_object_data, retain_mem_object};
 
 use super::error::Context as _;
 use super::handle::{Mem, query, query_pointer};
-use super::mapping::Holder;
+use super::location::locate;
+use super::object::{Import, MemObject, Owner};
+use super::platform::{self, Granularity};
 use super::queue::Queue;
-use super::storage::{Block, Owner};
-use super::{Granularity, Storage, context};
+use super::storage::Storage;
+use super::usage::{Holder, Member};
+use super::{fork, registry};
 use crate::device::{Access, DeviceId, DeviceType};
-use crate::dlpack::{ExportRequest, ManagedTensor, Stream};
+use crate::dlpack::{ExportRequest, ForeignMemory, ManagedTensor, Stream};
 use crate::error::{Error, Result};
 
 const IMPORT: &str = "import a cl_mem";
@@ -24,7 +27,7 @@ pub(super) fn export(
     storage: &Storage,
     request: ExportRequest,
 ) -> Result<*mut c_void> {
-    let (block, operation) = (storage.block(), "export a cl_mem");
+    let (object, operation) = (storage.object(), "export a cl_mem");
     if request
         .stream
         .is_some_and(|stream| stream != Stream::UNORDERED)
@@ -34,25 +37,25 @@ pub(super) fn export(
             "DLPack defines no streams for OpenCL",
         ));
     }
-    if block.bytes == 0 {
+    if object.bytes == 0 {
         return Ok(ptr::null_mut());
     }
     if request.label == DeviceId::CPU {
-        return Ok(block
-            .hold(queue, request.access, Holder::Export)?
+        return Ok(object
+            .hold(&queue.handle, request.access, Holder::Export)?
             .as_ptr()
             .cast());
     }
-    block.state.lock().admit(block, operation, request.access)?;
+    drop(object.admit(operation, request.access)?);
     // Reads are waited for too: one may be the end of a mapping.
-    block.wait(Access::Write)?;
-    Ok(storage.escape())
+    object.wait(Access::Write)?;
+    object.escape()
 }
 
 pub(super) fn end_export(storage: &Storage, request: ExportRequest) {
-    if request.label == DeviceId::CPU && storage.block().bytes > 0 {
-        // The block's next use tries again, and can report a failure.
-        let _ = storage.block().release(Holder::Export);
+    if request.label == DeviceId::CPU && storage.object().bytes > 0 {
+        // The object's next use tries again, and can report a failure.
+        let _ = storage.object().release(Holder::Export);
     }
 }
 
@@ -70,25 +73,25 @@ pub(super) fn queue_for(tensor: &ManagedTensor) -> Result<Queue> {
     // An empty tensor's handle may dangle, and any context will do for it.
     if tensor.shape().contains(&0) {
         let ordinal = label.ordinal().try_into().unwrap_or(0);
-        return context::default_queue(ordinal).or_else(|_| context::default_queue(0));
+        return registry::default_queue(ordinal).or_else(|_| registry::default_queue(0));
     }
-    super::platform::devices()?;
+    platform::devices()?;
     let context = query_pointer(get_mem_object_data(tensor.data(), cl::CL_MEM_CONTEXT));
     // SAFETY: the tensor keeps its `cl_mem` live, and that its context.
-    unsafe { context::queue_in(context.doing(IMPORT)?) }
+    unsafe { registry::queue_in(context.doing(IMPORT)?) }
 }
 
-/// Retains the first `bytes` bytes of a foreign buffer, if `queue` can use them for `access`.
+/// Retains a foreign buffer, if `queue` can use it as `memory` asks.
 ///
 /// # Safety
-/// `mem` is a live memory object.
+/// `memory.data` is a live memory object.
 pub(super) unsafe fn import(
     queue: &Queue,
-    mem: cl_mem,
-    bytes: usize,
-    access: Access,
+    memory: ForeignMemory,
     needs_svm: bool,
 ) -> Result<Storage> {
+    fork::check()?;
+    let (mem, bytes) = (memory.data, memory.bytes);
     let data = |name| get_mem_object_data(mem, name);
     if query::<u32>(data(cl::CL_MEM_TYPE)).doing(IMPORT)? != cl::CL_MEM_OBJECT_BUFFER {
         return Err(Error::descriptor(
@@ -108,7 +111,9 @@ pub(super) unsafe fn import(
             ),
         ));
     }
-    let size = query::<usize>(data(cl::CL_MEM_SIZE)).doing(IMPORT)?;
+    // SAFETY: the same contract.
+    let location = unsafe { locate(mem) }?;
+    let size = location.size;
     if size < bytes {
         return Err(Error::descriptor(
             "data",
@@ -123,17 +128,13 @@ pub(super) unsafe fn import(
             "it is CL_MEM_WRITE_ONLY, so kernels cannot read it",
         ));
     }
-    if flags & cl::CL_MEM_READ_ONLY != 0 && access == Access::Write {
+    if flags & cl::CL_MEM_READ_ONLY != 0 && memory.access == Access::Write {
         return Err(Error::access(
             IMPORT,
             "it is CL_MEM_READ_ONLY, so kernels cannot write it",
         ));
     }
-    let address = NonNull::new(
-        query_pointer(data(cl::CL_MEM_HOST_PTR))
-            .doing(IMPORT)?
-            .cast(),
-    );
+    let address = NonNull::new(ptr::with_exposed_provenance_mut(location.host.unwrap_or(0)));
     let is_svm = || {
         address.is_some()
             && query::<u32>(data(cl::CL_MEM_USES_SVM_POINTER)).is_ok_and(|uses| uses != 0)
@@ -152,5 +153,15 @@ pub(super) unsafe fn import(
         retain_mem_object(mem).doing(IMPORT)?;
         Mem::from_raw(mem)
     };
-    Ok(Block::new(mem, bytes, address, svm, Owner::Producer).into())
+    let is_whole = location.root == mem.raw().addr() && (memory.start, bytes) == (0, size);
+    let import = Import {
+        member: Member::for_import(),
+        location,
+        flags,
+        start: memory.start,
+        has_gaps: memory.has_gaps,
+        is_partial: !is_whole || memory.has_gaps,
+    };
+    let object = MemObject::new(mem, bytes, address, svm, Owner::Producer);
+    object.imported(import).map(Storage::from)
 }

@@ -8,6 +8,7 @@ use std::ptr;
 use cl3::ext::CL_INVALID_VALUE;
 
 use super::error::Status;
+use super::fork;
 
 macro_rules! handles {
     ($($name:ident => $release:path;)+) => {$(
@@ -35,7 +36,7 @@ macro_rules! handles {
 
         impl Drop for $name {
             fn drop(&mut self) {
-                if !self.0.is_null() {
+                if !self.0.is_null() && !fork::is_child() {
                     // SAFETY: this value owns one reference. A failure has no remedy.
                     let _ = unsafe { $release(self.0) };
                 }

@@ -12,10 +12,11 @@ use cl3::ext::{self as cl, cl_image_desc, cl_image_format, cl_mem};
 use cl3::memory::{create_image, get_supported_image_formats};
 
 use super::argument::{Bind, Bound, KernelArg};
-use super::device::Sealed as _;
+use super::device::{OpenCl, Sealed as _};
 use super::error::{Context as _, driver};
+use super::fork;
 use super::handle::{Mem, query};
-use super::{OpenCl, Storage};
+use super::storage::{Storage, persistently};
 use crate::device::{Access, Device, Region};
 use crate::error::{Error, Result};
 use crate::image::{Channel, Image, ImageDescriptor, ImageDevice, Pitch, Pixel};
@@ -76,6 +77,7 @@ fn geometry_of(image: &ImageDescriptor) -> cl_image_desc {
 
 impl OpenCl {
     fn require_images(&self) -> Result<()> {
+        fork::check()?;
         if self.info().supports_images {
             return Ok(());
         }
@@ -150,7 +152,7 @@ unsafe impl ImageDevice for OpenCl {
         }
         let (format, geometry) = (format_of(image), geometry_of(image));
         // SAFETY: no host memory is involved, and the new object is ours.
-        let mem = unsafe {
+        let create = || unsafe {
             create_image(
                 self.raw_context(),
                 cl::CL_MEM_READ_WRITE,
@@ -160,7 +162,7 @@ unsafe impl ImageDevice for OpenCl {
             )
             .map(|raw| Mem::from_raw(raw))
         };
-        let mem = mem.map_err(|code| match code {
+        let mem = persistently(self.queue(), create).map_err(|code| match code {
             cl::CL_MEM_OBJECT_ALLOCATION_FAILURE
             | cl::CL_OUT_OF_HOST_MEMORY
             | cl::CL_OUT_OF_RESOURCES => out_of_memory(),
@@ -233,7 +235,7 @@ unsafe impl ImageDevice for OpenCl {
         bytes: &mut [MaybeUninit<u8>],
     ) -> Result<()> {
         let (mem, host) = (object.mem(), bytes.as_mut_ptr().cast());
-        let write = object.block().state.lock().history.last_write();
+        let write = object.object().usage()?.history.last_write();
         // SAFETY: `bytes` is as long as the image, is exclusive, and outlasts the wait.
         unsafe {
             self.queue().submit(

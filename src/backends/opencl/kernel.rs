@@ -1,44 +1,19 @@
-//! A caller's own programs, kernels and launches.
+//! A caller's own kernels and launches.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use super::OpenClDevice;
 use super::argument::{Bound, Form, KernelArg, Memory};
-use super::program::{Arg, Binary, Entry};
-use super::queue::{Operands, Queue};
+use super::binary::Entry;
+use super::command::Operands;
+use super::device::OpenClDevice;
+use super::program::{Program, Text};
+use super::queue::Queue;
 use super::signature::{self, SHIFTING_KERNEL, Signature};
+use super::submit::Arg;
 use crate::error::{Error, Result};
 
-/// Compiled OpenCL C, from [`OpenCl::compile`](super::OpenCl::compile).
-#[derive(Clone)]
-pub struct Program<D> {
-    device: D,
-    binary: Arc<Binary>,
-    text: Arc<Text>,
-}
-
-struct Text {
-    source: String,
-    options: String,
-}
-
 impl<D: OpenClDevice> Program<D> {
-    pub(super) fn build(device: &D, source: &str, options: &str) -> Result<Self> {
-        let text = Text {
-            source: source.into(),
-            options: format!("-cl-kernel-arg-info {options}"),
-        };
-        let binary = device
-            .queue()
-            .program(source, &text.options, || source.into())?;
-        Ok(Self {
-            device: device.clone(),
-            binary,
-            text: Arc::new(text),
-        })
-    }
-
     /// The kernel called `name`, which launches on the queue of the device that compiled it.
     ///
     /// # Errors
@@ -61,14 +36,6 @@ impl<D: OpenClDevice> Program<D> {
     /// What the compiler said, such as warnings.
     pub fn build_log(&self) -> String {
         self.binary.log()
-    }
-}
-
-impl<D: fmt::Debug> fmt::Debug for Program<D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Program")
-            .field("device", &self.device)
-            .finish_non_exhaustive()
     }
 }
 
@@ -341,7 +308,7 @@ impl Function {
         // What is left to add to each pointer: SVM addresses include their offsets.
         let shifts: Operands<u64> = (args.iter())
             .map(|arg| match arg.0 {
-                Form::Elements(memory, layout) if memory.storage.block().svm.is_none() => {
+                Form::Elements(memory, layout) if memory.storage.object().svm.is_none() => {
                     layout.offset() as u64
                 }
                 _ => 0,
@@ -355,7 +322,7 @@ impl Function {
         let pointer = |Memory {
                            storage, access, ..
                        },
-                       offset| match storage.block().svm_pointer() {
+                       offset| match storage.object().svm_pointer() {
             Some(start) => Arg::Address(storage, start.wrapping_byte_add(offset), access),
             None => Arg::Memory(storage, access),
         };

@@ -1,345 +1,156 @@
-//! The host's access to a block: one mapping, shared by all who hold it.
-//!
-//! OpenCL lets a device read memory that is mapped for reading, and nothing else.
-//! So the mapping has the access of its first holder, ends with its last, and
-//! meanwhile refuses the commands that conflict with it.
+//! Shows part of a memory object to the host, in place or as a copy.
 
+use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use cl3::command_queue::{
-    enqueue_map_buffer, enqueue_read_buffer, enqueue_svm_map, enqueue_svm_unmap,
-    enqueue_unmap_mem_object, enqueue_write_buffer,
+    enqueue_map_buffer, enqueue_svm_map, enqueue_svm_unmap, enqueue_unmap_mem_object,
 };
-use cl3::ext::{self as cl, CL_FALSE};
+use cl3::ext::{self as cl, CL_FALSE, cl_mem};
 
-use super::Granularity;
-use super::backing::Pages;
+use super::command::{History, enqueue};
 use super::error::{Context as _, driver};
 use super::handle::QueueHandle;
-use super::queue::{History, Queue, enqueue};
-use super::storage::Block;
+use super::pages::Pages;
 use crate::device::Access;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
-const MAP: &str = "map OpenCL memory to the host";
+pub(super) const MAP: &str = "map OpenCL memory to the host";
 
-/// Why a block is mapped.
-#[derive(Clone, Copy)]
-pub(super) enum Holder {
-    /// A guard, which exclusive access to the block proves dead.
-    Guard,
-    /// A tensor labelled `cpu`, which only its deleter ends.
-    Export,
+/// The bytes that a mapping covers.
+pub(super) struct Window {
+    pub(super) mem: cl_mem,
+    /// The address of byte 0, if the object is to be mapped as SVM.
+    pub(super) svm: Option<*mut c_void>,
+    pub(super) bytes: Range<usize>,
 }
 
-/// Who is using a block.
-#[derive(Default)]
-pub(super) struct State {
-    pub(super) history: History,
-    mapping: Option<Mapping>,
-    guards: usize,
-    exports: usize,
-}
-
-struct Mapping {
+/// It is closed or dropped before its window's object is released.
+pub(super) struct Mapping {
+    window: Window,
     queue: Arc<QueueHandle>,
-    /// The driver's pointer, until it is unmapped.
-    mapped: Option<NonNull<u8>>,
-    access: Access,
-    /// A mapping for reading can be neither written nor widened, so a writer that
-    /// joins one, through another part of a split view, works on this copy.
+    /// The driver's pointer and what it allows, until it is unmapped.
+    mapped: Option<(NonNull<u8>, Access)>,
+    /// What the host works on where the driver's pointer will not do.
     copy: Option<Pages>,
+    /// The most that the host has been allowed.
+    access: Access,
 }
 
-impl State {
-    /// Checks that a command may use `block` now.
-    pub(super) fn admit(&mut self, block: &Block, operation: &str, access: Access) -> Result<()> {
-        self.settle(block)?;
-        let Some(mapping) = &self.mapping else {
-            return Ok(());
-        };
-        let host = match (mapping.access, &mapping.copy, access) {
-            (Access::Read, None, Access::Read) => return Ok(()),
-            (Access::Read, None, Access::Write) => "reading",
-            _ => "writing",
-        };
-        let holder = match self.exports {
-            0 => "drop its host guards",
-            _ => "delete the tensors that were exported from it as cpu",
-        };
-        let reason = format_args!("the memory is mapped to the host for {host}; first {holder}");
-        Err(Error::access(operation, reason))
-    }
+// SAFETY: any thread may unmap, and the pointers are handed out only under a lock.
+unsafe impl Send for Mapping {}
 
-    fn count(&mut self, holder: Holder) -> &mut usize {
-        match holder {
-            Holder::Guard => &mut self.guards,
-            Holder::Export => &mut self.exports,
+impl Mapping {
+    /// Maps nothing yet.
+    pub(super) fn new(window: Window, queue: &Arc<QueueHandle>) -> Self {
+        Self {
+            window,
+            queue: queue.clone(),
+            mapped: None,
+            copy: None,
+            access: Access::Read,
         }
     }
 
-    /// Adds a holder, mapping the block if it is the first.
-    fn hold(
+    pub(super) fn host_access(&self) -> Access {
+        self.access
+    }
+
+    /// What the driver takes the object to be mapped for.
+    pub(super) fn driver_access(&self) -> Option<Access> {
+        self.mapped.map(|(_, access)| access)
+    }
+
+    /// Where the host finds the window's first byte. If `detached`, a first call leaves a
+    /// copy there and the object unmapped.
+    pub(super) fn show(
         &mut self,
-        block: &Block,
-        queue: &Arc<QueueHandle>,
+        history: &mut History,
         access: Access,
-        holder: Holder,
+        detached: bool,
     ) -> Result<NonNull<u8>> {
-        self.settle(block)?;
-        if access == Access::Write && block.has_gaps {
-            let reason =
-                "the imported tensor has gaps, which unmapping could overwrite; copy it first";
-            return Err(Error::access("map OpenCL memory for writing", reason));
-        }
-        let mapping = match &mut self.mapping {
-            Some(mapping) => mapping,
-            vacant => vacant.insert(Mapping::open(block, queue, &mut self.history, access)?),
+        let start = match (&self.copy, self.mapped) {
+            (Some(copy), _) => copy.start(),
+            // A mapping for reading can be neither written nor widened.
+            (None, Some((mapped, Access::Read))) if access == Access::Write => self.copy(mapped)?,
+            (None, Some((mapped, _))) => mapped,
+            (None, None) if detached => {
+                let mapped = self.map(history, Access::Read)?;
+                let copy = self.copy(mapped)?;
+                self.unmap(history)?;
+                copy
+            }
+            (None, None) => self.map(history, access)?,
         };
-        let start = mapping
-            .start(block, access)?
-            .as_ptr()
-            .wrapping_sub(block.start);
-        let start = NonNull::new(start).ok_or_else(|| driver(MAP, cl::CL_MAP_FAILURE))?;
-        *self.count(holder) += 1;
+        if access == Access::Write {
+            self.access = access;
+        }
         Ok(start)
     }
 
-    /// Unmaps the block if nobody holds it. After a failure the next use tries again.
-    fn settle(&mut self, block: &Block) -> Result<()> {
-        if let (Some(mapping), 0, 0) = (&mut self.mapping, self.guards, self.exports) {
-            mapping.close(block, &mut self.history)?;
-            self.mapping = None;
+    /// Gives the device what the host wrote. After a failure it can be called again.
+    pub(super) fn close(&mut self, history: &mut History) -> Result<()> {
+        self.unmap(history)?;
+        if let (Some(copy), Access::Write) = (&self.copy, self.access) {
+            // Not by a write command, which a mapping of another part would forbid.
+            let (copy, mapped) = (copy.start(), self.map(history, Access::Write)?);
+            // SAFETY: both have this length, and the host is done with the copy.
+            unsafe { copy.copy_to_nonoverlapping(mapped, self.window.bytes.len()) };
+            self.copy = None;
         }
-        Ok(())
+        self.unmap(history)
     }
-}
 
-impl Mapping {
-    fn open(
-        block: &Block,
-        queue: &Arc<QueueHandle>,
-        history: &mut History,
-        access: Access,
-    ) -> Result<Self> {
+    fn copy(&mut self, mapped: NonNull<u8>) -> Result<NonNull<u8>> {
+        let len = self.window.bytes.len();
+        let copy = self.copy.insert(Pages::new(len).doing(MAP)?).start();
+        // SAFETY: both have this length, and nothing writes a mapping for reading.
+        unsafe { mapped.copy_to_nonoverlapping(copy, len) };
+        Ok(copy)
+    }
+
+    fn map(&mut self, history: &mut History, access: Access) -> Result<NonNull<u8>> {
         let flags = match access {
             Access::Read => cl::CL_MAP_READ,
             Access::Write => cl::CL_MAP_READ | cl::CL_MAP_WRITE,
         };
-        let (mem, offset, bytes) = (block.mem.raw(), block.start, block.mapped_bytes());
-        let svm = block.svm_pointer().map(|svm| svm.wrapping_byte_add(offset));
+        let Window { mem, svm, bytes } = &self.window;
+        let (offset, len) = (bytes.start, bytes.len());
+        let svm = svm.map(|svm| svm.wrapping_byte_add(offset));
         let (mut start, write) = (svm.unwrap_or(ptr::null_mut()), history.last_write());
-        // SAFETY: the range is the block's own, and no other mapping of it is open.
-        let step = unsafe {
-            enqueue(
-                queue,
-                &mut [(&mut *history, access)],
-                |queue, n, waits| match svm {
-                    Some(svm) => enqueue_svm_map(queue, CL_FALSE, flags, svm, bytes, n, waits),
-                    None => enqueue_map_buffer(
-                        queue, mem, CL_FALSE, flags, offset, bytes, &mut start, n, waits,
-                    ),
-                },
-            )
+        let histories = &mut [(history, access)];
+        // SAFETY: the window is part of a live object, and no mapping conflicts with this one.
+        let command = unsafe {
+            enqueue(&self.queue, histories, |queue, n, waits| match svm {
+                Some(svm) => enqueue_svm_map(queue, CL_FALSE, flags, svm, len, n, waits),
+                None => enqueue_map_buffer(
+                    queue, *mem, CL_FALSE, flags, offset, len, &mut start, n, waits,
+                ),
+            })
         };
-        let step = step.doing(MAP)?;
-        let mut mapping = Self {
-            queue: queue.clone(),
-            mapped: NonNull::new(start.cast()),
-            access,
-            copy: None,
-        };
-        step.wait_after(write)
-            .inspect_err(|_| _ = mapping.close(block, history))?;
-        Ok(mapping)
+        let command = command.doing(MAP)?;
+        let start = NonNull::new(start.cast()).ok_or_else(|| driver(MAP, cl::CL_MAP_FAILURE))?;
+        self.mapped = Some((start, access));
+        command.wait_after(write).map(|()| start)
     }
 
-    /// Where a new holder finds the first mapped byte.
-    fn start(&mut self, block: &Block, access: Access) -> Result<NonNull<u8>> {
-        if let Some(copy) = &self.copy {
-            return Ok(copy.start());
-        }
-        let mapped = self.mapped.ok_or_else(|| driver(MAP, cl::CL_MAP_FAILURE))?;
-        if access == Access::Read || self.access == Access::Write {
-            return Ok(mapped);
-        }
-        let copy = self
-            .copy
-            .insert(Pages::new(block.mapped_bytes()).doing(MAP)?)
-            .start();
-        // SAFETY: both have this length, and nothing writes a mapping for reading.
-        unsafe { mapped.copy_to_nonoverlapping(copy, block.mapped_bytes()) };
-        Ok(copy)
-    }
-
-    fn close(&mut self, block: &Block, history: &mut History) -> Result<()> {
-        let (mem, operation) = (block.mem.raw(), "unmap OpenCL memory");
-        if let Some(start) = self.mapped {
-            let start = start.as_ptr().cast();
-            // SAFETY: `open` mapped this pointer, and its holders are gone.
-            let step = unsafe {
-                enqueue(
-                    &self.queue,
-                    &mut [(&mut *history, self.access)],
-                    |queue, n, waits| match block.svm {
-                        Some(_) => enqueue_svm_unmap(queue, start, n, waits),
-                        None => enqueue_unmap_mem_object(queue, mem, start, n, waits),
-                    },
-                )
-            };
-            step.doing(operation)?;
-            self.mapped = None;
-        }
-        if let Some(copy) = &self.copy {
-            let (copy, bytes) = (copy.start().as_ptr().cast(), block.mapped_bytes());
-            // SAFETY: the copy has this length, and outlives the wait.
-            let step = unsafe {
-                enqueue(
-                    &self.queue,
-                    &mut [(history, Access::Write)],
-                    |queue, n, waits| {
-                        enqueue_write_buffer(
-                            queue,
-                            mem,
-                            CL_FALSE,
-                            block.start,
-                            bytes,
-                            copy,
-                            n,
-                            waits,
-                        )
-                    },
-                )
-            };
-            step.doing(operation)?.wait()?;
-        }
-        Ok(())
-    }
-}
-
-impl Block {
-    pub(super) fn svm_pointer(&self) -> Option<*mut std::ffi::c_void> {
-        self.svm
-            .and(self.address)
-            .map(|address| address.as_ptr().cast())
-    }
-
-    fn mapped_bytes(&self) -> usize {
-        self.bytes - self.start
-    }
-
-    /// The address of memory that host and device may use at once, with no mapping.
-    fn fine_address(&self) -> Option<NonNull<u8>> {
-        self.address.filter(|_| self.svm == Some(Granularity::Fine))
-    }
-
-    /// Blocks until no queued command conflicts with `access`.
-    pub(super) fn wait(&self, access: Access) -> Result<()> {
-        let history = self.state.lock().history.clone();
-        history.wait(access)
-    }
-
-    /// Shows the block, which is not empty and is of `queue`'s context, to the host.
-    pub(super) fn hold(
-        &self,
-        queue: &Queue,
-        access: Access,
-        holder: Holder,
-    ) -> Result<NonNull<u8>> {
-        match self.fine_address() {
-            Some(address) => self.wait(access).map(|()| address),
-            None => self.state.lock().hold(self, &queue.handle, access, holder),
-        }
-    }
-
-    /// Ends one [`hold`](Self::hold).
-    pub(super) fn release(&self, holder: Holder) -> Result<()> {
-        if self.fine_address().is_some() {
+    fn unmap(&mut self, history: &mut History) -> Result<()> {
+        let Some((start, access)) = self.mapped else {
             return Ok(());
-        }
-        let mut state = self.state.lock();
-        *state.count(holder) -= 1;
-        state.settle(self)
-    }
-
-    #[inline]
-    pub(super) fn forget_guards(&mut self) {
-        if std::mem::take(&mut self.state.get_mut().guards) > 0 {
-            let _ = self.state.lock().settle(self);
-        }
-    }
-
-    /// Ends the mapping, whoever leaked a hold on it, and says whether that worked.
-    pub(super) fn unmap_for_good(&mut self) -> bool {
-        let mut state = self.state.lock();
-        (state.guards, state.exports) = (0, 0);
-        state.settle(self).is_ok()
-    }
-
-    /// Brings adopted pages up to date, since a device may work on a cache of them,
-    /// and waits until they are idle.
-    pub(super) fn write_back(&mut self) -> Result<()> {
-        let mut state = self.state.lock();
-        (state.guards, state.exports) = (0, 0);
-        state.settle(self)?;
-        if let Some(queue) = self.adopter() {
-            state.mapping = Some(Mapping::open(
-                self,
-                queue,
-                &mut state.history,
-                Access::Read,
-            )?);
-            state.settle(self)?;
-        }
-        state.history.wait(Access::Write)
-    }
-
-    /// Moves `bytes` bytes between `host` and the block at `offset`, through the
-    /// mapping if there is one. `access` is what is done to the block.
-    ///
-    /// # Safety
-    /// The block is of `queue`'s context. Both ranges are valid for the transfer.
-    pub(super) unsafe fn transfer(
-        &self,
-        queue: &Queue,
-        access: Access,
-        offset: usize,
-        host: *mut u8,
-        bytes: usize,
-    ) -> Result<()> {
-        let mut state = self.state.lock();
-        if state.mapping.is_some() {
-            let start = state.hold(self, &queue.handle, access, Holder::Guard)?;
-            drop(state);
-            // SAFETY: the block is held for `access`, and the caller vouches for the ranges.
-            unsafe {
-                let mapped = start.as_ptr().wrapping_add(offset);
-                match access {
-                    Access::Read => host.copy_from_nonoverlapping(mapped, bytes),
-                    Access::Write => host.copy_to_nonoverlapping(mapped, bytes),
-                }
-            }
-            return self.release(Holder::Guard);
-        }
-        let (mem, host, write) = (self.mem.raw(), host.cast(), state.history.last_write());
-        // SAFETY: the caller vouches for the ranges, and `host` outlives the wait.
-        let step = unsafe {
-            enqueue(
-                &queue.handle,
-                &mut [(&mut state.history, access)],
-                |queue, n, waits| match access {
-                    Access::Read => {
-                        enqueue_read_buffer(queue, mem, CL_FALSE, offset, bytes, host, n, waits)
-                    }
-                    Access::Write => {
-                        enqueue_write_buffer(queue, mem, CL_FALSE, offset, bytes, host, n, waits)
-                    }
-                },
-            )
         };
-        drop(state);
-        step.doing("copy between the host and OpenCL memory")?
-            .wait_after(write)
+        let (Window { mem, svm, .. }, start) = (&self.window, start.as_ptr().cast());
+        let histories = &mut [(history, access)];
+        // SAFETY: `map` gave this pointer, and the host is done with it.
+        let command = unsafe {
+            enqueue(&self.queue, histories, |queue, n, waits| match svm {
+                Some(_) => enqueue_svm_unmap(queue, start, n, waits),
+                None => enqueue_unmap_mem_object(queue, *mem, start, n, waits),
+            })
+        };
+        command.doing("unmap OpenCL memory")?;
+        self.mapped = None;
+        Ok(())
     }
 }

@@ -20,33 +20,41 @@
 
 mod adopt;
 mod argument;
-mod backend;
-mod backing;
+mod binary;
+mod command;
 mod compute;
 mod context;
 mod device;
 mod dlpack;
 mod error;
+mod fork;
 mod handle;
 mod image;
 mod kernel;
-#[cfg(feature = "python")]
+mod loan;
 mod location;
 mod mapping;
 mod native;
+mod object;
+mod pages;
 mod platform;
 mod program;
 mod queue;
+mod registry;
 mod signature;
 mod storage;
 mod strided;
+mod submit;
+mod traits;
+mod usage;
 
 pub use crate::compute::kernel::cache::ProgramStats;
 pub use argument::{KernelArg, LocalMemory};
-pub use device::{Granularity, OpenCl, OpenClDevice, OpenClSvm};
+pub use device::{OpenCl, OpenClDevice, OpenClSvm};
 pub use image::ImageStorage;
-pub use kernel::{Kernel, Launch, Program, WorkSize};
-pub use platform::{DeviceInfo, DeviceKind};
+pub use kernel::{Kernel, Launch, WorkSize};
+pub use platform::{DeviceInfo, DeviceKind, Granularity};
+pub use program::Program;
 pub use storage::Storage;
 
 pub use opencl3;

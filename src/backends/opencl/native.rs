@@ -7,12 +7,14 @@ use cl3::ext::{self as cl, cl_mem};
 use cl3::memory::{create_sub_buffer, get_mem_object_data, retain_mem_object};
 use opencl3::memory::{Buffer as NativeBuffer, ClMem};
 
-use super::device::Sealed;
+use super::command::enqueue;
+use super::device::{OpenCl, OpenClDevice, OpenClSvm, Sealed};
 use super::error::Context as _;
 use super::handle::query;
-use super::{OpenCl, OpenClDevice, OpenClSvm, dlpack};
+use super::{dlpack, fork};
 use crate::buffer::{Allocation, Buffer, BufferRef};
-use crate::device::{Access, Layout};
+use crate::device::{Access, Device, Layout};
+use crate::dlpack::ForeignMemory;
 use crate::element::Element;
 use crate::error::{Error, Rejected, Result};
 
@@ -28,20 +30,20 @@ impl<T: Element, D: OpenClDevice> BufferRef<T, D> {
     /// If the memory is mapped to the host for writing, or the device fails.
     pub fn raw_mem(&self) -> Result<(cl_mem, usize)> {
         let (region, operation) = (self.region(), "hand out a cl_mem");
-        let block = region.storage().block();
-        let mut state = block.state.lock();
-        state.admit(block, operation, Access::Read)?;
+        let object = region.storage().object();
+        let mut usage = object.admit(operation, Access::Read)?;
         // SAFETY: a barrier touches no memory. As a write, it waits for reads too.
         unsafe {
-            let histories = &mut [(&mut state.history, Access::Write)];
-            super::queue::enqueue(
+            let histories = &mut [(&mut usage.history, Access::Write)];
+            enqueue(
                 &self.device().queue().handle,
                 histories,
                 |queue, n, waits| enqueue_barrier_with_wait_list(queue, n, waits),
             )
         }
         .doing(operation)?;
-        Ok((region.storage().escape(), region.layout().offset()))
+        drop(usage);
+        Ok((object.escape()?, region.layout().offset()))
     }
 }
 
@@ -52,7 +54,7 @@ impl<T: Element> BufferRef<T, OpenClSvm> {
         let region = self.region();
         let start = region
             .storage()
-            .block()
+            .object()
             .svm_pointer()
             .unwrap_or(ptr::null_mut());
         start.wrapping_byte_add(region.layout().offset()).cast()
@@ -75,12 +77,19 @@ impl<T: Element> Buffer<T, OpenCl> {
     ) -> Result<Self, Rejected<NativeBuffer<T>>> {
         let operation = "take over an opencl3 buffer";
         let take = || {
+            fork::check()?;
             let bytes = query::<usize>(get_mem_object_data(buffer.get(), cl::CL_MEM_SIZE))
                 .doing(operation)?;
+            let memory = ForeignMemory {
+                label: device.id(),
+                data: buffer.get(),
+                bytes,
+                start: 0,
+                has_gaps: false,
+                access: Access::Write,
+            };
             // SAFETY: the caller's buffer is live.
-            let storage = unsafe {
-                dlpack::import(device.queue(), buffer.get(), bytes, Access::Write, false)
-            }?;
+            let storage = unsafe { dlpack::import(device.queue(), memory, false) }?;
             if !bytes.is_multiple_of(size_of::<T>()) || storage.alignment() < align_of::<T>() {
                 let found =
                     format_args!("it has {bytes} bytes, aligned to {}", storage.alignment());
@@ -93,7 +102,7 @@ impl<T: Element> Buffer<T, OpenCl> {
             let layout = Layout::row_major::<T>(&[bytes / size_of::<T>()])?;
             // SAFETY: the layout is the object's, and the caller vouches for the contents.
             let taken = unsafe { Self::from_parts(Allocation::new(device, storage), layout) };
-            // Its barrier stands for the caller's commands in the block's history.
+            // Its barrier stands for the caller's commands in the object's history.
             taken.raw_mem()?;
             Ok(taken)
         };
@@ -108,7 +117,7 @@ impl<T: Element> Buffer<T, OpenCl> {
         let (allocation, layout) = self.into_parts();
         let operation = "make an opencl3 buffer";
         let give = || {
-            let (storage, block) = (allocation.storage(), allocation.storage().block());
+            let object = allocation.storage().object();
             if layout.is_empty() || !layout.is_contiguous() || layout.offset() > 0 {
                 return Err(Error::access(
                     operation,
@@ -122,9 +131,9 @@ impl<T: Element> Buffer<T, OpenCl> {
                     "the memory belongs to a tensor's producer; copy it first",
                 ));
             }
-            block.state.lock().admit(block, operation, Access::Write)?;
-            block.wait(Access::Write)?;
-            let (mem, size) = (storage.escape(), layout.byte_len());
+            drop(object.admit(operation, Access::Write)?);
+            object.wait(Access::Write)?;
+            let (mem, size) = (object.escape()?, layout.byte_len());
             let whole =
                 query::<usize>(get_mem_object_data(mem, cl::CL_MEM_SIZE)).doing(operation)?;
             // opencl3 takes a buffer's length from its object, so padding is cut off.

@@ -8,13 +8,16 @@ use cl3::error_codes::{DLOPEN_FUNCTION_NOT_AVAILABLE, DLOPEN_RUNTIME_LOAD_FAILED
 use cl3::ext::{self as cl, cl_device_id};
 use cl3::platform::{get_platform_data, get_platform_ids};
 
-use super::Granularity;
 use super::error::{Context as _, Status, driver};
+use super::fork;
 use super::handle::{query, query_list, query_pointer, query_text};
+use crate::device::{DeviceId, DeviceType};
 use crate::error::{Error, Result};
 
 const INSTALL_DRIVER: &str = "install your GPU vendor's OpenCL driver, or PoCL to run on the CPU \
                               (Debian and Ubuntu: pocl-opencl-icd)";
+
+const INTEL: u32 = 0x8086;
 
 /// What sort of processor a device is, in the order that devices are listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,6 +31,16 @@ pub enum DeviceKind {
     Cpu,
     /// Anything else.
     Other,
+}
+
+/// How closely the host and a device share virtual memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Granularity {
+    /// They take turns with a whole buffer, which is mapped for the host.
+    Coarse,
+    /// They may use different parts of a buffer at once, with no mapping.
+    Fine,
 }
 
 /// What a device is and can do, from [`OpenCl::devices`](super::OpenCl::devices).
@@ -65,6 +78,9 @@ pub struct DeviceInfo {
     /// Whether it has images and samplers.
     pub supports_images: bool,
     pub(crate) exact_f32_divide: bool,
+    /// Whether it is known to work in place on pages that it is lent. Others, such as Mali,
+    /// copy them, and share only what the driver allocates.
+    pub(super) uses_host_pages: bool,
 
     handle: usize,
 }
@@ -92,13 +108,16 @@ impl DeviceInfo {
         let group_size = query::<usize>(data(cl::CL_DEVICE_MAX_WORK_GROUP_SIZE))?;
         let item_sizes = query_list(data(cl::CL_DEVICE_MAX_WORK_ITEM_SIZES))?;
         let single = bits(cl::CL_DEVICE_SINGLE_FP_CONFIG);
+        let kind = first_set(bits(cl::CL_DEVICE_TYPE), &kinds).unwrap_or(DeviceKind::Other);
+        let is_unified = flag(cl::CL_DEVICE_HOST_UNIFIED_MEMORY);
+        let is_intel = query(data(cl::CL_DEVICE_VENDOR_ID)) == Ok(INTEL);
         Ok(Self {
             ordinal: 0,
             name: query_text(data(cl::CL_DEVICE_NAME))?,
             platform: query_text(get_platform_data(platform, cl::CL_PLATFORM_NAME))?,
             version: query_text(data(cl::CL_DEVICE_VERSION))?,
-            kind: first_set(bits(cl::CL_DEVICE_TYPE), &kinds).unwrap_or(DeviceKind::Other),
-            is_unified: flag(cl::CL_DEVICE_HOST_UNIFIED_MEMORY),
+            kind,
+            is_unified,
             svm: first_set(bits(cl::CL_DEVICE_SVM_CAPABILITIES), &grains),
             memory_bytes: size(cl::CL_DEVICE_GLOBAL_MEM_SIZE)?,
             max_allocation_bytes: size(cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE)?,
@@ -109,6 +128,7 @@ impl DeviceInfo {
             supports_f64: has("cl_khr_fp64"),
             supports_images: flag(cl::CL_DEVICE_IMAGE_SUPPORT),
             exact_f32_divide: single & cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
+            uses_host_pages: is_unified && (kind == DeviceKind::Cpu || is_intel),
 
             handle: device.expose_provenance(),
         })
@@ -129,6 +149,10 @@ impl DeviceInfo {
         Ok(Self { ordinal, ..info })
     }
 
+    pub(super) fn id(&self) -> DeviceId {
+        DeviceId::new(DeviceType::OPENCL, self.ordinal as i32)
+    }
+
     pub(super) fn raw(&self) -> cl_device_id {
         ptr::with_exposed_provenance_mut(self.handle)
     }
@@ -142,6 +166,7 @@ fn first_set<T: Copy>(bits: u64, choices: &[(u64, T)]) -> Option<T> {
 /// Every device, found once: some drivers cannot start up on two threads at a time.
 pub(super) fn devices() -> Result<&'static [DeviceInfo]> {
     static DEVICES: OnceLock<Result<Vec<DeviceInfo>>> = OnceLock::new();
+    fork::check()?;
     DEVICES
         .get_or_init(discover)
         .as_deref()

@@ -11,9 +11,10 @@ use cl3::ext::{self as cl, cl_kernel};
 use cl3::kernel::{get_kernel_arg_data, get_kernel_data};
 
 use super::argument::Form;
+use super::binary::Entry;
 use super::error::{Context as _, Status};
+use super::fork;
 use super::handle::{query, query_text};
-use super::program::Entry;
 use crate::error::Result;
 
 pub(super) const SHIFTING_KERNEL: &str = "devbuf_shifted";
@@ -38,7 +39,7 @@ pub(super) enum Parameter {
 
 impl Signature {
     pub(super) fn of(entry: &Entry) -> Result<Self> {
-        let kernel = entry.handle.lock();
+        let kernel = fork::lock(&entry.handle)?;
         let len: u32 = query(get_kernel_data(kernel.raw(), cl::CL_KERNEL_NUM_ARGS))
             .doing("inspect a kernel")?;
         let parameters = (0..len)

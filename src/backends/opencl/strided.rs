@@ -3,14 +3,14 @@
 use std::cmp::Reverse;
 use std::fmt::Write;
 
-use cl3::command_queue::{enqueue_copy_buffer, enqueue_fill_buffer};
+use cl3::command_queue::enqueue_fill_buffer;
 use cl3::ext as cl;
 use smallvec::SmallVec;
 
-use super::Storage;
-use super::program::Arg;
+use super::fork;
 use super::queue::Queue;
-use super::storage::{allocation_error, create};
+use super::storage::{Storage, allocation_error, create};
+use super::submit::Arg;
 use crate::device::{Access, Layout};
 use crate::error::Result;
 
@@ -111,15 +111,7 @@ pub(super) unsafe fn copy(
     (source, from): (&Storage, &Layout),
 ) -> Result<()> {
     // SAFETY: the plan covers exactly the elements that the caller vouches for.
-    unsafe {
-        run(
-            queue,
-            "copy OpenCL memory",
-            target,
-            source,
-            Plan::new(to, Some(from)),
-        )
-    }
+    unsafe { run(queue, target, source, Plan::new(to, Some(from))) }
 }
 
 /// # Safety
@@ -148,6 +140,7 @@ pub(super) unsafe fn fill(
         }
         return Ok(());
     }
+    fork::check()?;
     let flags = cl::CL_MEM_READ_ONLY | cl::CL_MEM_COPY_HOST_PTR;
     // SAFETY: the driver only reads the pattern, before it returns.
     let mem = unsafe {
@@ -160,44 +153,15 @@ pub(super) unsafe fn fill(
     }
     .map_err(|code| allocation_error(&queue.context, pattern.len(), code))?;
     // SAFETY: the plan writes the caller's elements, each from the whole pattern.
-    unsafe {
-        run(
-            queue,
-            operation,
-            target,
-            &mem.into(),
-            Plan::new(layout, None),
-        )
-    }
+    unsafe { run(queue, target, &mem.into(), Plan::new(layout, None)) }
 }
 
 /// # Safety
 /// Both storages are of `queue`'s context, and allow what the plan does.
-unsafe fn run(
-    queue: &Queue,
-    operation: &str,
-    target: &Storage,
-    source: &Storage,
-    plan: Plan,
-) -> Result<()> {
+unsafe fn run(queue: &Queue, target: &Storage, source: &Storage, plan: Plan) -> Result<()> {
     if plan.axes.is_empty() {
-        let uses = [(target, Access::Write), (source, Access::Read)];
         // SAFETY: the caller's contract.
-        let step = unsafe {
-            queue.submit(operation, &uses, |queue, n, waits| {
-                enqueue_copy_buffer(
-                    queue,
-                    source.mem(),
-                    target.mem(),
-                    plan.from,
-                    plan.to,
-                    plan.run,
-                    n,
-                    waits,
-                )
-            })
-        };
-        return step.map(drop);
+        return unsafe { queue.copy((target, plan.to), (source, plan.from), plan.run) };
     }
 
     let unit = plan.unit(target.alignment() | source.alignment());

@@ -1,27 +1,19 @@
-//! Memory behind a `cl_mem`, which must outlive the driver's last reference to it.
-//!
-//! Only the object's destructor callback tells when that is. It can come late and on
-//! a driver's thread, where neither OpenCL calls nor foreign deleters are allowed.
+//! Host memory and shared virtual memory for a `cl_mem` to lie over.
 
 use std::alloc;
 use std::ffi::c_void;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
-use std::sync::mpsc::{Sender, channel};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
-use std::{mem, thread};
+use std::sync::Arc;
 
 use cl3::ext::{self as cl, cl_mem};
 use cl3::memory::{set_mem_object_destructor_callback, svm_alloc, svm_free};
-use parking_lot::{Condvar, Mutex};
 
-use super::Granularity;
 use super::error::Status;
 use super::handle::{ContextHandle, Mem};
+use super::platform::Granularity;
 use crate::device::pool::reclaiming;
 
-/// Integrated GPUs use host memory in place only if it starts on a page and is whole
+/// Intel's GPUs use host memory in place only if it starts on a page and is whole
 /// cache lines long. Less than a page is not worth that.
 const PAGE: usize = 4096;
 const CACHE_LINE: usize = 64;
@@ -129,78 +121,4 @@ impl Drop for SvmPages {
         // SAFETY: `new` allocated it in this context, and its `Loan` has ended.
         let _ = unsafe { svm_free(self.context.raw(), self.start.as_ptr().cast()) };
     }
-}
-
-/// Tells when the driver has destroyed a `cl_mem`.
-pub(super) struct Loan(Arc<Watch>);
-
-#[derive(Default)]
-struct Watch {
-    stage: Mutex<Stage>,
-    changed: Condvar,
-}
-
-#[derive(Default)]
-enum Stage {
-    #[default]
-    InUse,
-    /// Still in use, and this value is to be dropped afterwards.
-    Abandoned(Box<dyn Send>, &'static Sender<Box<dyn Send>>),
-    Over,
-}
-
-impl Loan {
-    pub(super) fn watch(mem: &Mem) -> Status<Self> {
-        extern "C" fn destroyed(_: cl_mem, watch: *mut c_void) {
-            // SAFETY: this is the count from below, and the callback runs once.
-            let watch = unsafe { Arc::from_raw(watch.cast::<Watch>()) };
-            let stage = mem::replace(&mut *watch.stage.lock(), Stage::Over);
-            watch.changed.notify_all();
-            if let Stage::Abandoned(owner, reaper) = stage {
-                mem::forget(reaper.send(owner));
-            }
-        }
-        let watch = Arc::new(Watch::default());
-        let count = Arc::into_raw(watch.clone()).cast_mut().cast();
-        // SAFETY: `mem` is live, and the callback takes over the count.
-        unsafe { set_mem_object_destructor_callback(mem.raw(), destroyed, count) }
-            .inspect_err(|_| destroyed(mem.raw(), count))?;
-        Ok(Self(watch))
-    }
-
-    /// Whether the object is destroyed within `patience`.
-    pub(super) fn ends_within(&self, patience: Duration) -> bool {
-        let in_use = |stage: &mut Stage| matches!(stage, Stage::InUse);
-        let mut stage = self.0.stage.lock();
-        self.0.changed.wait_while_for(&mut stage, in_use, patience);
-        !in_use(&mut stage)
-    }
-
-    /// Drops `owner` now if the object is destroyed, and otherwise once it is.
-    pub(super) fn then_drop(self, owner: impl Send + 'static) {
-        let mut stage = self.0.stage.lock();
-        match *stage {
-            Stage::InUse => match reaper() {
-                Some(reaper) => *stage = Stage::Abandoned(Box::new(owner), reaper),
-                None => mem::forget(owner),
-            },
-            _ => drop(stage),
-        }
-    }
-}
-
-/// The thread that drops what callbacks send it, or `None` if it cannot be started.
-fn reaper() -> Option<&'static Sender<Box<dyn Send>>> {
-    static REAPER: OnceLock<Option<Sender<Box<dyn Send>>>> = OnceLock::new();
-    let start = || {
-        let (sender, owners) = channel::<Box<dyn Send>>();
-        let reap = move || {
-            for owner in owners {
-                let _ = catch_unwind(AssertUnwindSafe(|| drop(owner)));
-            }
-        };
-        let thread = thread::Builder::new().name("devbuf-opencl".into());
-        thread.spawn(reap).ok().map(|_| sender)
-    };
-    REAPER.get_or_init(start).as_ref()
 }

@@ -5,11 +5,12 @@ use std::ptr::NonNull;
 
 use cl3::command_queue::finish;
 
-use super::device::Sealed;
+use super::device::{OpenCl, OpenClDevice, OpenClSvm, Sealed};
 use super::error::Context as _;
-use super::mapping::Holder;
 use super::queue::Queue;
-use super::{OpenCl, OpenClDevice, OpenClSvm, Storage, dlpack, strided};
+use super::storage::Storage;
+use super::usage::Holder;
+use super::{dlpack, fork, strided};
 use crate::device::{Access, AnyRegion, Device, DeviceId, DeviceType, HostAccess, Layout, Region};
 use crate::dlpack::{
     DlpackExport, DlpackImport, ExportRequest, Exported, ForeignMemory, ManagedTensor,
@@ -29,8 +30,8 @@ fn reachable<'a, D: OpenClDevice>(
 
 macro_rules! backend {
     ($($device:ident),+) => {$(
-        // SAFETY: every command is ordered by the histories of the blocks that it uses,
-        // transfers wait, and a block outlives its commands and its device values.
+        // SAFETY: every command is ordered by the histories of the objects that it uses,
+        // transfers wait, and an object outlives its commands and its device values.
         unsafe impl Device for $device {
             type Storage = Storage;
 
@@ -51,13 +52,13 @@ macro_rules! backend {
             unsafe fn write(&self, storage: &Storage, offset: usize, bytes: &[u8]) -> Result<()> {
                 let host = bytes.as_ptr().cast_mut();
                 // SAFETY: the caller vouches for the range, and `host` is only read.
-                unsafe { storage.block().transfer(self.queue(), Access::Write, offset, host, bytes.len()) }
+                unsafe { self.queue().transfer((storage, offset), Access::Write, host, bytes.len()) }
             }
 
             unsafe fn read(&self, storage: &Storage, offset: usize, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
                 let (len, host) = (bytes.len(), bytes.as_mut_ptr().cast());
                 // SAFETY: the caller vouches for the range.
-                unsafe { storage.block().transfer(self.queue(), Access::Read, offset, host, len) }
+                unsafe { self.queue().transfer((storage, offset), Access::Read, host, len) }
             }
 
             unsafe fn copy(&self, target: Region<'_, Self>, source: Region<'_, Self>) -> Result<()> {
@@ -81,6 +82,7 @@ macro_rules! backend {
             }
 
             fn synchronize(&self) -> Result<()> {
+                fork::check()?;
                 finish(self.raw_queue()).doing("finish queued OpenCL work")
             }
 
@@ -90,26 +92,28 @@ macro_rules! backend {
 
             #[inline]
             fn reset_mappings(&self, storage: &mut Storage) {
-                storage.block_mut().forget_guards();
+                storage.object_mut().forget_guards();
             }
         }
 
-        // SAFETY: a block counts its holders, and refuses commands that conflict with them.
+        // SAFETY: an object counts its holders, and refuses commands that conflict with them.
         unsafe impl HostAccess for $device {
             unsafe fn map(&self, storage: &Storage, access: Access) -> Result<NonNull<u8>> {
-                storage.block().hold(self.queue(), access, Holder::Guard)
+                storage.object().hold(&self.queue().handle, access, Holder::Guard)
             }
 
             unsafe fn unmap(&self, storage: &Storage, _access: Access) {
-                // The block's next use tries again, and can report a failure.
-                let _ = storage.block().release(Holder::Guard);
+                // The object's next use tries again, and can report a failure.
+                let _ = storage.object().release(Holder::Guard);
             }
         }
 
-        // SAFETY: an export waits for the block's commands, and under `cpu` holds its mapping.
+        // SAFETY: an export waits for the object's commands, and under `cpu` holds its mapping.
         unsafe impl DlpackExport for $device {
-            fn can_export_as(&self, _storage: &Storage, label: DeviceId) -> bool {
-                label == self.id() || label == DeviceId::CPU && (self.is_unified() || self.svm().is_some())
+            fn can_export_as(&self, storage: &Storage, label: DeviceId) -> bool {
+                let is_shared = self.is_unified() || self.svm().is_some();
+                let is_mappable = storage.object().host_ban(Access::Read).is_none();
+                label == self.id() || label == DeviceId::CPU && is_shared && is_mappable
             }
 
             unsafe fn export(&self, storage: &Storage, request: ExportRequest) -> Result<Exported> {
@@ -121,7 +125,7 @@ macro_rules! backend {
             }
         }
 
-        // SAFETY: an imported block retains the producer's object, and its drop waits.
+        // SAFETY: an imported storage retains the producer's object, and its drop waits.
         unsafe impl DlpackImport for $device {
             fn for_tensor(tensor: &ManagedTensor) -> Result<Self> {
                 Self::on(dlpack::queue_for(tensor)?)
@@ -134,12 +138,8 @@ macro_rules! backend {
             }
 
             unsafe fn import(&self, memory: ForeignMemory) -> Result<Storage> {
-                let needs_svm = self.svm().is_some();
                 // SAFETY: under the OpenCL label, `data` is a live `cl_mem`.
-                let mut storage = unsafe { dlpack::import(self.queue(), memory.data, memory.bytes, memory.access, needs_svm) }?;
-                let block = storage.block_mut();
-                (block.start, block.has_gaps) = (memory.start, memory.has_gaps);
-                Ok(storage)
+                unsafe { dlpack::import(self.queue(), memory, self.svm().is_some()) }
             }
         }
     )+};
