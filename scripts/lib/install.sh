@@ -127,6 +127,15 @@ install_rust() {
     fi
 }
 
+semver_checks_version=0.51.0
+
+# Unoptimised, since that saves more on the one build than it costs in many runs.
+install_semver_checks() {
+    install_once semver-checks "$semver_checks_version" \
+        cargo install --quiet --locked --force --debug --config profile.dev.debug=false \
+        --root "$tools/semver-checks" "cargo-semver-checks@$semver_checks_version"
+}
+
 # Prints the folder that holds the source of this compiler's standard library.
 rust_library_source() {
     local source=lib/rustlib/src/rust/library version

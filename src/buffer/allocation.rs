@@ -1,14 +1,13 @@
 //! Who owns a block of memory, and what may be done with it.
 
 use std::fmt;
-use std::mem::ManuallyDrop;
-use std::ops::Deref;
-use std::ptr::NonNull;
-use std::sync::Arc;
+use std::mem;
+use std::sync::atomic::{AtomicIsize, Ordering};
 
-use super::Owner;
-use crate::device::Device;
-use crate::layout::WideBool;
+use super::{Handle, Owner};
+use crate::device::{Access, Device, DeviceType};
+use crate::error::Result;
+use crate::layout::Layout;
 
 /// What this side may do with an allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +20,25 @@ pub(crate) enum Rights {
     Owned,
 }
 
+impl Rights {
+    #[inline]
+    pub(crate) fn access(self) -> Access {
+        match self {
+            Self::ReadOnly => Access::Read,
+            Self::Lent | Self::Owned => Access::Write,
+        }
+    }
+}
+
+enum Backing<D: Device> {
+    Own(D::Storage),
+    /// Another allocation's storage, under this one's device value and rights.
+    Shared(Handle<D>, Option<Separate<D>>),
+}
+
+/// Makes a second storage over a layout's memory, its layout there, and what keeps it valid.
+type Separate<D> = fn(&Allocation<D>, &Layout) -> Result<(<D as Device>::Storage, Layout, Owner)>;
+
 /// A device's storage together with whatever keeps it alive: a [`Buffer`](super::Buffer)
 /// without its element type and layout.
 ///
@@ -29,10 +47,12 @@ pub(crate) enum Rights {
 /// native memory.
 pub struct Allocation<D: Device> {
     // Dropped in this order: the storage waits for queued work before its owner lets go.
-    storage: D::Storage,
+    backing: Backing<D>,
     pub(crate) owner: Owner,
     device: D,
     pub(crate) rights: Rights,
+    /// The live exports of an own storage, unless it is the CPU's.
+    consumers: AtomicIsize,
 }
 
 impl<D: Device> Allocation<D> {
@@ -49,11 +69,39 @@ impl<D: Device> Allocation<D> {
         owner: Owner,
         rights: Rights,
     ) -> Self {
+        Self::backed_by(Backing::Own(storage), device, owner, rights)
+    }
+
+    /// Uses `origin`'s storage. One that can be written needs a way to `separate` from it.
+    #[inline]
+    pub(crate) fn sharing(
+        device: &D,
+        origin: Handle<D>,
+        owner: Owner,
+        rights: Rights,
+        separate: Option<Separate<D>>,
+    ) -> Self {
+        Self::backed_by(Backing::Shared(origin, separate), device, owner, rights)
+    }
+
+    /// Reads `origin`'s storage. If `origin` only does the same, it is not held.
+    #[inline]
+    pub(crate) fn reading(device: &D, origin: Handle<D>) -> Self {
+        let origin = match (&origin.backing, &origin.owner, origin.rights) {
+            (Backing::Shared(first, _), Owner::None, Rights::ReadOnly) => first.clone(),
+            _ => origin,
+        };
+        Self::sharing(device, origin, Owner::None, Rights::ReadOnly, None)
+    }
+
+    #[inline]
+    fn backed_by(backing: Backing<D>, device: &D, owner: Owner, rights: Rights) -> Self {
         Self {
-            storage,
+            backing,
             owner,
             device: device.clone(),
             rights,
+            consumers: AtomicIsize::new(0),
         }
     }
 
@@ -75,13 +123,78 @@ impl<D: Device> Allocation<D> {
     /// The memory.
     #[inline]
     pub fn storage(&self) -> &D::Storage {
-        &self.storage
+        self.root().1
     }
 
     /// The memory, exclusively.
+    ///
+    /// # Panics
+    /// If Python lent the memory, and its device had failed when the buffer was taken apart.
     #[inline]
     pub fn storage_mut(&mut self) -> &mut D::Storage {
-        &mut self.storage
+        match &mut self.backing {
+            Backing::Own(storage) => storage,
+            Backing::Shared(..) => panic!("{} failed while its memory was lent", self.device.id()),
+        }
+    }
+
+    /// The allocation whose storage this is, and that storage.
+    #[inline]
+    fn root(&self) -> (&Self, &D::Storage) {
+        let mut allocation = self;
+        loop {
+            match &allocation.backing {
+                Backing::Own(storage) => return (allocation, storage),
+                Backing::Shared(origin, _) => allocation = origin,
+            }
+        }
+    }
+
+    /// This allocation, and then each one that the storage came through.
+    #[cfg(feature = "python")]
+    pub(crate) fn lenders(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |allocation| match &allocation.backing {
+            Backing::Own(_) => None,
+            Backing::Shared(origin, _) => Some(&**origin),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn count_consumers(&self, change: isize) {
+        if D::DEVICE_TYPE != DeviceType::CPU {
+            self.root().0.consumers.fetch_add(change, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether code that does not go through the storage may be able to reach the memory.
+    #[cfg(feature = "python")]
+    pub(crate) fn is_seen_by_others(&self) -> bool {
+        let (root, _) = self.root();
+        D::DEVICE_TYPE == DeviceType::CPU
+            || root.rights != Rights::Owned
+            || !matches!(root.owner, Owner::None)
+            || root.consumers.load(Ordering::Relaxed) > 0
+    }
+
+    /// Gives a shared storage's place to one of its own, which a backend may change.
+    pub(super) fn separate(&mut self, layout: &mut Layout) {
+        if let Backing::Shared(_, Some(separate)) = self.backing
+            && let Ok((storage, moved, owner)) = separate(self, layout)
+        {
+            let earlier = mem::replace(&mut self.owner, Owner::None);
+            self.owner = Owner::Value(Box::new((owner, earlier)));
+            (self.backing, *layout) = (Backing::Own(storage), moved);
+        }
+    }
+
+    /// For the importer of a tensor that held this, whose `device` is of the storage's context.
+    #[inline]
+    pub(crate) fn reassign(&mut self, device: &D, rights: Rights) {
+        (self.device, self.rights) = (device.clone(), rights);
+        // An import never gives its storage to another library, wherever the tensor came from.
+        if let Owner::None = self.owner {
+            self.owner = Owner::Value(Box::new(()));
+        }
     }
 
     /// Whether nobody outside this crate's buffers can reach the memory. False for
@@ -103,15 +216,17 @@ impl<D: Device> Allocation<D> {
     /// Hands the allocation back if another value keeps the memory alive, as for
     /// an import.
     pub fn into_storage(self) -> Result<D::Storage, Self> {
-        match self.owner {
-            Owner::None => Ok(self.storage),
-            _ => Err(self),
+        match (self.backing, &self.owner) {
+            (Backing::Own(storage), Owner::None) => Ok(storage),
+            (backing, _) => Err(Self { backing, ..self }),
         }
     }
 
     #[inline]
     pub(super) fn reset_mappings(&mut self) {
-        self.device.reset_mappings(&mut self.storage);
+        if let Backing::Own(storage) = &mut self.backing {
+            self.device.reset_mappings(storage);
+        }
     }
 }
 
@@ -120,90 +235,5 @@ impl<D: Device> fmt::Debug for Allocation<D> {
         f.debug_struct("Allocation")
             .field("device", &self.device.id())
             .finish_non_exhaustive()
-    }
-}
-
-/// An `Arc` or a borrow of an allocation, in one type, so that buffers and views
-/// have one representation and a view costs no atomic operation.
-pub(crate) struct Handle<D: Device> {
-    allocation: NonNull<Allocation<D>>,
-    counted: WideBool,
-}
-
-// SAFETY: it is an `Arc` or a `&` of an `Allocation`, which is `Send` and `Sync`.
-unsafe impl<D: Device> Send for Handle<D> {}
-// SAFETY: as above.
-unsafe impl<D: Device> Sync for Handle<D> {}
-
-impl<D: Device> Handle<D> {
-    #[inline]
-    pub(crate) fn new(allocation: Allocation<D>) -> Self {
-        let pointer = Arc::into_raw(Arc::new(allocation)).cast_mut();
-        Self {
-            // SAFETY: `Arc::into_raw` never returns null.
-            allocation: unsafe { NonNull::new_unchecked(pointer) },
-            counted: true.into(),
-        }
-    }
-
-    /// # Safety
-    /// Neither the result nor a clone of it is dereferenced after the borrow of `self` ends.
-    #[inline]
-    pub(crate) unsafe fn borrow(&self) -> Self {
-        Self {
-            allocation: self.allocation,
-            counted: false.into(),
-        }
-    }
-
-    /// # Safety
-    /// No other handle to the allocation is in use while the result lives.
-    #[inline]
-    pub(super) unsafe fn get_mut(&mut self) -> &mut Allocation<D> {
-        // SAFETY: the caller rules out other references, and an `Arc`'s pointer may write.
-        unsafe { self.allocation.as_mut() }
-    }
-
-    pub(crate) fn is_unique(&mut self) -> bool {
-        self.arc()
-            .is_some_and(|mut arc| Arc::get_mut(&mut arc).is_some())
-    }
-
-    /// The allocation, if this is its only counted handle.
-    pub(crate) fn into_inner(self) -> Option<Allocation<D>> {
-        Arc::into_inner(ManuallyDrop::into_inner(ManuallyDrop::new(self).arc()?))
-    }
-
-    #[inline]
-    fn arc(&self) -> Option<ManuallyDrop<Arc<Allocation<D>>>> {
-        // SAFETY: a counted handle came from `Arc::into_raw` and holds one count.
-        self.counted
-            .get()
-            .then(|| ManuallyDrop::new(unsafe { Arc::from_raw(self.allocation.as_ptr()) }))
-    }
-}
-
-impl<D: Device> Deref for Handle<D> {
-    type Target = Allocation<D>;
-
-    #[inline]
-    fn deref(&self) -> &Allocation<D> {
-        // SAFETY: a count keeps it alive, or else `borrow`'s caller does.
-        unsafe { self.allocation.as_ref() }
-    }
-}
-
-impl<D: Device> Clone for Handle<D> {
-    #[inline]
-    fn clone(&self) -> Self {
-        std::mem::forget(self.arc().map(|arc| Arc::clone(&arc)));
-        Self { ..*self }
-    }
-}
-
-impl<D: Device> Drop for Handle<D> {
-    #[inline]
-    fn drop(&mut self) {
-        drop(self.arc().map(ManuallyDrop::into_inner));
     }
 }

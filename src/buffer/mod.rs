@@ -1,6 +1,7 @@
 //! Typed buffers and views, and every check that stands between them and a device.
 
 mod allocation;
+mod handle;
 mod host;
 mod operand;
 mod owned;
@@ -22,7 +23,8 @@ pub use scalar::{Scalar, ScalarView, ScalarViewMut};
 pub use shared::SharedBuffer;
 pub use view::{View, ViewMut};
 
-pub(crate) use allocation::{Handle, Rights};
+pub(crate) use allocation::Rights;
+pub(crate) use handle::Handle;
 #[cfg(feature = "ndarray")]
 pub(crate) use host::Mapping;
 pub(crate) use host::not_a_slice;

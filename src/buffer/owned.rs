@@ -120,11 +120,10 @@ impl<T: Element, D: Device> Buffer<T, D> {
 
     /// Takes the buffer apart, for a backend to reach its storage.
     pub fn into_parts(self) -> (Allocation<D>, Layout) {
-        let RawBuffer { handle, layout } = self.into_raw();
-        (
-            handle.into_inner().expect("a buffer holds the only count"),
-            layout,
-        )
+        let RawBuffer { handle, mut layout } = self.into_raw();
+        let mut allocation = handle.into_inner().expect("a buffer holds the only count");
+        allocation.separate(&mut layout);
+        (allocation, layout)
     }
 
     /// # Safety

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::mem;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 
 /// What keeps an allocation's memory alive, if its storage does not.
 pub(crate) enum Owner {
@@ -55,13 +55,17 @@ impl Owner {
     }
 }
 
-/// Each export and re-import adds a link to a chain of owners, so a loop can make one
-/// of any length. Beyond this depth links are dropped in turn, not by recursion.
+/// A tensor can be kept alive by another, through code that is not ours, so a loop can make a
+/// chain of owners of any length. Beyond this depth links are dropped in turn, not by recursion.
 const MAX_DEPTH: usize = 16;
 
+type Links = RefCell<Vec<Box<dyn Any>>>;
+
+// Neither has a destructor, so both last through those of the thread's other variables.
 thread_local! {
     static DEPTH: Cell<usize> = const { Cell::new(0) };
-    static POSTPONED: RefCell<Vec<Box<dyn Any>>> = const { RefCell::new(Vec::new()) };
+    /// Beyond `MAX_DEPTH`, the list in the frame of `unlink_in_turn`.
+    static WAITING: Cell<*const Links> = const { Cell::new(ptr::null()) };
 }
 
 impl Drop for Owner {
@@ -86,15 +90,34 @@ fn unlink(link: impl Any) {
     }
 
     let depth = Restore(DEPTH.replace(DEPTH.get() + 1));
-    if depth.0 >= MAX_DEPTH {
-        // While the thread exits there is no list, and the closure's drop does the work.
-        let _ = POSTPONED.try_with(move |list| list.borrow_mut().push(Box::new(link)));
-        return;
+    if depth.0 < MAX_DEPTH {
+        drop(link);
+    } else {
+        unlink_in_turn(Box::new(link), depth.0 == MAX_DEPTH);
     }
-    drop(link);
-    if depth.0 + 1 == MAX_DEPTH {
-        while let Ok(Some(next)) = POSTPONED.try_with(|list| list.borrow_mut().pop()) {
-            drop(next);
+}
+
+#[cold]
+fn unlink_in_turn(link: Box<dyn Any>, is_first: bool) {
+    /// Works through the list on drop, so that a link that panics does not stop the others.
+    struct Drain<'a>(&'a Links);
+
+    impl Drop for Drain<'_> {
+        fn drop(&mut self) {
+            while let Some(next) = { self.0.borrow_mut().pop() } {
+                let rest = Drain(self.0);
+                drop(next);
+                mem::forget(rest);
+            }
         }
+    }
+
+    if is_first {
+        let links = RefCell::new(vec![link]);
+        WAITING.set(&links);
+        drop(Drain(&links));
+    } else {
+        // SAFETY: a call is deeper than the first only while that one drains its list.
+        unsafe { &*WAITING.get() }.borrow_mut().push(link);
     }
 }

@@ -30,6 +30,10 @@ pub struct ExportRequest {
     pub stream: Option<Stream>,
     /// Whether the consumer may write.
     pub access: Access,
+    /// The tensor only tells this crate where the memory is, and nothing reads or writes through
+    /// it. So a backend need not order it, nor expect unseen work after it.
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+    pub(crate) only_locates: bool,
 }
 
 /// A backend's answer to an [`ExportRequest`].
@@ -37,6 +41,8 @@ pub struct ExportRequest {
 pub struct Exported {
     pub(super) data: *mut c_void,
     pub(super) pending: Option<Arc<dyn Pending>>,
+    /// The export keeps the host from the memory, so our own import must not end it early.
+    pub(crate) holds_a_turn: bool,
 }
 
 impl Exported {
@@ -47,6 +53,7 @@ impl Exported {
         Self {
             data,
             pending: None,
+            holds_a_turn: false,
         }
     }
 

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::ptr;
 
 use super::descriptor::Descriptor;
+use super::producer::Kept;
 use super::{Flags, ManagedTensor, Version};
 use crate::device::DeviceId;
 use crate::element::DType;
@@ -101,7 +102,13 @@ impl TensorBuilder {
         }
         // SAFETY: the caller's contract.
         Ok(unsafe {
-            ManagedTensor::new(descriptor, Version::CURRENT, self.flags, None, keep_alive)
+            ManagedTensor::new(
+                descriptor,
+                Version::CURRENT,
+                self.flags,
+                None,
+                Kept(keep_alive),
+            )
         })
     }
 }

@@ -11,7 +11,7 @@ use crate::layout::{Flaw, Layout, MAX_RANK, PerAxis, per_axis_from};
 
 /// A tensor's description, validated and independent of the producer's arrays,
 /// which some producers go on changing.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Descriptor<L = Layout> {
     pub(super) data: *mut c_void,
     pub(super) byte_offset: usize,

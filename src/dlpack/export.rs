@@ -3,10 +3,12 @@
 use std::ptr;
 
 use super::descriptor::Descriptor;
+use super::lease::Lease;
+use super::producer::Kept;
 use super::{
     CopyPolicy, DlpackExport, ExportOptions, ExportRequest, Exported, Flags, ManagedTensor, Version,
 };
-use crate::buffer::{Buffer, Handle, RawBuffer, Rights, Scalar, SharedBuffer, Source};
+use crate::buffer::{Buffer, RawBuffer, Rights, Scalar, SharedBuffer, Source};
 use crate::device::staged::host_vec;
 use crate::device::{Access, DeviceId};
 use crate::element::{DType, Element, MAX_ALIGN};
@@ -146,24 +148,6 @@ fn copy_refused(from: DeviceId, to: DeviceId, obstacle: &str) -> Error {
     )
 }
 
-/// Holds the memory for a consumer, and tells the device when that ends.
-struct Lease<D: DlpackExport> {
-    handle: Handle<D>,
-    request: ExportRequest,
-}
-
-impl<D: DlpackExport> Drop for Lease<D> {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: a lease is made only after the matching `export` succeeded.
-        unsafe {
-            self.handle
-                .device()
-                .end_export(self.handle.storage(), self.request)
-        }
-    }
-}
-
 /// # Safety
 /// As [`export`], except that a borrowed `raw` is allowed if the tensor is not used
 /// beyond the borrow. The device accepts `label`. A legacy export is not read-only.
@@ -184,10 +168,14 @@ pub(super) unsafe fn export_in_place<D: DlpackExport>(
         label,
         stream: options.stream,
         access,
+        only_locates: options.only_locates,
     };
     // SAFETY: the storage is its device's, and the caller vouches for label and access.
-    let Exported { data, pending } = unsafe { raw.device().export(raw.handle.storage(), request) }?;
-    let (handle, layout) = (raw.handle.clone(), &raw.layout);
+    let exported = unsafe { raw.device().export(raw.handle.storage(), request) }?;
+    // SAFETY: that is the export that just succeeded.
+    let lease = unsafe { Lease::new(raw, request, &exported) };
+    let Exported { data, pending, .. } = exported;
+    let layout = &raw.layout;
     let (data, byte_offset) = if layout.is_empty() {
         (ptr::null_mut(), 0)
     } else if label.device_type().uses_handles() {
@@ -202,7 +190,6 @@ pub(super) unsafe fn export_in_place<D: DlpackExport>(
         dtype,
         layout,
     };
-    let lease = Lease { handle, request };
     // SAFETY: the lease keeps the export valid, and the caller vouches for the flags.
     let tensor =
         unsafe { ManagedTensor::new(descriptor, version_for(options), flags, pending, lease) };
@@ -262,7 +249,7 @@ fn export_host_copy(
             version_for(options),
             Flags::IS_COPIED,
             None,
-            block,
+            Kept(block),
         )
     };
     Ok(in_requested_form(tensor, options))

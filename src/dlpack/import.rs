@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
 
 use super::descriptor::Descriptor;
+use super::lease::{Leased, take_back};
 use super::{DlpackImport, Flags, ForeignMemory, ManagedTensor};
 use crate::buffer::{Allocation, Buffer, Handle, Owner, RawBuffer, Rights, SharedBuffer};
-use crate::device::Access;
 use crate::element::{DType, Element, Footprint};
 use crate::error::{Error, Rejected, Result, short_name};
 use crate::layout::Layout;
@@ -105,14 +106,34 @@ impl Target {
     pub(crate) unsafe fn adopt<D: DlpackImport>(
         self,
         device: &D,
-        tensor: ManagedTensor,
+        mut tensor: ManagedTensor,
     ) -> Result<RawBuffer<D>, Rejected<ManagedTensor>> {
         // SAFETY: the same contract.
         unsafe {
-            match self.is_usual(device, &tensor) {
-                true => self.adopt_usual(device, tensor),
-                false => self.adopt_any(device, tensor),
+            match tensor.contents() {
+                Some(leased) => self.adopt_own(device, tensor, leased),
+                None if self.is_usual(device, &tensor) => self.adopt_usual(device, tensor),
+                None => self.adopt_any(device, tensor),
             }
+        }
+    }
+
+    /// # Safety
+    /// As [`adopt`](Self::adopt), and `leased` is what the tensor holds.
+    #[inline(never)]
+    unsafe fn adopt_own<D: DlpackImport>(
+        self,
+        device: &D,
+        tensor: ManagedTensor,
+        leased: NonNull<Leased<D>>,
+    ) -> Result<RawBuffer<D>, Rejected<ManagedTensor>> {
+        if let Err(error) = self.check(device, &tensor.descriptor, tensor.is_read_only()) {
+            return Err(Rejected::new(tensor, error));
+        }
+        // SAFETY: the caller's contract, and the dtype and the overlap were just checked.
+        unsafe {
+            take_back(tensor, leased, device, self.element, self.rights)
+                .or_else(|tensor| self.adopt_any(device, tensor))
         }
     }
 
@@ -152,7 +173,7 @@ impl Target {
             bytes: tensor.descriptor.layout.byte_len(),
             start: 0,
             has_gaps: false,
-            access: self.access(),
+            access: self.rights.access(),
         };
         // SAFETY: the device accepts the label, and the allocation takes over the tensor.
         match unsafe { device.import(memory) } {
@@ -293,14 +314,6 @@ impl Target {
         )
     }
 
-    #[inline]
-    fn access(self) -> Access {
-        match self.rights {
-            Rights::ReadOnly => Access::Read,
-            Rights::Lent | Rights::Owned => Access::Write,
-        }
-    }
-
     #[cold]
     fn operation<D>(self) -> String {
         format!(
@@ -352,7 +365,7 @@ impl Target {
             bytes: span.end,
             start: span.start,
             has_gaps: span.len() != layout.byte_len(),
-            access: self.access(),
+            access: self.rights.access(),
         };
         // SAFETY: the device accepts the label, and the caller keeps the memory valid.
         Ok((

@@ -26,6 +26,7 @@ mod descriptor;
 pub(crate) mod export;
 pub mod ffi;
 pub(crate) mod import;
+mod lease;
 mod options;
 mod producer;
 mod tensor;

@@ -71,6 +71,8 @@ pub struct ExportOptions {
     pub(crate) stream: Option<Stream>,
     pub(crate) max_version: Version,
     pub(crate) copy: CopyPolicy,
+    /// As in [`ExportRequest`](super::ExportRequest).
+    pub(crate) only_locates: bool,
 }
 
 impl ExportOptions {
@@ -82,6 +84,7 @@ impl ExportOptions {
             stream: None,
             max_version: Version::CURRENT,
             copy: CopyPolicy::Never,
+            only_locates: false,
         }
     }
 

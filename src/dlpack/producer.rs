@@ -1,5 +1,6 @@
 //! The one heap block behind each tensor that this crate makes.
 
+use std::any::Any;
 use std::borrow::Borrow;
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,7 +10,34 @@ use std::sync::Arc;
 use super::descriptor::Descriptor;
 use super::ffi::{DLManagedTensor, DLManagedTensorVersioned, DLTensor};
 use super::{Flags, Pending, Version};
+use crate::buffer::Owner;
 use crate::layout::{INLINE_RANK, Layout};
+
+/// What a tensor holds until its deleter runs.
+pub(super) trait KeepAlive: Send + 'static {
+    /// Whether its drop may lead straight to another deleter, and that one to the next.
+    const MAY_HOLD_A_TENSOR: bool;
+
+    /// What an importer may recognise.
+    fn contents(&mut self) -> &mut dyn Any;
+}
+
+/// Any value as a [`KeepAlive`].
+pub(super) struct Kept<V>(pub(super) V);
+
+impl<V: Send + 'static> KeepAlive for Kept<V> {
+    const MAY_HOLD_A_TENSOR: bool = true;
+
+    fn contents(&mut self) -> &mut dyn Any {
+        &mut self.0
+    }
+}
+
+/// The functions that know the type of a block's keep-alive.
+struct Kind {
+    delete: unsafe fn(NonNull<()>),
+    contents: unsafe fn(NonNull<()>) -> NonNull<dyn Any>,
+}
 
 /// The part of a block that does not depend on its keep-alive's type.
 #[repr(C)]
@@ -22,7 +50,7 @@ pub(super) struct Header {
     inline: MaybeUninit<[i64; 2 * INLINE_RANK]>,
     spilled: Option<Box<[i64]>>,
     pending: Option<Arc<dyn Pending>>,
-    free: unsafe fn(*mut Header),
+    kind: &'static Kind,
 }
 
 #[repr(C)]
@@ -38,7 +66,7 @@ static DELETE_LEGACY: unsafe extern "C" fn(*mut DLManagedTensor) = delete_legacy
 
 /// Makes a tensor whose deleter drops `keep_alive`.
 #[inline(always)]
-pub(super) fn produce<K: Send + 'static>(
+pub(super) fn produce<K: KeepAlive>(
     descriptor: &Descriptor<impl Borrow<Layout>>,
     version: Version,
     flags: Flags,
@@ -55,7 +83,7 @@ pub(super) fn produce<K: Send + 'static>(
     unsafe {
         (&raw mut (*block.as_ptr()).keep_alive).write(keep_alive);
         (&raw mut (*header).pending).write(pending);
-        (&raw mut (*header).free).write(free::<K>);
+        (&raw mut (*header).kind).write(&Block::<K>::KIND);
         (&raw mut (*header).spilled).write(None);
         let (shape, strides) = if layout.is_inline() {
             let shape = (&raw mut (*header).inline).cast::<i64>();
@@ -134,6 +162,17 @@ impl Header {
         unsafe { (*header.as_ptr()).pending.as_ref() }
     }
 
+    /// What the keep-alive shows of itself, if that is a `V`.
+    ///
+    /// # Safety
+    /// The caller owns the block, and nothing else is using its keep-alive.
+    #[inline]
+    pub(super) unsafe fn contents<V: Any>(header: NonNull<Self>) -> Option<NonNull<V>> {
+        // SAFETY: the caller's contract, and the block's kind matches its type.
+        let contents = unsafe { ((*header.as_ptr()).kind.contents)(header.cast()).as_mut() };
+        contents.downcast_mut().map(NonNull::from)
+    }
+
     /// The same block as a legacy tensor, which takes over its deletion.
     ///
     /// # Safety
@@ -153,24 +192,37 @@ impl Header {
     }
 }
 
-/// # Safety
-/// `header` starts a `Block<K>` that is not used again.
-unsafe fn free<K>(header: *mut Header) {
-    // SAFETY: `produce` leaked this box.
-    let block = unsafe { Box::from_raw(header.cast::<Block<K>>()) };
-    // A keep-alive that panics must not unwind into C, and nor must the panic's payload.
-    if let Err(payload) = catch_unwind(AssertUnwindSafe(|| drop(block))) {
-        std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
+impl<K: KeepAlive> Block<K> {
+    const KIND: Kind = Kind {
+        delete: match K::MAY_HOLD_A_TENSOR {
+            // SAFETY: the caller of `delete` gives up such a block. An owner bounds the recursion.
+            true => |block| drop(unsafe { Owner::foreign(block, Self::free) }),
+            false => Self::free,
+        },
+        contents: |block| {
+            // SAFETY: the caller of `contents` has the keep-alive of such a block to itself.
+            NonNull::from(unsafe { &mut (*block.cast::<Self>().as_ptr()).keep_alive }.contents())
+        },
+    };
+
+    /// # Safety
+    /// `block` is a `Self` that is not used again.
+    unsafe fn free(block: NonNull<()>) {
+        // SAFETY: `produce` leaked this box.
+        let block = unsafe { Box::from_raw(block.cast::<Self>().as_ptr()) };
+        // A keep-alive that panics must not unwind into C, and nor must the panic's payload.
+        if let Err(payload) = catch_unwind(AssertUnwindSafe(|| drop(block))) {
+            std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
+        }
     }
 }
 
 /// # Safety
 /// `tensor` is null, or came from `produce` and is not used again.
 unsafe extern "C" fn delete_versioned(tensor: *mut DLManagedTensorVersioned) {
-    let header = tensor.cast::<Header>();
-    if !header.is_null() {
-        // SAFETY: the tensor starts its block, whose `free` matches its type.
-        unsafe { ((*header).free)(header) }
+    if let Some(header) = NonNull::new(tensor.cast::<Header>()) {
+        // SAFETY: the tensor starts its block, whose kind matches its type.
+        unsafe { ((*header.as_ptr()).kind.delete)(header.cast()) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! An owned, validated tensor of any device and dtype.
 
+use std::any::Any;
 use std::borrow::Borrow;
 use std::ffi::c_void;
 use std::fmt;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 
 use super::descriptor::Descriptor;
 use super::ffi::{DLManagedTensor, DLManagedTensorVersioned, DLTensor};
-use super::producer::{Header, produce};
+use super::producer::{Header, KeepAlive, Kept, produce};
 use super::{Flags, Pending, Version};
 use crate::buffer::Owner;
 use crate::device::DeviceId;
@@ -33,6 +34,9 @@ pub struct ManagedTensor {
 unsafe impl Send for ManagedTensor {}
 // SAFETY: a shared reference only reads the description.
 unsafe impl Sync for ManagedTensor {}
+
+/// The keep-alive of a [`share`](ManagedTensor::share).
+struct Share(Arc<ManagedTensor>);
 
 /// The producer's struct, deleted on drop.
 enum Pointer {
@@ -107,7 +111,7 @@ impl ManagedTensor {
         version: Version,
         flags: Flags,
         pending: Option<Arc<dyn Pending>>,
-        keep_alive: impl Send + 'static,
+        keep_alive: impl KeepAlive,
     ) -> Self
     where
         Descriptor: From<Descriptor<L>>,
@@ -186,7 +190,7 @@ impl ManagedTensor {
             Version::CURRENT,
             self.flags,
             pending,
-            self.into_owner(),
+            Kept(self.into_owner()),
         )
     }
 
@@ -194,16 +198,18 @@ impl ManagedTensor {
     pub(crate) fn share(self: &Arc<Self>, version: Version) -> Self {
         let flags = Flags(self.flags.0 & !Flags::IS_COPIED.0) | Flags::READ_ONLY;
         let (descriptor, pending) = (self.descriptor.clone(), self.pending().cloned());
+        let count = Kept(Share(Arc::clone(self)));
         // SAFETY: the description is this tensor's, which the count keeps alive and unwritten.
-        unsafe {
-            Self::new(
-                descriptor,
-                version,
-                flags,
-                pending,
-                Owner::Value(Box::new(Arc::clone(self))),
-            )
-        }
+        unsafe { Self::new(descriptor, version, flags, pending, count) }
+    }
+
+    /// What this tensor is a [`share`](Self::share) of, if that can take its place.
+    pub(crate) fn shared_from(&mut self) -> Option<Arc<Self>> {
+        // SAFETY: the tensor keeps its keep-alive, which `&mut self` has to itself.
+        let Share(first) = unsafe { self.contents()?.as_ref() };
+        let is_alike =
+            first.descriptor == self.descriptor && first.flags == self.flags && !first.is_legacy();
+        is_alike.then(|| Arc::clone(first))
     }
 
     /// A versioned tensor over the same memory, under `flags`, that owns what `hold`
@@ -225,7 +231,7 @@ impl ManagedTensor {
             self.version
         };
         // SAFETY: the caller's contract.
-        unsafe { Self::new(descriptor, version, flags, pending, hold(self)) }
+        unsafe { Self::new(descriptor, version, flags, pending, Kept(hold(self))) }
     }
 
     #[cfg(feature = "python")]
@@ -267,6 +273,13 @@ impl ManagedTensor {
                 Pointer::Legacy(tensor) => Header::of_legacy(tensor),
             }
         }
+    }
+
+    /// What the tensor holds, if we made it and that is a `V`.
+    #[inline(always)]
+    pub(super) fn contents<V: Any>(&mut self) -> Option<NonNull<V>> {
+        // SAFETY: we own the block, and `&mut self` keeps others from it.
+        unsafe { Header::contents(self.header()?) }
     }
 
     /// The work that must finish before the data is complete, if we exported it.

@@ -25,6 +25,9 @@ pub(super) trait Erased: Any + Send + Sync {
     #[cfg_attr(not(feature = "python"), expect(dead_code))]
     fn can_export_as(&self, label: DeviceId) -> bool;
 
+    #[cfg(feature = "python")]
+    fn is_seen_by_others(&self) -> bool;
+
     /// # Safety
     /// As [`export`].
     unsafe fn export(
@@ -108,6 +111,11 @@ impl<D: Device> Erased for Held<D> {
         self.exporter
             .as_ref()
             .is_some_and(|exporter| (exporter.can_export_as)(&self.raw, label))
+    }
+
+    #[cfg(feature = "python")]
+    fn is_seen_by_others(&self) -> bool {
+        self.raw.handle.is_seen_by_others()
     }
 
     unsafe fn export(

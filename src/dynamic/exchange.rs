@@ -24,10 +24,15 @@ impl AnyBuffer {
     /// Hands the tensor back if its own backend finds fault with it.
     pub fn from_dlpack(tensor: ManagedTensor) -> Imported {
         shipped::import(tensor).or_else(|rejected| match rejected.into_parts() {
-            (tensor, why @ (Error::Unavailable { .. } | Error::Unsupported { .. })) => Ok(Self {
-                dtype: tensor.dtype(),
-                content: Content::Foreign(Arc::new(tensor), why),
-            }),
+            (mut tensor, why @ (Error::Unavailable { .. } | Error::Unsupported { .. })) => {
+                Ok(Self {
+                    dtype: tensor.dtype(),
+                    content: Content::Foreign(
+                        tensor.shared_from().unwrap_or_else(|| Arc::new(tensor)),
+                        why,
+                    ),
+                })
+            }
             (tensor, error) => Err(Rejected::new(tensor, error)),
         })
     }

@@ -2,12 +2,28 @@
 
 use super::AnyBuffer;
 use super::buffer::Content;
-use crate::buffer::Rights;
+use super::erased::erase;
+use crate::buffer::{RawBuffer, Rights};
 use crate::device::DeviceId;
-use crate::dlpack::{ExportOptions, Flags, ManagedTensor};
+use crate::dlpack::{DlpackExport, ExportOptions, Flags, ManagedTensor};
+use crate::element::DType;
 use crate::error::Result;
 
 impl AnyBuffer {
+    /// # Safety
+    /// `raw` holds a count of initialised elements of `dtype` that nothing writes.
+    pub(crate) unsafe fn from_raw<D: DlpackExport>(dtype: DType, raw: RawBuffer<D>) -> Self {
+        Self::native(dtype, erase(raw))
+    }
+
+    /// Whether code that is not ours may be able to reach the memory.
+    pub(crate) fn is_seen_by_others(&self) -> bool {
+        match &self.content {
+            Content::Native(erased) => erased.is_seen_by_others(),
+            Content::Foreign(..) => true,
+        }
+    }
+
     /// Whether the memory can go under `label` without a copy.
     pub(crate) fn can_export_as(&self, label: DeviceId) -> bool {
         match &self.content {

@@ -11,6 +11,7 @@ use crate::{CPU, counting};
 struct Counting;
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+thread_local!(static FREES: Cell<usize> = const { Cell::new(0) });
 
 // SAFETY: it only counts, and leaves the work to the system allocator.
 unsafe impl GlobalAlloc for Counting {
@@ -21,6 +22,7 @@ unsafe impl GlobalAlloc for Counting {
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        FREES.set(FREES.get() + 1);
         // SAFETY: the same contract.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -28,6 +30,11 @@ unsafe impl GlobalAlloc for Counting {
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
+
+/// The blocks that this thread has allocated, less those that it has freed.
+pub fn live_blocks() -> usize {
+    ALLOCATIONS.get().wrapping_sub(FREES.get())
+}
 
 #[track_caller]
 fn allocating<R>(expected: usize, work: impl FnOnce() -> R) -> R {

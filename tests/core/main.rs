@@ -12,6 +12,7 @@ mod importing;
 mod neighbours;
 mod producer;
 mod recorded;
+mod round_trips;
 mod views;
 
 use devbuf::prelude::*;

@@ -2,6 +2,7 @@
 
 use std::thread;
 
+use devbuf::BufferRef;
 use devbuf::prelude::*;
 
 fn axpy<T: Float, D: Backend>(a: T, x: &Buffer<T, D>, y: &Buffer<T, D>) -> Result<Buffer<T, D>> {
@@ -56,6 +57,22 @@ pub fn buffers_outlive_their_device<D: Backend>(device: &D) -> Result<()> {
     let tensor = Buffer::full(device, &[3], 2)?.into_dlpack()?;
     let buffer = SharedBuffer::<i32, D>::from_dlpack(&D::for_tensor(&tensor)?, tensor)?;
     assert_eq!(thread::spawn(move || buffer.sum()).join().unwrap()?, 6);
+    Ok(())
+}
+
+pub fn a_round_trip_gives_the_storage_back<D: Backend>(device: &D) -> Result<()> {
+    let storage = |x: &BufferRef<i32, D>| std::ptr::from_ref(x.region().storage());
+    let mut x = Buffer::from_slice(device, &[0, 1, 2])?;
+    let first = storage(&x);
+    for _ in 0..3 {
+        x.map_in_place(|x| x + 1)?;
+        x = Buffer::from_dlpack(device, x.into_dlpack()?)?;
+    }
+    let mut tail = x.into_shared().slice(0, 1..)?;
+    for _ in 0..3 {
+        tail = SharedBuffer::from_dlpack(device, tail.reverse(0)?.to_dlpack()?)?;
+    }
+    assert_eq!((storage(&tail), tail.to_vec()?), (first, vec![5, 4]));
     Ok(())
 }
 

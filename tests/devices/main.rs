@@ -13,7 +13,7 @@ macro_rules! suite {
     ($name:ident, $device:expr $(, $extra:ident)?) => {
         suite!(@ $name, $device, buffers, dlpack, the_fixed_names_work,
             run_time_buffers_move_and_round_trip, buffers_outlive_their_device,
-            eight_threads_share_a_device $(, $extra)?);
+            a_round_trip_gives_the_storage_back, eight_threads_share_a_device $(, $extra)?);
     };
     (@ $name:ident, $device:expr, $($test:ident),+) => {
         mod $name {

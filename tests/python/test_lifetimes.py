@@ -105,6 +105,41 @@ def test_a_long_chain_of_results_is_freed_without_overflowing_the_stack(step):
     assert printed == "None\n"
 
 
+@pytest.mark.parametrize(
+    ("device", "step"),
+    [
+        ("cpu", "demo.scale(x, 1)"),
+        ("cpu", "demo.echo(x)"),
+        ("cuda:0", "demo.echo(x)"),
+        ("cuda_pinned:0", "demo.echo(x)"),
+        ("cuda_managed:0", "demo.echo(x)"),
+        ("opencl:0", "demo.echo(x)"),
+    ],
+)
+def test_feeding_our_own_result_back_keeps_nothing(device, step):
+    printed = run_python(f"""
+        import resource, devbuf_demo as demo, numpy as np
+
+        def kibibytes_after(steps):
+            global x
+            for _ in range(steps):
+                x = {step}
+            return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize() >> 10
+
+        x = demo.to_device(np.ones(4, np.float32), "{device}")
+        before = kibibytes_after(100)
+        print(kibibytes_after(20_000) - before, np.array(x).sum())
+    """)
+    growth, total = map(float, printed.split())
+    assert growth < 500 and total == 4
+
+
+def test_an_argument_that_is_our_own_object_can_be_adopted_by_another_device():
+    ours = demo.scale(floats(6)[2:].reshape(2, 2).T, 1)
+    assert np.from_dlpack(demo.opencl_scale(ours, 2)).tolist() == [[4, 8], [6, 10]]
+    assert np.from_dlpack(ours).tolist() == [[4, 8], [6, 10]]
+
+
 def test_the_interpreter_exits_with_everything_alive():
     printed = run_python("""
         import devbuf_demo as demo, jax.numpy as jnp, numpy as np, pyarrow as pa, torch, tvm_ffi

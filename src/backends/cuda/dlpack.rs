@@ -62,6 +62,9 @@ fn holder(request: ExportRequest) -> Holder {
 
 fn export(queue: &Arc<Queue>, storage: &Storage, request: ExportRequest) -> Result<Exported> {
     let exported = Exported::new(storage.pointer());
+    if request.only_locates {
+        return Ok(exported);
+    }
     if request.label == DeviceId::CPU {
         storage.hold_on_host(request.access, Holder::HostExport)?;
         return Ok(exported);
@@ -79,7 +82,7 @@ fn export(queue: &Arc<Queue>, storage: &Storage, request: ExportRequest) -> Resu
     if request.stream.is_some() || storage.takes_turns() {
         uses.begin(queue, request.access)?;
     }
-    let exported = match request.stream {
+    let mut exported = match request.stream {
         None => uses.wait(request.access).map(|()| exported)?,
         Some(_) => {
             let ready = queue.record(Timing::Untimed)?;
@@ -92,6 +95,7 @@ fn export(queue: &Arc<Queue>, storage: &Storage, request: ExportRequest) -> Resu
     };
     if let Some(attachment) = &mut uses.attachment {
         attachment.hold(Holder::DeviceExport);
+        exported.holds_a_turn = true;
     }
     Ok(exported)
 }
@@ -99,6 +103,9 @@ fn export(queue: &Arc<Queue>, storage: &Storage, request: ExportRequest) -> Resu
 /// The consumer's work may still be running. The wait for it is put off until
 /// something would conflict with it, which at the latest is the free.
 fn end_export(storage: &Storage, request: ExportRequest) {
+    if request.only_locates {
+        return;
+    }
     // Any GPU can reach memory that the host can, even under the `cpu` label.
     let mut contexts = if storage.kind == Kind::Device {
         Vec::new()

@@ -1,5 +1,7 @@
 //! Buffers of run-time type, and bare tensors, as arguments and results.
 
+use std::any::Any;
+
 use pyo3::Borrowed;
 use pyo3::prelude::*;
 
@@ -7,9 +9,10 @@ use super::BufferObject;
 use super::loan::Loan;
 use super::memory::Memory;
 use super::receive::{Consumer, by_method, receive};
+use crate::backends::cpu::Cpu;
 use crate::buffer::Rights;
-use crate::device::{Access, DeviceId};
-use crate::dlpack::{ExportOptions, Flags, ManagedTensor, Stream};
+use crate::device::{Access, DeviceId, DeviceType};
+use crate::dlpack::{DlpackExport, DlpackImport, ExportOptions, Flags, ManagedTensor, Stream};
 use crate::dynamic::AnyBuffer;
 use crate::element::DType;
 use crate::error::{Error, Result};
@@ -18,6 +21,11 @@ impl FromPyObject<'_, '_> for AnyBuffer {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        if let Ok(ours) = object.cast_exact::<BufferObject>()
+            && let Some(buffer) = lend(object.py(), ours.get())?
+        {
+            return Ok(buffer);
+        }
         let mut loan = receive(object, &Untyped, Access::Read)?;
         if !order_before_import(&loan)? {
             // With no stream of our own, the producer has to bring its work to the default one.
@@ -26,6 +34,32 @@ impl FromPyObject<'_, '_> for AnyBuffer {
         }
         loan.borrow(object.py(), Access::Read)?;
         Ok(Self::from_dlpack(loan.into_tensor())?)
+    }
+}
+
+/// Shares our own object's storage, if it is on the type of device that an import would pick.
+fn lend(py: Python<'_>, object: &BufferObject) -> PyResult<Option<AnyBuffer>> {
+    fn on<D: DlpackImport + DlpackExport>(
+        py: Python<'_>,
+        object: &BufferObject,
+    ) -> PyResult<Option<AnyBuffer>> {
+        // SAFETY: the loan is read-only, and its shared borrow keeps Rust from writing.
+        unsafe {
+            let raw = object.lender().lend::<D>(py, None, Rights::ReadOnly)?;
+            Ok(raw.map(|raw| AnyBuffer::from_raw(object.memory().dtype(), raw)))
+        }
+    }
+    match object.label_for(&Untyped).device_type() {
+        DeviceType::CPU => on::<Cpu>(py, object),
+        #[cfg(feature = "cuda")]
+        DeviceType::CUDA => on::<crate::cuda::Cuda>(py, object),
+        #[cfg(feature = "cuda")]
+        DeviceType::CUDA_PINNED => on::<crate::cuda::CudaPinned>(py, object),
+        #[cfg(feature = "cuda")]
+        DeviceType::CUDA_MANAGED => on::<crate::cuda::CudaManaged>(py, object),
+        #[cfg(feature = "opencl")]
+        DeviceType::OPENCL => on::<crate::opencl::OpenCl>(py, object),
+        _ => Ok(None),
     }
 }
 
@@ -106,6 +140,14 @@ impl Memory for AnyBuffer {
 
     fn can_export_as(&self, label: DeviceId) -> bool {
         self.can_export_as(label)
+    }
+
+    fn is_seen_by_others(&self) -> bool {
+        self.is_seen_by_others()
+    }
+
+    fn buffer(&self) -> &dyn Any {
+        self
     }
 
     unsafe fn export(&self, flags: Flags, options: ExportOptions) -> Result<ManagedTensor> {

@@ -3,6 +3,7 @@
 use pyo3::Borrowed;
 use pyo3::prelude::*;
 
+use super::BufferObject;
 use super::receive::{Consumer, device_for, receive};
 use crate::buffer::{Allocation, Buffer, Owner, RawBuffer, Rights, SharedBuffer};
 use crate::device::{Access, DeviceId, DeviceType};
@@ -80,13 +81,33 @@ impl<D: DlpackImport> Typed<'_, D> {
             .map_or_else(|| D::accepts_type(label), |device| device.accepts(label))
     }
 
+    /// Shares our own object's storage. On `None` an import has to do it, or say what is wrong.
+    fn share(
+        &self,
+        py: Python<'_>,
+        object: &BufferObject,
+        target: Target,
+    ) -> PyResult<Option<RawBuffer<D>>> {
+        let lender = object.lender();
+        let suits = lender.memory.dtype() == target.dtype
+            && (target.rights == Rights::ReadOnly || lender.access == Access::Write);
+        let raw = lender.memory.raw::<D>().filter(|_| suits);
+        let Some(Ok(layout)) = raw.map(|raw| raw.reinterpreted(target.element)) else {
+            return Ok(None);
+        };
+        // SAFETY: an argument is read-only or lent, and the access was just checked.
+        let lent = unsafe { lender.lend(py, self.0, target.rights) }?;
+        Ok(lent.map(|lent| RawBuffer { layout, ..lent }))
+    }
+
     #[inline]
     fn import(&self, object: Borrowed<'_, '_, PyAny>, target: Target) -> PyResult<RawBuffer<D>> {
-        let access = if target.rights == Rights::ReadOnly {
-            Access::Read
-        } else {
-            Access::Write
-        };
+        if let Ok(ours) = object.cast_exact::<BufferObject>()
+            && let Some(raw) = self.share(object.py(), ours.get(), target)?
+        {
+            return Ok(raw);
+        }
+        let access = target.rights.access();
         let mut loan = receive(object, self, access)?;
         let (dtype, label) = (loan.tensor().dtype(), loan.tensor().device());
         if dtype != target.dtype || !self.accepts(label) {

@@ -1,12 +1,8 @@
 //! A producer's tensor, from its arrival until its deleter runs.
 
-use std::sync::Arc;
-
 use pyo3::prelude::*;
-use static_assertions::assert_impl_all;
 
 use super::borrow::Borrow;
-use super::memory::Memory;
 use super::shutdown;
 use super::stream::has_streams;
 use crate::device::Access;
@@ -22,8 +18,6 @@ pub(super) struct Loan {
     tensor: Option<ManagedTensor>,
     /// The stream whose queued work completes the data, if the tensor does not know.
     pub(super) ready_on: Option<Stream>,
-    /// The result of an earlier call that owns the memory, if that is known.
-    pub(super) origin: Option<Arc<dyn Memory>>,
     borrow: Option<Borrow>,
 }
 
@@ -36,7 +30,6 @@ impl Loan {
             Self {
                 tensor: Some(tensor),
                 ready_on: None,
-                origin: None,
                 borrow: None,
             },
         );
@@ -102,6 +95,3 @@ impl Drop for Loan {
         shutdown::drop_or_leak(&mut self.tensor);
     }
 }
-
-// A later call reads `origin` through a buffer that other threads may share.
-assert_impl_all!(Loan: Sync);

@@ -6,20 +6,26 @@ use pyo3::prelude::*;
 
 use super::BufferObject;
 use crate::buffer::{Buffer, RawBuffer, Rights, Scalar, SharedBuffer};
-use crate::device::{Access, DeviceId};
+use crate::device::{Access, Device, DeviceId};
 use crate::dlpack::export::export;
-use crate::dlpack::{DlpackExport, ExportOptions, Flags, ManagedTensor};
+use crate::dlpack::{CopyPolicy, DlpackExport, ExportOptions, Flags, ManagedTensor};
 use crate::dynamic::AnyBuffer;
 use crate::element::{DType, Element};
 use crate::error::Result;
 
 /// What a [`BufferObject`] holds, whatever its element type and device.
-pub(super) trait Memory: Any + Send + Sync {
+pub(super) trait Memory: Send + Sync + 'static {
     fn device(&self) -> DeviceId;
     fn dtype(&self) -> DType;
     fn shape(&self) -> &[usize];
     fn strides(&self) -> &[isize];
     fn can_export_as(&self, label: DeviceId) -> bool;
+
+    /// Whether a framework's array may be over the same memory.
+    fn is_seen_by_others(&self) -> bool;
+
+    /// A [`RawBuffer`] or an [`AnyBuffer`].
+    fn buffer(&self) -> &dyn Any;
 
     /// # Safety
     /// `flags` is `READ_ONLY`, or else none if the memory is writable and no buffer reaches it.
@@ -28,12 +34,46 @@ pub(super) trait Memory: Any + Send + Sync {
 
 impl dyn Memory {
     /// The buffer, if it is on a `D`.
-    pub(super) fn raw<D: DlpackExport>(&self) -> Option<&RawBuffer<D>> {
-        let memory: &dyn Any = self;
-        match memory.downcast_ref::<Typed<D>>() {
-            Some(typed) => Some(&typed.raw),
-            None => memory.downcast_ref::<AnyBuffer>()?.raw(),
+    pub(super) fn raw<D: Device>(&self) -> Option<&RawBuffer<D>> {
+        let buffer = self.buffer();
+        (buffer.downcast_ref()).or_else(|| buffer.downcast_ref::<AnyBuffer>()?.raw())
+    }
+
+    /// Exports for `access`, and lets other threads run if that may take a while.
+    ///
+    /// # Safety
+    /// With [`Access::Write`] the memory is writable.
+    #[inline]
+    pub(super) unsafe fn export_for(
+        &self,
+        py: Python<'_>,
+        access: Access,
+        options: ExportOptions,
+    ) -> Result<ManagedTensor> {
+        let flags = match access {
+            Access::Write => Flags::NONE,
+            _ => Flags::READ_ONLY,
+        };
+        // SAFETY: the caller's contract.
+        let export = || unsafe { self.export(flags, options) };
+        match options.copy != CopyPolicy::Always && self.device() == DeviceId::CPU {
+            true => export(),
+            false => py.detach(export),
         }
+    }
+
+    /// A tensor that says where the memory is, and whose data need not be complete.
+    ///
+    /// # Safety
+    /// As [`export_for`](Self::export_for).
+    #[inline]
+    pub(super) unsafe fn locate(&self, py: Python<'_>, access: Access) -> Result<ManagedTensor> {
+        let options = ExportOptions {
+            only_locates: true,
+            ..ExportOptions::new()
+        };
+        // SAFETY: the same contract.
+        unsafe { self.export_for(py, access, options) }
     }
 }
 
@@ -63,6 +103,14 @@ impl<D: DlpackExport> Memory for Typed<D> {
         self.raw
             .device()
             .can_export_as(self.raw.handle.storage(), label)
+    }
+
+    fn is_seen_by_others(&self) -> bool {
+        self.raw.handle.is_seen_by_others()
+    }
+
+    fn buffer(&self) -> &dyn Any {
+        &self.raw
     }
 
     unsafe fn export(&self, flags: Flags, options: ExportOptions) -> Result<ManagedTensor> {

@@ -35,6 +35,7 @@ mod loan;
 mod memory;
 mod numpy;
 mod object;
+mod own;
 mod receive;
 mod repeat;
 mod shutdown;

@@ -11,18 +11,16 @@ use pyo3::types::{PyCapsule, PyTuple};
 
 use super::borrow::{self, Borrow};
 use super::error::set_aside;
-use super::loan::Loan;
 use super::memory::Memory;
+use super::own::Lender;
 use super::receive::Consumer;
 use super::repeat::Repeatable;
 use super::stream::{self, has_streams};
 use super::{capsule, exchange, numpy, torch};
-use crate::backends::cpu::Cpu;
-use crate::buffer::Owner;
 use crate::device::{Access, DeviceId, DeviceType};
 use crate::dlpack::export::version_for;
 use crate::dlpack::ffi::DLManagedTensorVersioned;
-use crate::dlpack::{CopyPolicy, ExportOptions, Flags, ManagedTensor, Stream, Version};
+use crate::dlpack::{CopyPolicy, ExportOptions, ManagedTensor, Stream, Version};
 use crate::error::Error;
 
 /// Memory that Rust returned, for any number of calls to a framework's `from_dlpack`.
@@ -64,8 +62,14 @@ impl BufferObject {
         if ends_loan {
             // The lender's own array knows nothing of our queue. An export that names no stream
             // waits for the work, and brings an OpenCL device's writes back to the host's pages.
-            let tensor =
-                object.export_unborrowed(py, ExportOptions::new().device(object.offered))?;
+            let (memory, options) = (object.memory(), ExportOptions::new().device(object.offered));
+            // SAFETY: the caller vouches for the access.
+            let tensor = unsafe {
+                match memory.is_seen_by_others() {
+                    true => memory.export_for(py, access, options),
+                    false => memory.locate(py, access),
+                }
+            }?;
             // SAFETY: the caller's contract; an object never gives its buffer back to Rust.
             unsafe { borrow::hand_back(py, &tensor, access) }?;
         }
@@ -77,30 +81,22 @@ impl BufferObject {
         self.offered
     }
 
-    /// Lends the memory to a function of this extension.
-    pub(super) fn lend(&self, py: Python<'_>, consumer: &impl Consumer) -> PyResult<Box<Loan>> {
-        let tensor = self.export_to(py, consumer)?;
-        let Some(raw) = self.memory.raw::<Cpu>() else {
-            return Loan::new(py, tensor);
-        };
-        // In a loop such as `x = f(x)` each result would hold the one before it. They all have the
-        // first one's memory, so it is enough to hold that.
-        let origin = match &raw.handle.owner {
-            Owner::Value(owner) => owner
-                .downcast_ref::<Loan>()
-                .and_then(|loan| loan.origin.clone()),
-            _ => None,
-        };
-        let origin = origin.unwrap_or_else(|| Arc::clone(&self.memory));
-        let flags = tensor.flags();
-        // SAFETY: the origin owns the memory, and an export of the CPU's has nothing to end.
-        let mut loan = Loan::new(py, unsafe { tensor.rewrap(flags, |_| Arc::clone(&origin)) })?;
-        loan.origin = Some(origin);
-        Ok(loan)
+    #[inline]
+    pub(super) fn memory(&self) -> &dyn Memory {
+        &**self.memory
     }
 
-    /// The import that follows waits for the tensor's own event, so no stream is named.
-    fn export_to(&self, py: Python<'_>, consumer: &impl Consumer) -> PyResult<ManagedTensor> {
+    #[inline]
+    pub(super) fn lender(&self) -> Lender {
+        Lender {
+            memory: Arc::clone(&self.memory),
+            access: self.access,
+            offered: self.offered,
+        }
+    }
+
+    /// The label under which a function of this extension gets the memory.
+    pub(super) fn label_for(&self, consumer: &impl Consumer) -> DeviceId {
         let own = self.memory.device();
         // Exporting a `cl_mem` conflicts with the host's arrays over it, so it is done only on need.
         let first = if own.device_type() == DeviceType::OPENCL {
@@ -108,11 +104,21 @@ impl BufferObject {
         } else {
             own
         };
-        let label = match consumer.other_label(first) {
+        match consumer.other_label(first) {
             None => first,
-            Some(other) if goes_under(&**self.memory, other) => other,
+            Some(other) if goes_under(self.memory(), other) => other,
             Some(_) => own,
-        };
+        }
+    }
+
+    /// Exports to a function of this extension that cannot share the storage. The import that
+    /// follows waits for the tensor's own event, so no stream is named.
+    pub(super) fn export_to(
+        &self,
+        py: Python<'_>,
+        consumer: &impl Consumer,
+    ) -> PyResult<ManagedTensor> {
+        let label = self.label_for(consumer);
         let mut options = ExportOptions::new().device(label);
         options.stream = has_streams(label).then_some(Stream::UNORDERED);
         self.export(py, options)
@@ -141,7 +147,7 @@ impl BufferObject {
             Some("PyTorch takes no negative strides")
         } else if label == DeviceId::CPU
             && label != self.offered
-            && borrow::is_keyed_by_handle(&**self.memory)
+            && borrow::is_keyed_by_handle(self.memory())
         {
             Some("the cl_mem has no fixed host address")
         } else {
@@ -153,7 +159,8 @@ impl BufferObject {
     /// the memory back as writable.
     #[inline]
     pub(super) fn export(&self, py: Python<'_>, options: ExportOptions) -> PyResult<ManagedTensor> {
-        let tensor = self.export_unborrowed(py, options)?;
+        // SAFETY: `new`'s caller vouched for the access.
+        let tensor = unsafe { self.memory.export_for(py, self.access, options) }?;
         // A legacy export of read-only memory is a copy.
         if !tensor.is_read_only() || tensor.is_legacy() {
             return Ok(tensor);
@@ -161,23 +168,6 @@ impl BufferObject {
         let (flags, borrow) = (tensor.flags(), Borrow::for_export(py, &tensor)?);
         // SAFETY: the new tensor holds the old one, under the same flags.
         Ok(unsafe { tensor.rewrap(flags, |tensor| (borrow, tensor)) })
-    }
-
-    #[inline]
-    fn export_unborrowed(&self, py: Python<'_>, options: ExportOptions) -> PyResult<ManagedTensor> {
-        let flags = if self.access == Access::Write {
-            Flags::NONE
-        } else {
-            Flags::READ_ONLY
-        };
-        // SAFETY: `new`'s caller vouched for the access.
-        let export = || unsafe { self.memory.export(flags, options) };
-        let is_quick = options.copy != CopyPolicy::Always && self.is_on_cpu;
-        Ok(if is_quick {
-            export()
-        } else {
-            py.detach(export)
-        }?)
     }
 }
 
@@ -233,6 +223,7 @@ impl BufferObject {
                 Some(true) => CopyPolicy::Always,
                 Some(false) => CopyPolicy::Never,
             },
+            only_locates: false,
         };
         if let Some(reason) = self.reason_to_copy(py, label) {
             if options.copy == CopyPolicy::Never {
@@ -260,7 +251,7 @@ impl BufferObject {
     /// a consumer that cannot ask for a device.
     fn offered_as(&self, device: &str) -> PyResult<Self> {
         let (offered, own) = (device.parse()?, self.memory.device());
-        if !goes_under(&**self.memory, offered) {
+        if !goes_under(self.memory(), offered) {
             let operation = format_args!("offer memory on {own} as {offered}");
             return Err(Error::unsupported(operation, "that would need a copy").into());
         }

@@ -45,7 +45,7 @@ pub(super) fn receive(
 ) -> PyResult<Box<Loan>> {
     let py = object.py();
     if let Ok(ours) = object.cast_exact::<BufferObject>() {
-        return ours.get().lend(py, consumer);
+        return Loan::new(py, ours.get().export_to(py, consumer)?);
     }
     if object.is_instance_of::<PyCapsule>() {
         return Loan::on_stream(py, capsule::take(object)?, None);
