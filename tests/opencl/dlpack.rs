@@ -3,6 +3,8 @@
 use std::ptr;
 
 use cl3::ext as cl;
+use devbuf::Rejected;
+use devbuf::bytemuck::{Pod, Zeroable};
 use devbuf::dlpack::{Flags, Stream, TensorBuilder};
 use devbuf::prelude::*;
 use opencl3::memory::{Buffer as NativeBuffer, ClMem};
@@ -173,6 +175,83 @@ fn the_objects_flags_bound_the_import() -> Result<()> {
         [0, 1]
     );
     Ok(())
+}
+
+#[test]
+fn memory_that_the_host_may_not_access_is_copied_by_way_of_the_device() -> Result<()> {
+    let device = require!(OpenCl::new(0));
+    for (flag, name) in [
+        (cl::CL_MEM_HOST_NO_ACCESS, "CL_MEM_HOST_NO_ACCESS"),
+        (cl::CL_MEM_HOST_WRITE_ONLY, "CL_MEM_HOST_WRITE_ONLY"),
+        (cl::CL_MEM_HOST_READ_ONLY, "CL_MEM_HOST_READ_ONLY"),
+    ] {
+        let tensor = foreign(&device, flag, &[3], |tensor| {
+            tensor.byte_offset(8).flags(Flags::IS_COPIED)
+        })?;
+        let mut x = Buffer::<u32, _>::from_dlpack(&device, tensor)?;
+        x.view_mut().slice(0, 1..)?.write_from(&[8, 9])?;
+        assert_eq!(x.to_vec()?, [2, 8, 9]);
+        assert_eq!(*x.to_device(&Cpu::new())?.host()?, [2, 8, 9]);
+        assert_fails(x.host_mut(), name);
+        assert_eq!(x.host().is_ok(), flag == cl::CL_MEM_HOST_READ_ONLY);
+        let as_cpu = ExportOptions::new().device(DeviceId::CPU);
+        let tensor = x
+            .into_shared()
+            .to_dlpack_with(as_cpu.copy(CopyPolicy::IfNeeded))?;
+        let host = SharedBuffer::<u32, _>::from_dlpack(&Cpu::new(), tensor)?;
+        assert_eq!(host.to_vec()?, [2, 8, 9]);
+    }
+    Ok(())
+}
+
+/// An `f32` to DLPack, which may lie at any address.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[bytemuck(crate = "devbuf::bytemuck")]
+#[repr(transparent)]
+struct Unaligned([u8; 4]);
+
+impl Element for Unaligned {
+    const DTYPE: DType = f32::DTYPE;
+}
+
+#[test]
+fn an_object_over_an_odd_address_is_never_a_buffer_of_floats() -> Result<()> {
+    let device = require!(unified(OpenCl::new(0)));
+    let odd = |len: usize| -> Result<_> {
+        let bytes = [&[0][..], bytemuck::cast_slice(&[1.5f32, 2.5, 3.5, 4.5])].concat();
+        let bytes = Buffer::from_slice(&Cpu::new(), &bytes)?.into_shared();
+        let host = bytes.slice(0, 1..)?.reinterpret::<Unaligned>()?;
+        drop(bytes);
+        let whole = device.adopt(host.try_into_buffer()?)?.into_shared();
+        whole.slice(0, 4 - len..)
+    };
+    // From the start of the object, and from an offset.
+    for x in [odd(4)?, odd(2)?] {
+        let tensor =
+            assert_handed_back(SharedBuffer::<f32, _>::from_dlpack(&device, x.to_dlpack()?));
+        let copy = Buffer::<f32, _>::copy_from_dlpack(&device, &tensor)?;
+        assert_eq!(copy.to_vec()?, [1.5, 2.5, 3.5, 4.5][4 - x.len()..]);
+        assert_fails(
+            AnyBuffer::from_dlpack(tensor)?.downcast::<f32, OpenCl>(),
+            "not aligned",
+        );
+        assert_fails(x.reinterpret::<f32>(), "not aligned");
+        // SAFETY: the description is of a live buffer, which nothing writes.
+        let lent = unsafe { View::<f32, _>::from_dl_tensor(&device, &*x.as_dl_tensor()?) };
+        assert_fails(lent, "not aligned");
+        assert_handed_back(Buffer::<f32, _>::from_dlpack(
+            &device,
+            x.try_into_buffer()?.into_dlpack()?,
+        ));
+    }
+    Ok(())
+}
+
+#[track_caller]
+fn assert_handed_back<T>(import: Result<T, Rejected<ManagedTensor>>) -> ManagedTensor {
+    let (tensor, error) = import.err().expect("it is misaligned").into_parts();
+    assert!(error.to_string().contains("not aligned"), "{error}");
+    tensor
 }
 
 #[test]

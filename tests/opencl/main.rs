@@ -4,12 +4,18 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[cfg(target_os = "linux")]
+#[path = "../common/process.rs"]
+mod process;
 #[macro_use]
 mod support;
 
 mod adopt;
+mod aliases;
 mod devices;
 mod dlpack;
+#[cfg(target_os = "linux")]
+mod fork;
 mod kernels;
 mod mapping;
 mod native;

@@ -35,13 +35,12 @@ fn strict_driver() -> Result<&'static Path> {
     LIBRARY.get_or_init(build).as_deref().map_err(Error::clone)
 }
 
-fn rerun_strictly(filters: &[&str], is_discrete: bool) -> Result<()> {
+/// Runs tests behind the driver. `mode` is one of the variables that it reads.
+fn rerun_strictly(filters: &[&str], mode: Option<&str>) -> Result<()> {
     let library = require!(strict_driver());
-    let variables = [
-        ("OPENCL_DYLIB_PATH", library.as_ref()),
-        ("STRICT_DISCRETE", "1".as_ref()),
-    ];
-    rerun(filters, &variables[..1 + usize::from(is_discrete)]);
+    let mut variables = vec![("OPENCL_DYLIB_PATH", library.as_os_str())];
+    variables.extend(mode.map(|name| (name, "1".as_ref())));
+    rerun(filters, &variables);
     Ok(())
 }
 
@@ -72,10 +71,11 @@ fn a_discrete_device_works_and_says_what_it_lacks() -> Result<()> {
             &[
                 "a_discrete_device_works",
                 "mapping::",
+                "aliases::a_",
                 "kernels::views",
                 "pool::a_",
             ],
-            true,
+            Some("STRICT_DISCRETE"),
         );
     }
     let device = OpenCl::new(0)?;
@@ -114,16 +114,93 @@ fn a_unified_device_may_cache_host_memory() -> Result<()> {
         let filters = [
             "a_unified_device_may_cache",
             "mapping::",
+            "aliases::",
             "adopt::",
             "--skip",
             "ten_thousand",
         ];
-        return rerun_strictly(&filters, false);
+        return rerun_strictly(&filters, None);
     }
     let device = OpenCl::new(0)?;
     assert!(device.is_unified() && device.info().svm.is_none());
     assert_conforms(&device);
     Ok(())
+}
+
+/// One of the strict driver's counters.
+fn count(name: &str) -> c_long {
+    // SAFETY: they all have this type.
+    unsafe { control::<extern "C" fn() -> c_long>(name)() }
+}
+
+#[test]
+fn a_gpu_that_copies_lent_pages_allocates_its_own_and_copies_only_to_adopt() -> Result<()> {
+    if !is_child() {
+        rerun_strictly(&["mapping::", "adopt::the_pages"], Some("STRICT_MALI"))?;
+        return rerun_strictly(&["a_gpu_that_copies_lent_pages"], Some("STRICT_MALI"));
+    }
+    let device = OpenCl::new(0)?;
+    let mut x = counting(&device, 2048)?;
+    add(&mut x, 1)?;
+    x.host_mut()?[0] += 1;
+    let tensor = x.into_dlpack_with(ExportOptions::new().device(DeviceId::CPU))?;
+    assert_eq!(
+        Buffer::<u32, _>::from_dlpack(&Cpu::new(), tensor)?.host()?[..2],
+        [2, 2]
+    );
+    let counts = || ["strict_shared_buffers", "strict_copied_bytes"].map(count);
+    assert_eq!(counts(), [1, 0]);
+    device.adopt(counting(&Cpu::new(), 1024)?)?.into_cpu()?;
+    assert_eq!(counts(), [1, 2 * 4096]);
+    assert_conforms(&device);
+    Ok(())
+}
+
+#[test]
+fn queued_work_is_handed_to_the_device_at_once() -> Result<()> {
+    if !is_child() {
+        return rerun_strictly(&["queued_work_is_handed"], None);
+    }
+    let mut x = Buffer::<u32, _>::zeros(&OpenCl::new(0)?, &[4])?;
+    let steps: [fn(&mut Buffer<u32, OpenCl>) -> Result<()>; 5] = [
+        |x| x.fill(1),
+        |x| add(x, 1),
+        |x| x.map_in_place(|x| x + 1),
+        |x| x.to_contiguous().map(drop),
+        |x| x.host_mut().map(drop),
+    ];
+    for (index, step) in steps.iter().enumerate() {
+        step(&mut x)?;
+        assert_eq!(count("strict_unflushed_commands"), 0, "step {index}");
+    }
+    Ok(())
+}
+
+#[test]
+fn drops_do_not_keep_waiting_for_a_driver_that_destroys_objects_late() -> Result<()> {
+    if !is_child() {
+        return rerun_strictly(&["drops_do_not_keep_waiting"], None);
+    }
+    let device = OpenCl::new(0)?;
+    // SAFETY: this is the function's type.
+    unsafe { control::<extern "C" fn()>("strict_hoard_buffers")() };
+    let mut quickest = Duration::MAX;
+    for _ in 0..200 {
+        let (host, deletions) = foreign_host(vec![1, 2], 1)?;
+        let (adopted, start) = (device.adopt(host)?, Instant::now());
+        drop(adopted);
+        quickest = quickest.min(start.elapsed());
+        assert!(deletions.try_recv().is_err());
+    }
+    // No measure of speed: a drop that waits for the driver at all takes this long.
+    assert!(quickest < Duration::from_millis(20), "{quickest:?}");
+    Ok(())
+}
+
+#[test]
+fn a_forked_child_never_calls_the_driver() -> Result<()> {
+    rerun_strictly(&["fork::work_on_buffers"], None)?;
+    rerun_strictly(&["fork::devices_are_refused"], None)
 }
 
 /// Uses every call that the driver can fail, and changes nothing in `kept`.
@@ -150,11 +227,10 @@ fn errand(device: &OpenCl, kept: &mut Buffer<u32, OpenCl>) -> Result<()> {
 #[test]
 fn each_failed_call_is_an_error_that_loses_nothing() -> Result<()> {
     if !is_child() {
-        return rerun_strictly(&["each_failed_call_is_an_error"], false);
+        return rerun_strictly(&["each_failed_call_is_an_error"], None);
     }
-    // SAFETY: these are the functions' types.
-    let (fail_call, live_buffers): (extern "C" fn(c_long) -> c_long, extern "C" fn() -> c_long) =
-        unsafe { (control("strict_fail_call"), control("strict_live_buffers")) };
+    // SAFETY: this is the function's type.
+    let fail_call: extern "C" fn(c_long) -> c_long = unsafe { control("strict_fail_call") };
     let device = OpenCl::new(0)?;
     let mut kept = counting(&device, 4)?;
     let mut errors = 0;
@@ -177,7 +253,7 @@ fn each_failed_call_is_an_error_that_loses_nothing() -> Result<()> {
         device.synchronize()?;
         device.clear_pool();
         let start = Instant::now();
-        while live_buffers() != 1 {
+        while count("strict_live_buffers") != 1 {
             assert!(
                 start.elapsed() < Duration::from_secs(10),
                 "call {call} leaked a buffer"
@@ -192,7 +268,7 @@ fn each_failed_call_is_an_error_that_loses_nothing() -> Result<()> {
 #[test]
 fn memory_whose_write_failed_is_neither_shown_nor_reused() -> Result<()> {
     if !is_child() {
-        return rerun_strictly(&["memory_whose_write_failed"], false);
+        return rerun_strictly(&["memory_whose_write_failed"], None);
     }
     let device = OpenCl::new(0)?;
     // SAFETY: this is the function's type.

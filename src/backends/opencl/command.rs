@@ -13,10 +13,14 @@ use smallvec::SmallVec;
 use super::error::{Context as _, Status, driver};
 use super::handle::{Event, QueueHandle, query};
 use crate::device::Access;
+use crate::device::tracker::{Queued, Tracker};
 use crate::error::Result;
 
 /// A short list with one entry for each operand of a command.
 pub(super) type Operands<T> = SmallVec<[T; 8]>;
+
+/// The commands that may still be using a memory object.
+pub(super) type History = Tracker<Arc<Command>>;
 
 /// For a caller that holds the locks of the histories, and has seen to the mappings.
 ///
@@ -29,13 +33,10 @@ pub(super) unsafe fn enqueue(
 ) -> Status<Arc<Command>> {
     let mut waits = Operands::new();
     for (history, access) in histories.iter() {
-        for step in history
-            .before(*access)
-            .filter(|step| step.queue.raw() != queue.raw())
-        {
-            // Another queue's event may never complete unless that queue is flushed.
-            flush(step.queue.raw())?;
-            waits.push(step.event.raw());
+        for earlier in history.awaited_by(queue.raw().addr(), *access) {
+            // Its own flush may have failed, and then its event might never complete.
+            flush(earlier.queue.raw())?;
+            waits.push(earlier.event.raw());
         }
     }
     let list = if waits.is_empty() {
@@ -47,14 +48,17 @@ pub(super) unsafe fn enqueue(
     let event = unsafe { Event::from_raw(command(queue.raw(), waits.len() as cl_uint, list)?) };
     // A driver may otherwise start nothing until the host waits, which flushes too if this fails.
     let _ = flush(queue.raw());
-    let step = Arc::new(Command {
+    let command = Arc::new(Command {
         event,
         queue: queue.clone(),
     });
     for (history, access) in histories {
-        history.record(&step, *access);
+        history.record(command.clone(), *access);
+        // Dropping finished reads keeps short-lived queues from piling up here.
+        history
+            .forget_reads(|read| !Arc::ptr_eq(read, &command) && read.status() == Ok(CL_COMPLETE));
     }
-    Ok(step)
+    Ok(command)
 }
 
 /// A command that was enqueued.
@@ -79,68 +83,24 @@ impl Command {
         ))
     }
 
-    /// As [`wait`](Self::wait), and fails too if the write that this command followed did.
+    /// Fails if the command did. One that is not over yet has not.
+    pub(super) fn outcome(&self) -> Result<()> {
+        match self.status() {
+            Ok(code @ ..CL_COMPLETE) | Err(code) => Err(driver("finish queued OpenCL work", code)),
+            Ok(_) => Ok(()),
+        }
+    }
+
+    /// As [`wait`](Self::wait), and fails too if the write that this command followed did:
+    /// a queue may go on after a failure, and the contents must not be shown.
     pub(super) fn wait_after(&self, write: Option<Arc<Self>>) -> Result<()> {
         self.wait()?;
-        match write.map(|write| write.status()) {
-            Some(Ok(code @ ..CL_COMPLETE) | Err(code)) => {
-                Err(driver("finish queued OpenCL work", code))
-            }
-            _ => Ok(()),
-        }
+        write.map_or(Ok(()), |write| write.outcome())
     }
 }
 
-/// The commands that may still be using a memory object.
-#[derive(Clone, Default)]
-pub(super) struct History {
-    write: Option<Arc<Command>>,
-    /// The latest read on each queue since that write.
-    reads: SmallVec<[Arc<Command>; 1]>,
-}
-
-impl History {
-    /// The commands that must be over before `access` starts.
-    fn before(&self, access: Access) -> impl Iterator<Item = &Arc<Command>> {
-        let reads = if access == Access::Write {
-            &self.reads[..]
-        } else {
-            &[]
-        };
-        self.write.iter().chain(reads)
-    }
-
-    fn record(&mut self, step: &Arc<Command>, access: Access) {
-        if access == Access::Write {
-            self.reads.clear();
-            self.write = Some(step.clone());
-        } else {
-            // Dropping finished reads keeps short-lived queues from piling up here.
-            self.reads.retain(|read| {
-                read.queue.raw() != step.queue.raw() && read.status() != Ok(CL_COMPLETE)
-            });
-            self.reads.push(step.clone());
-        }
-    }
-
-    /// Blocks until `access` may start. It waits for every command even if one failed.
-    pub(super) fn wait(&self, access: Access) -> Result<()> {
-        let mut outcome = Ok(());
-        for step in self.before(access) {
-            outcome = outcome.and(step.wait());
-        }
-        outcome
-    }
-
-    /// The command that produced the contents. Its queue may go on even if it fails,
-    /// so whoever shows the contents to the host asks it too.
-    pub(super) fn last_write(&self) -> Option<Arc<Command>> {
-        self.write.clone()
-    }
-
-    pub(super) fn has_failed(&self) -> bool {
-        self.write
-            .as_ref()
-            .is_some_and(|write| !write.status().is_ok_and(|status| status >= CL_COMPLETE))
+impl Queued for Arc<Command> {
+    fn queue_id(&self) -> usize {
+        self.queue.raw().addr()
     }
 }

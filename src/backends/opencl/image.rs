@@ -235,7 +235,7 @@ unsafe impl ImageDevice for OpenCl {
         bytes: &mut [MaybeUninit<u8>],
     ) -> Result<()> {
         let (mem, host) = (object.mem(), bytes.as_mut_ptr().cast());
-        let write = object.object().usage()?.history.last_write();
+        let write = object.object().usage()?.history.last_write().cloned();
         // SAFETY: `bytes` is as long as the image, is exclusive, and outlasts the wait.
         unsafe {
             self.queue().submit(

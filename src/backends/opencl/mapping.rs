@@ -119,7 +119,10 @@ impl Mapping {
         let Window { mem, svm, bytes } = &self.window;
         let (offset, len) = (bytes.start, bytes.len());
         let svm = svm.map(|svm| svm.wrapping_byte_add(offset));
-        let (mut start, write) = (svm.unwrap_or(ptr::null_mut()), history.last_write());
+        let (mut start, write) = (
+            svm.unwrap_or(ptr::null_mut()),
+            history.last_write().cloned(),
+        );
         let histories = &mut [(history, access)];
         // SAFETY: the window is part of a live object, and no mapping conflicts with this one.
         let command = unsafe {

@@ -134,9 +134,9 @@ impl MemObject {
         self.import.start..self.bytes
     }
 
-    /// Equal for two values exactly if they share a [`Usage`].
-    pub(super) fn root_id(&self) -> usize {
-        Arc::as_ptr(&self.root).addr()
+    #[inline]
+    pub(super) fn root(&self) -> &Root {
+        &self.root
     }
 
     /// Whether these are two handles to some of the same memory. OpenCL lets one command only
@@ -146,7 +146,7 @@ impl MemObject {
             let Location { offset, size, .. } = object.import.location;
             offset..offset + size.max(object.bytes)
         };
-        self.root_id() == other.root_id()
+        Arc::ptr_eq(&self.root, &other.root)
             && self.raw() != other.raw()
             && overlap(&within_root(self), &within_root(other))
     }
@@ -171,7 +171,7 @@ impl MemObject {
     /// Blocks until no queued command conflicts with `access`.
     pub(super) fn wait(&self, access: Access) -> Result<()> {
         let history = self.usage()?.history.clone();
-        history.wait(access)
+        history.wait(access, |command| command.wait())
     }
 
     /// The flag that keeps the host from mapping the object for `access`, if it has one.
@@ -282,7 +282,7 @@ impl MemObject {
             }
             return self.release(Holder::Guard);
         }
-        let (mem, host, write) = (self.raw(), host.cast(), usage.history.last_write());
+        let (mem, host, write) = (self.raw(), host.cast(), usage.history.last_write().cloned());
         let histories = &mut [(&mut usage.history, access)];
         // SAFETY: the caller vouches for the ranges, and `host` outlives the wait.
         let command = unsafe {
@@ -304,7 +304,8 @@ impl MemObject {
     pub(super) fn recycle(&mut self) -> bool {
         !*self.escaped.get_mut()
             && self.usage().is_ok_and(|mut usage| {
-                usage.evict(self.member()).is_ok() && !usage.history.has_failed()
+                usage.evict(self.member()).is_ok()
+                    && (usage.history.last_write()).is_none_or(|write| write.outcome().is_ok())
             })
     }
 

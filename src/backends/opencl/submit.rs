@@ -15,6 +15,7 @@ use super::fork;
 use super::queue::Queue;
 use super::storage::Storage;
 use crate::device::Access;
+use crate::device::tracker::in_lock_order;
 use crate::error::{Error, Result};
 
 const COPY: &str = "copy OpenCL memory";
@@ -33,16 +34,16 @@ impl Queue {
         uses: &[(&Storage, Access)],
         command: impl FnOnce(cl_command_queue, cl_uint, *const cl_event) -> Status<cl_event>,
     ) -> Result<Arc<Command>> {
-        let mut uses: Operands<_> = (uses.iter())
-            .map(|&(storage, access)| (storage.object(), access))
-            .collect();
-        // One order for all threads rules out deadlock; a write stands for a read too.
-        uses.sort_unstable_by_key(|&(object, access)| (object.root_id(), access == Access::Read));
+        let objects = uses
+            .iter()
+            .map(|&(storage, access)| (storage.object(), access));
+        let roots = objects
+            .clone()
+            .map(|(object, access)| (object.root(), access));
         let mut usages = Operands::new();
-        for of_one_root in uses.chunk_by(|one, next| one.0.root_id() == next.0.root_id()) {
-            let (first, widest) = of_one_root[0];
-            let mut usage = first.usage()?;
-            for &(object, access) in of_one_root {
+        for (root, widest) in in_lock_order(roots) {
+            let mut usage = root.lock()?;
+            for (object, access) in objects.clone().filter(|used| ptr::eq(used.0.root(), root)) {
                 usage.admit(object.member(), operation, access)?;
             }
             usages.push((usage, widest));
