@@ -76,6 +76,17 @@ fn the_pools_of_the_cpu_and_opencl_give_way_to_each_other() -> Result<()> {
     Ok(())
 }
 
+#[cfg(feature = "cuda")]
+#[test]
+fn the_pool_gives_way_to_pinned_memory() {
+    if let Some(gpu) = common::or_skip(Cuda::new(0)).filter(|_| is_measurable()) {
+        let cached = |cpu: &Cpu| cpu.pool_stats().cached_bytes;
+        takes_from_the_pool(&CPU.with_threads(1), cached, || {
+            gpu.pinned().allocate(40 * MIB)
+        });
+    }
+}
+
 #[test]
 fn many_short_buffers_take_little_more_than_their_size() {
     if !is_measurable() {

@@ -12,6 +12,8 @@ use crate::element::{DType, Element, Footprint};
 use crate::error::{Error, Rejected, Result, short_name};
 use crate::layout::Layout;
 
+const MISALIGNED: &str = "the tensor's data is not aligned for its dtype";
+
 impl<T: Element, D: DlpackImport> SharedBuffer<T, D> {
     /// Uses a tensor's memory in place. Its deleter runs when the last clone is
     /// dropped and queued work is done.
@@ -176,7 +178,7 @@ impl Target {
             access: self.rights.access(),
         };
         // SAFETY: the device accepts the label, and the allocation takes over the tensor.
-        match unsafe { device.import(memory) } {
+        match unsafe { device.import(memory) }.and_then(|storage| self.aligned(device, storage)) {
             Ok(storage) => {
                 let (owner, layout) = tensor.into_parts();
                 // It is inline, so a panic leaks nothing, and its drop would lend it out.
@@ -223,7 +225,8 @@ impl Target {
     ) -> Result<(D::Storage, Layout)> {
         self.check(device, &tensor.descriptor, tensor.is_read_only())?;
         // SAFETY: the caller's contract.
-        unsafe { self.wrap_managed(device, tensor) }
+        let (storage, layout) = unsafe { self.wrap_managed(device, tensor) }?;
+        Ok((self.aligned(device, storage)?, layout))
     }
 
     /// Checks a description and wraps its memory without owning it.
@@ -240,6 +243,7 @@ impl Target {
         // SAFETY: the caller's contract; the layout is the one that was imported.
         unsafe {
             let (storage, layout) = self.wrap(device, descriptor)?;
+            let storage = self.aligned(device, storage)?;
             Ok(RawBuffer::new(
                 Allocation::with_owner(device, storage, Owner::None, self.rights),
                 layout,
@@ -283,12 +287,26 @@ impl Target {
         } else if writes && layout.may_overlap_itself() {
             "the tensor's strides make its elements overlap"
         } else if !layout.is_empty() && descriptor.first_byte() & (self.element.align() - 1) != 0 {
-            "the tensor's data is not aligned for its dtype"
+            MISALIGNED
         } else {
             return Ok(());
         };
+        Err(self.needs_a_copy::<D>(obstacle))
+    }
+
+    /// Checks what a descriptor cannot show: a handle may lie over any address.
+    #[inline(always)]
+    fn aligned<D: DlpackImport>(self, device: &D, storage: D::Storage) -> Result<D::Storage> {
+        match device.alignment(&storage) >= self.element.align() {
+            true => Ok(storage),
+            false => Err(self.needs_a_copy::<D>(MISALIGNED)),
+        }
+    }
+
+    #[cold]
+    fn needs_a_copy<D>(self, obstacle: &str) -> Error {
         let reason = format_args!("{obstacle}; Buffer::copy_from_dlpack copies it");
-        Err(Error::access(self.operation::<D>(), reason))
+        Error::access(self.operation::<D>(), reason)
     }
 
     #[inline(always)]

@@ -218,7 +218,7 @@ impl Element for Unaligned {
 fn an_object_over_an_odd_address_is_never_a_buffer_of_floats() -> Result<()> {
     let device = require!(unified(OpenCl::new(0)));
     let odd = |len: usize| -> Result<_> {
-        let bytes = [&[0][..], bytemuck::cast_slice(&[1.5f32, 2.5, 3.5, 4.5])].concat();
+        let bytes = [&[0u8][..], bytemuck::cast_slice(&[1.5f32, 2.5, 3.5, 4.5])].concat();
         let bytes = Buffer::from_slice(&Cpu::new(), &bytes)?.into_shared();
         let host = bytes.slice(0, 1..)?.reinterpret::<Unaligned>()?;
         drop(bytes);

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
+use devbuf::dlpack::TensorBuilder;
 use devbuf::image::Image;
 use devbuf::opencl::OpenClDevice;
 use devbuf::prelude::*;
@@ -28,10 +29,12 @@ where
     let program = device.compile("kernel void set(global uint *x) { *x = 1; }")?;
     let kernel = program.kernel("set")?;
     let (mut x, shared) = (counting(&device, 4)?, counting(&device, 4)?.into_shared());
-    let (tensor, mapped) = (counting(&device, 4)?.into_dlpack()?, counting(&device, 4)?);
+    let (mapped, mem) = (counting(&device, 4)?, shared.raw_mem()?.0);
+    // SAFETY: `shared` outlives the tensors, and nothing writes it.
+    let foreign = || unsafe { TensorBuilder::new(mem, device.id(), u32::DTYPE, &[4]).build(()) };
     std::mem::forget(mapped.host()?);
-    let imported = SharedBuffer::<u32, _>::from_dlpack(&device, shared.to_dlpack()?)?;
-    let mut inherited = Some((tensor, mapped, imported));
+    let imported = SharedBuffer::<u32, _>::from_dlpack(&device, foreign()?)?;
+    let mut inherited = Some((foreign()?, shared.to_dlpack()?, mapped, imported));
     let is_over = &AtomicBool::new(false);
     thread::scope(|scope| {
         // Holds the locks of the buffer, the kernel and the pool at many of the forks.

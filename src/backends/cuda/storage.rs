@@ -120,13 +120,20 @@ impl Storage {
         let _bound = context.handle.bind()?;
         let mut pointer = ptr::null_mut();
         let flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
-        // SAFETY: `pointer` is writable, and a context is current.
-        let mut status = unsafe { driver::cuMemHostAlloc(&mut pointer, bytes, flags) };
-        if status.code == driver::Status::INVALID_VALUE {
-            // The size is the only argument that can be at fault.
-            status.code = driver::Status::OUT_OF_MEMORY;
+        let mut allocate = || {
+            // SAFETY: `pointer` is writable, and a context is current.
+            let mut status = unsafe { driver::cuMemHostAlloc(&mut pointer, bytes, flags) };
+            if status.code == driver::Status::INVALID_VALUE {
+                // The size is the only argument that can be at fault.
+                status.code = driver::Status::OUT_OF_MEMORY;
+            }
+            status.check_allocation(context.label(DeviceType::CUDA_PINNED), bytes)
+        };
+        // Only a large block can fail for want of what the pools hold.
+        match bytes >= 256 << 10 {
+            true => crate::device::pool::reclaiming(allocate)?,
+            false => allocate()?,
         }
-        status.check_allocation(context.label(DeviceType::CUDA_PINNED), bytes)?;
         let address = pointer.expose_provenance() as u64;
         Ok(Self::new(
             queue,

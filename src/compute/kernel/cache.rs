@@ -3,12 +3,13 @@
 use std::any::Any;
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
+use std::sync::Mutex;
 
 // The standard hash was a fifth of what a cached launch adds.
 use foldhash::HashMap;
-use parking_lot::Mutex;
 
 use crate::error::Result;
+use crate::process::lock;
 
 const MAX_PROGRAMS: usize = 256;
 
@@ -64,7 +65,7 @@ impl<V: Clone> Cache<V> {
     where
         K: Hash + Eq + ToOwned<Owned: Send + 'static> + ?Sized,
     {
-        let mut contents = self.0.lock();
+        let mut contents = lock(&self.0);
         let hash = contents.slots.hasher().hash_one((key, options));
         let now = contents.hits + contents.builds;
         if let Some(slot) = contents.slots.get_mut(&hash)
@@ -83,7 +84,7 @@ impl<V: Clone> Cache<V> {
         drop(contents);
         let value = build()?;
 
-        let mut contents = self.0.lock();
+        let mut contents = lock(&self.0);
         let slot = Slot {
             key: Box::new(key.to_owned()),
             options: options.into(),
@@ -107,7 +108,7 @@ impl<V: Clone> Cache<V> {
             ref slots,
             hits,
             builds,
-        } = *self.0.lock();
+        } = *lock(&self.0);
         ProgramStats {
             cached: slots.len(),
             limit: MAX_PROGRAMS,
