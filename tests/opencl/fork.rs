@@ -69,7 +69,7 @@ where
                 assert_refused(shared.to_dlpack());
                 let (tensor, ..) = inherited.take().unwrap();
                 assert_refused(D::for_tensor(&tensor));
-                assert_refused(Buffer::<u32, _>::from_dlpack(&device, tensor));
+                assert_refused(SharedBuffer::<u32, _>::from_dlpack(&device, tensor));
             });
         }
     });

@@ -192,7 +192,7 @@ fn drops_do_not_keep_waiting_for_a_driver_that_destroys_objects_late() -> Result
         quickest = quickest.min(start.elapsed());
         assert!(deletions.try_recv().is_err());
     }
-    // No measure of speed: a drop that waits for the driver at all takes this long.
+    // No measure of speed: a drop that waits its full time for the driver takes this long.
     assert!(quickest < Duration::from_millis(20), "{quickest:?}");
     Ok(())
 }

@@ -21,6 +21,8 @@ use crate::process::lock;
 
 /// How long a driver's own threads get to let go of an idle object.
 const PATIENCE: Duration = Duration::from_millis(20);
+/// The same after it was late: just enough to notice that it is prompt again.
+const GLANCE: Duration = Duration::from_micros(500);
 
 /// Whether a context's last object outlasted [`PATIENCE`]. Some drivers destroy objects only
 /// at a later call or in a sweep, and then it is no use to wait.
@@ -69,7 +71,7 @@ impl Loan {
     pub(super) fn wait_briefly(&self, escaped: bool) {
         let Self(watch, Lateness(is_late)) = self;
         let patience = match is_late.load(Relaxed) {
-            true => Duration::ZERO,
+            true => GLANCE,
             false => PATIENCE,
         };
         let in_use = |stage: &mut Stage| matches!(stage, Stage::InUse);
