@@ -57,6 +57,9 @@ fn every_large_host_allocation_empties_the_pool_before_it_fails() -> Result<()> 
         let cached = |cpu: &Cpu| cpu.pool_stats().cached_bytes;
         takes_from_the_pool(&cpu, cached, || x.to_vec());
         takes_from_the_pool(&cpu, cached, || x.to_contiguous());
+        cpu.clear_pool();
+        let copying = ExportOptions::new().copy(CopyPolicy::Always);
+        takes_from_the_pool(&cpu, cached, || x.to_dlpack_with(copying));
     }
     Ok(())
 }

@@ -162,7 +162,8 @@ fn queued_work_is_handed_to_the_device_at_once() -> Result<()> {
         return rerun_strictly(&["queued_work_is_handed"], None);
     }
     let mut x = Buffer::<u32, _>::zeros(&OpenCl::new(0)?, &[4])?;
-    let steps: [fn(&mut Buffer<u32, OpenCl>) -> Result<()>; 5] = [
+    type Step = fn(&mut Buffer<u32, OpenCl>) -> Result<()>;
+    let steps: [Step; 5] = [
         |x| x.fill(1),
         |x| add(x, 1),
         |x| x.map_in_place(|x| x + 1),
