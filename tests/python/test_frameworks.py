@@ -2,11 +2,15 @@
 
 import devbuf_demo as demo
 import jax.numpy as jnp
+import mlx.core as mx
 import numpy as np
+import onnx
+import onnxruntime
 import pyarrow as pa
 import pytest
 import torch
 import tvm_ffi
+import warp
 from support import floats, run_python
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -99,6 +103,67 @@ def test_jax_comes_back_with_its_address(dtype):
     assert back.dtype == array.dtype and jnp.array_equal(back, array)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_jax_converts_a_buffer_of_any_layout(layout):
+    array = LAYOUTS[layout](block())
+    ours = demo.echo(array)
+    np.testing.assert_array_equal(jnp.asarray(ours), array, strict=True)
+    assert jnp.array([ours, ours])[1].sum() == array.sum()
+
+
+@pytest.mark.parametrize("dtype", COMMON + NARROW)
+def test_jax_converts_a_buffer_of_any_dtype(dtype):
+    array = jnp.asarray(block()).astype(dtype)
+    back = jnp.asarray(demo.echo(array))
+    assert back.dtype == array.dtype and jnp.array_equal(back, array)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda_pinned:0", "opencl:0"])
+def test_an_array_that_jax_converted_does_not_change_with_the_buffer(device):
+    ours = demo.to_device(floats(3), device)
+    converted = jnp.asarray(ours)
+    demo.scale(ours, 2)
+    assert (converted.tolist(), np.array(ours).tolist()) == ([0, 1, 2], [0, 2, 4])
+
+
+@pytest.mark.parametrize("dtype", [*INTEGERS, "float16", "float32", "bool", "complex64"])
+def test_mlx_goes_both_ways(dtype):
+    ours = demo.echo(mx.array(block(dtype)).transpose(2, 0, 1))
+    expected = block(dtype).transpose(2, 0, 1)
+    np.testing.assert_array_equal(np.from_dlpack(ours), expected, strict=True)
+    np.testing.assert_array_equal(np.array(mx.from_dlpack(ours)), expected, strict=True)
+
+
+def test_an_mlx_array_that_is_not_yet_evaluated_is_read():
+    assert demo.total(mx.arange(4.0) * 2) == 12
+
+
+def test_onnxruntime_runs_a_model_from_and_to_rust_memory():
+    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [4]) for name in "xy")
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Neg", ["x"], ["y"])], "neg", [x], [y])
+    model = onnx.helper.make_model_gen_version(
+        graph, opset_imports=[onnx.helper.make_opsetid("", 18)]
+    )
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), providers=["CPUExecutionProvider"]
+    )
+    ours = demo.arange(4)
+    value = onnxruntime.OrtValue.from_dlpack(ours)
+    (result,) = session.run_with_ort_values(["y"], {"x": value})
+    assert (value.data_ptr(), result.data_ptr()) == (demo.address(ours), demo.address(result))
+    assert demo.total(result) == -6
+
+
+@pytest.mark.parametrize("dtype", [*INTEGERS, *REALS])
+def test_warp_goes_both_ways_without_a_copy(dtype):
+    ours = demo.to_device(block(dtype), "cpu")
+    warp.init()
+    theirs = warp.from_dlpack(ours)
+    assert theirs.ptr == demo.address(ours) == demo.address(theirs)
+    back = np.from_dlpack(demo.echo(theirs.transpose((2, 0, 1))))
+    np.testing.assert_array_equal(back, block(dtype).transpose(2, 0, 1), strict=True)
+
+
 @pytest.mark.parametrize("dtype", [*INTEGERS, *REALS])
 def test_a_pyarrow_slice_enters_at_its_offset(dtype):
     array = pa.array(np.arange(8).astype(dtype))
@@ -160,7 +225,16 @@ def test_other_frameworks_are_written_in_place(wrap):
     assert array.tolist() == [1, 3, 5]
 
 
-@pytest.mark.parametrize("wrap", [jnp.asarray, pa.array])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        jnp.asarray,
+        pa.array,
+        mx.array,
+        onnxruntime.OrtValue.ortvalue_from_numpy,
+        lambda array: warp.array(array, device="cpu"),
+    ],
+)
 def test_immutable_arrays_are_not_written(wrap):
     with pytest.raises(BufferError, match="read-only"):
         demo.add_into(wrap(floats(3)), floats(3))

@@ -3,8 +3,8 @@
 use pyo3::Borrowed;
 use pyo3::prelude::*;
 
-use super::BufferObject;
 use super::receive::{Consumer, device_for, receive};
+use super::{BufferObject, exchange};
 use crate::buffer::{Allocation, Buffer, Owner, RawBuffer, Rights, SharedBuffer};
 use crate::device::{Access, DeviceId, DeviceType};
 use crate::dlpack::import::Target;
@@ -48,6 +48,7 @@ impl<T: Element, D: DlpackImport> Buffer<T, D> {
     #[inline]
     fn import(device: Option<&D>, object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         let raw = Typed(device).import(object, Target::of::<T>("Buffer", Rights::Lent))?;
+        exchange::consumer::note_write(object)?;
         // SAFETY: it is the only count of writable `T`s that are borrowed exclusively.
         Ok(unsafe { Self::from_raw(raw) })
     }
@@ -124,7 +125,10 @@ impl<D: DlpackImport> Typed<'_, D> {
                 &picked
             }
         };
-        loan.borrow(object.py(), access)?;
+        // Read-only memory is refused below in any case, and that is the better reason.
+        if access == Access::Read || !loan.tensor().is_read_only() {
+            loan.borrow(object.py(), access)?;
+        }
         loan.order_before(device)?;
         // SAFETY: the allocation holds the loan, whose borrow is exclusive unless the rights are
         // read-only. The layout is the one that was imported.

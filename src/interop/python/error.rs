@@ -3,11 +3,16 @@
 use pyo3::exceptions::{PyBufferError, PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::{PyErr, Python, ffi};
 
+use super::advice;
 use crate::error::{Error, Rejected};
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
-        let message = error.to_string();
+        let message = match error {
+            // The log is the compiler's, and quotes the user's own source.
+            Error::Compile { .. } => error.to_string(),
+            _ => advice::for_python(error.to_string()),
+        };
         match error {
             Error::Mismatch { .. } => PyTypeError::new_err(message),
             Error::Invalid { .. } => PyValueError::new_err(message),

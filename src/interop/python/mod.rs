@@ -25,6 +25,7 @@
 //! Python code is not checked: it must not write, resize or free memory that Rust holds, nor read
 //! memory that Rust is writing. `docs/python.md` has the rules, and what each framework needs.
 
+mod advice;
 mod any;
 mod argument;
 mod borrow;
@@ -32,9 +33,11 @@ mod capsule;
 mod error;
 mod exchange;
 mod loan;
+mod mapped;
 mod memory;
 mod numpy;
 mod object;
+mod once;
 mod own;
 mod receive;
 mod repeat;

@@ -303,6 +303,17 @@ impl BufferObject {
         numpy::to_array(this.as_any(), dtype, copy)
     }
 
+    /// A JAX array of the values. It is a copy, since JAX takes its arrays never to change.
+    fn __jax_array__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let label = match has_streams(self.offered) {
+            true => self.offered,
+            false => DeviceId::CPU,
+        };
+        let options = ExportOptions::new().device(label).copy(CopyPolicy::Always);
+        let copy = self.export(py, options)?;
+        py.import("jax.numpy")?.call_method1("from_dlpack", (copy,))
+    }
+
     fn __len__(&self) -> PyResult<usize> {
         let first = self.memory.shape().first().copied();
         first.ok_or_else(|| PyTypeError::new_err("a buffer of rank 0 has no length"))

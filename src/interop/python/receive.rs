@@ -2,15 +2,15 @@
 
 use std::ptr;
 
+use pyo3::Borrowed;
 use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyDict};
-use pyo3::{Borrowed, intern};
 
 use super::loan::Loan;
+use super::once::{Once, name};
 use super::stream::{self, has_streams};
-use super::{BufferObject, capsule, exchange};
+use super::{BufferObject, capsule, exchange, mapped};
 use crate::device::{Access, DeviceId, DeviceType};
 use crate::dlpack::{DlpackImport, Flags, Stream, TensorBuilder, Version};
 use crate::element::Element;
@@ -48,7 +48,8 @@ pub(super) fn receive(
         return Loan::new(py, ours.get().export_to(py, consumer)?);
     }
     if object.is_instance_of::<PyCapsule>() {
-        return Loan::on_stream(py, capsule::take(object)?, None);
+        let loan = Loan::on_stream(py, capsule::take(object)?, None)?;
+        return mapped::check(loan.tensor()).map(|()| loan);
     }
     let loan = as_offered(object, consumer, access)?;
     match consumer.other_label(loan.tensor().device()) {
@@ -93,7 +94,7 @@ pub(super) fn by_method<C: Consumer>(
     label: Option<DeviceId>,
 ) -> PyResult<Box<Loan>> {
     let py = object.py();
-    let Some(method) = object.getattr_opt(intern!(py, "__dlpack__"))? else {
+    let Some(method) = object.getattr_opt(name!(py, "__dlpack__"))? else {
         let found = object.get_type().name()?;
         return Err(PyTypeError::new_err(format!(
             "cannot import {found} as a buffer: it has no __dlpack__"
@@ -129,7 +130,7 @@ pub(super) fn by_method<C: Consumer>(
                     && !keywords.is_empty() =>
             {
                 keywords = keywords.copy()?;
-                keywords.call_method0(intern!(py, "popitem"))?;
+                keywords.call_method0(name!(py, "popitem"))?;
             }
             outcome => break outcome?,
         }
@@ -158,16 +159,16 @@ fn keywords(
 ) -> PyResult<Bound<'_, PyDict>> {
     let keywords = PyDict::new(py);
     if let Some(stream) = stream {
-        keywords.set_item(intern!(py, "stream"), stream)?;
+        keywords.set_item(name!(py, "stream"), stream)?;
     }
     let Version { major, minor } = Version::CURRENT;
-    keywords.set_item(intern!(py, "max_version"), (major, minor))?;
+    keywords.set_item(name!(py, "max_version"), (major, minor))?;
     if access == Access::Write || label.is_some() {
-        keywords.set_item(intern!(py, "copy"), false)?;
+        keywords.set_item(name!(py, "copy"), false)?;
     }
     if let Some(label) = label {
         keywords.set_item(
-            intern!(py, "dl_device"),
+            name!(py, "dl_device"),
             (label.device_type().0, label.ordinal()),
         )?;
     }
@@ -175,14 +176,14 @@ fn keywords(
 }
 
 fn usual_keywords(py: Python<'_>, access: Access) -> PyResult<Bound<'_, PyDict>> {
-    static MADE: [PyOnceLock<Py<PyDict>>; 2] = [const { PyOnceLock::new() }; 2];
+    static MADE: [Once<Py<PyDict>>; 2] = [const { Once::new() }; 2];
     let make = || keywords(py, None, access, None).map(Bound::unbind);
-    let made = MADE[usize::from(access == Access::Write)].get_or_try_init(py, make)?;
+    let made = MADE[usize::from(access == Access::Write)].get_or_make(py, make)?;
     Ok(made.bind(py).clone())
 }
 
 fn announced_device(object: Borrowed<'_, '_, PyAny>) -> PyResult<Option<DeviceId>> {
-    let Some(method) = object.getattr_opt(intern!(object.py(), "__dlpack_device__"))? else {
+    let Some(method) = object.getattr_opt(name!(object.py(), "__dlpack_device__"))? else {
         return Ok(None);
     };
     let (device_type, ordinal) = method.call0()?.extract()?;

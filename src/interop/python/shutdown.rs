@@ -11,13 +11,21 @@ use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 
+use crate::process::PerProcess;
+
 static HOOKED: AtomicBool = AtomicBool::new(false);
-/// The number of deleters that are running, and the bit [`SHUT`].
-static GATE: AtomicUsize = AtomicUsize::new(0);
 const SHUT: usize = 1 << (usize::BITS - 1);
 
-/// A forked child inherits the count but not the threads, so the wait needs an end.
+/// A deleter that is stuck must not keep the process alive.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The number of deleters that are running, and the bit [`SHUT`]. A forked child starts afresh,
+/// since it does not have its parent's threads.
+#[inline]
+fn gate() -> &'static AtomicUsize {
+    static GATE: PerProcess<AtomicUsize> = PerProcess::new();
+    GATE.get_or_init(AtomicUsize::default)
+}
 
 /// Registers the hook, once.
 #[inline]
@@ -39,10 +47,10 @@ fn register(py: Python<'_>) -> PyResult<()> {
 
 #[pyfunction]
 fn shut_gate(py: Python<'_>) {
-    GATE.fetch_or(SHUT, Ordering::AcqRel);
+    gate().fetch_or(SHUT, Ordering::AcqRel);
     let started = Instant::now();
     py.detach(|| {
-        while GATE.load(Ordering::Acquire) != SHUT && started.elapsed() < PATIENCE {
+        while gate().load(Ordering::Acquire) != SHUT && started.elapsed() < PATIENCE {
             thread::sleep(Duration::from_millis(1));
         }
     });
@@ -51,7 +59,8 @@ fn shut_gate(py: Python<'_>) {
 /// Drops a value that may call into Python, or leaks it if the interpreter is shutting down.
 #[inline]
 pub(super) fn drop_or_leak<V>(value: &mut Option<V>) {
-    let is_open = GATE.fetch_add(1, Ordering::AcqRel) & SHUT == 0;
+    let gate = gate();
+    let is_open = gate.fetch_add(1, Ordering::AcqRel) & SHUT == 0;
     // A hook that was registered by another `atexit` function never runs.
     // SAFETY: it may be called at any time, on any thread.
     if is_open && unsafe { pyo3::ffi::Py_IsInitialized() } != 0 {
@@ -59,5 +68,5 @@ pub(super) fn drop_or_leak<V>(value: &mut Option<V>) {
     } else {
         std::mem::forget(value.take());
     }
-    GATE.fetch_sub(1, Ordering::AcqRel);
+    gate.fetch_sub(1, Ordering::AcqRel);
 }

@@ -92,7 +92,7 @@ impl Borrow {
         };
         let registry = Registry::get(py)?;
         match (registry.acquire)(&extent, mode) {
-            Registry::REFUSED => Err(conflict(tensor, mode).into()),
+            Registry::REFUSED => Err(conflict(py, tensor, mode).into()),
             ticket => Ok(Some(Self {
                 registry,
                 extent,
@@ -126,7 +126,7 @@ pub(super) unsafe fn hand_back(
 }
 
 #[cold]
-fn conflict(tensor: &ManagedTensor, mode: Mode) -> Error {
+fn conflict(py: Python<'_>, tensor: &ManagedTensor, mode: Mode) -> Error {
     let (purpose, reason) = match mode {
         Mode::EXCLUSIVE => (
             "writing",
@@ -138,9 +138,16 @@ fn conflict(tensor: &ManagedTensor, mode: Mode) -> Error {
             "it overlaps memory that is already borrowed for writing",
         ),
     };
+    // Nothing tells a buffer on a lost thread's stack from one that the child can still reach.
+    let after_fork = match Registry::is_inherited(py) {
+        true => {
+            ". In a forked child, what the parent's other threads had borrowed stays so; pass a copy"
+        }
+        false => "",
+    };
     let (dtype, shape, device) = (tensor.dtype(), tensor.shape(), tensor.device());
     Error::access(
         format_args!("borrow {dtype}{shape:?} on {device} for {purpose}"),
-        reason,
+        format_args!("{reason}{after_fork}"),
     )
 }

@@ -6,14 +6,15 @@
 
 use std::ffi::CStr;
 use std::ptr::NonNull;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyCapsule;
 
+use super::super::once::Once;
 use super::Extent;
 use super::ranges::Ranges;
+use crate::process;
 
 const ATTRIBUTE: &str = "_devbuf_borrows_v1";
 const CAPSULE_NAME: &CStr = c"sys._devbuf_borrows_v1";
@@ -45,10 +46,19 @@ impl Registry {
 
     #[inline]
     pub(super) fn get(py: Python<'_>) -> PyResult<&'static Self> {
-        static IN_USE: PyOnceLock<&'static Registry> = PyOnceLock::new();
-        IN_USE
-            .get_or_try_init(py, || Self::find_or_publish(py))
-            .copied()
+        Self::in_use(py).map(|&(registry, _)| registry)
+    }
+
+    /// Whether the table came from a parent, with the borrows of threads that are now gone.
+    pub(super) fn is_inherited(py: Python<'_>) -> bool {
+        Self::in_use(py).is_ok_and(|&(_, process)| process != std::process::id())
+    }
+
+    /// The table, and the process in which this extension found it.
+    #[inline]
+    fn in_use(py: Python<'_>) -> PyResult<&'static (&'static Self, u32)> {
+        static IN_USE: Once<(&'static Registry, u32)> = Once::new();
+        IN_USE.get_or_make(py, || Ok((Self::find_or_publish(py)?, std::process::id())))
     }
 
     #[cold]
@@ -58,6 +68,8 @@ impl Registry {
             release,
             hand_back,
         };
+        #[cfg(unix)]
+        lock_across_forks()?;
         // SAFETY: the table is static, and Python never unloads an extension.
         let ours =
             unsafe { PyCapsule::new_with_pointer(py, NonNull::from(&OURS).cast(), CAPSULE_NAME) }?;
@@ -85,7 +97,37 @@ fn borrows() -> MutexGuard<'static, Borrows> {
         exclusive: Ranges::new(),
         last_ticket: 0,
     });
-    BORROWS.lock().unwrap_or_else(PoisonError::into_inner)
+    process::lock(&BORROWS)
+}
+
+/// A child needs the table, for the buffers that it inherits, so it must not be forked mid-change.
+#[cfg(unix)]
+fn lock_across_forks() -> PyResult<()> {
+    use std::cell::Cell;
+    use std::mem::ManuallyDrop;
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    type Guard = ManuallyDrop<MutexGuard<'static, Borrows>>;
+    thread_local!(static HELD: Cell<Option<Guard>> = const { Cell::new(None) });
+
+    extern "C" fn lock() {
+        HELD.set(Some(ManuallyDrop::new(borrows())));
+    }
+    extern "C" fn unlock() {
+        drop(HELD.take().map(ManuallyDrop::into_inner));
+    }
+
+    static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
+    // SAFETY: the handlers only lock and unlock a mutex, on the thread that forks.
+    if !IS_REGISTERED.swap(true, Ordering::Relaxed)
+        && unsafe { libc::pthread_atfork(Some(lock), Some(unlock), Some(unlock)) } != 0
+    {
+        IS_REGISTERED.store(false, Ordering::Relaxed);
+        return Err(pyo3::exceptions::PyMemoryError::new_err(
+            "cannot register a fork handler",
+        ));
+    }
+    Ok(())
 }
 
 extern "C" fn acquire(extent: &Extent, mode: Mode) -> u64 {

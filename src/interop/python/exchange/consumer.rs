@@ -3,14 +3,15 @@
 use std::ptr;
 use std::sync::OnceLock;
 
+use pyo3::Borrowed;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyType};
-use pyo3::{Borrowed, intern};
 
 use super::super::loan::Loan;
+use super::super::mapped;
 use super::super::stream::has_streams;
-use super::super::torch;
+use super::super::torch::{self, TensorType};
 use super::{CAPSULE_NAME, Header, Table};
 use crate::device::Access;
 use crate::dlpack::{ManagedTensor, Stream, Version};
@@ -19,7 +20,15 @@ use crate::dlpack::{ManagedTensor, Stream, Version};
 #[derive(Clone, Copy)]
 struct Producer {
     table: Option<&'static Table>,
-    is_torch: bool,
+    library: Library,
+}
+
+#[derive(Clone, Copy)]
+enum Library {
+    NumPy,
+    Torch(TensorType),
+    /// It may be a wrapper around anything.
+    Unknown,
 }
 
 /// The types seen so far, held so that no other can get their addresses. A program passes few, and
@@ -33,39 +42,52 @@ pub(in super::super) fn receive(
     access: Access,
     by_method: impl FnOnce() -> PyResult<Box<Loan>>,
 ) -> PyResult<Box<Loan>> {
-    let class = object.get_type_ptr().cast();
-    let known = KNOWN
-        .iter()
-        .map_while(OnceLock::get)
-        .find(|(known, _)| known.as_ptr() == class);
-    let producer = known.map_or_else(|| look_up(object.get_type()), |&(_, producer)| producer);
-    let loan = match producer.by_table(object)? {
-        Some(loan) => loan,
-        None => by_method()?,
+    let producer = Producer::of(object);
+    let loan = producer
+        .by_table(object)
+        .and_then(|loan| loan.map_or_else(by_method, Ok));
+    let loan = match (loan, producer.library) {
+        (Err(error), Library::Torch(class)) => return Err(class.explain(object, error)),
+        (loan, _) => loan?,
     };
-    if producer.is_torch {
-        torch::check_hidden_state(object, loan.tensor(), access)?;
+    match producer.library {
+        Library::NumPy => {}
+        Library::Torch(class) => class.check(object, loan.tensor(), access)?,
+        Library::Unknown => mapped::check(loan.tensor())?,
     }
     Ok(loan)
 }
 
+/// Tells the object's library that it has been lent for writing.
+#[inline]
+pub(in super::super) fn note_write(object: Borrowed<'_, '_, PyAny>) -> PyResult<()> {
+    match Producer::of(object).library {
+        Library::Torch(_) => torch::note_write(object),
+        _ => Ok(()),
+    }
+}
+
 #[cold]
 fn look_up(class: Bound<'_, PyType>) -> Producer {
+    let is_numpy = (class.repr()).is_ok_and(|name| name == "<class 'numpy.ndarray'>");
     let producer = Producer {
         table: table_of(&class),
-        is_torch: torch::is_tensor_type(&class),
+        library: match TensorType::of(&class) {
+            Some(class) => Library::Torch(class),
+            None if is_numpy => Library::NumPy,
+            None => Library::Unknown,
+        },
     };
     if let Some(free) = KNOWN.iter().find(|slot| slot.get().is_none()) {
-        // Losing the slot to another thread costs one more look-up.
+        // Setting keeps the GIL, so no fork finds the slot locked. Losing it to another thread
+        // costs one more look-up.
         let _ = free.set((class.unbind(), producer));
     }
     producer
 }
 
 fn table_of(class: &Bound<'_, PyType>) -> Option<&'static Table> {
-    let capsule = class
-        .getattr(intern!(class.py(), "__dlpack_c_exchange_api__"))
-        .ok()?;
+    let capsule = class.getattr("__dlpack_c_exchange_api__").ok()?;
     let mut header = capsule
         .cast::<PyCapsule>()
         .ok()?
@@ -84,6 +106,16 @@ fn table_of(class: &Bound<'_, PyType>) -> Option<&'static Table> {
 }
 
 impl Producer {
+    #[inline(always)]
+    fn of(object: Borrowed<'_, '_, PyAny>) -> Self {
+        let class = object.get_type_ptr().cast();
+        let known = KNOWN
+            .iter()
+            .map_while(OnceLock::get)
+            .find(|(known, _)| known.as_ptr() == class);
+        known.map_or_else(|| look_up(object.get_type()), |&(_, producer)| producer)
+    }
+
     /// `None` if `__dlpack__` has to be asked.
     #[inline(always)]
     fn by_table(self, object: Borrowed<'_, '_, PyAny>) -> PyResult<Option<Box<Loan>>> {
