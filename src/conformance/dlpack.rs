@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use super::buffers::counting;
 use super::run;
@@ -164,6 +165,12 @@ fn the_deleter_runs_once_after_the_last_use<D: DlpackExport + DlpackImport>(
     thread::spawn(move || drop(again))
         .join()
         .expect("the deleter panicked");
+    // A device may put the deleter off until its work is over, and leave it to another thread.
+    let start = Instant::now();
+    while Arc::strong_count(&witness) > 1 && start.elapsed() < Duration::from_secs(10) {
+        device.synchronize()?;
+        thread::yield_now();
+    }
     assert_eq!(Arc::strong_count(&witness), 1);
     assert_eq!(queued.to_vec()?, [3, 2, 1]);
     Ok(())

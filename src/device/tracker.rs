@@ -73,6 +73,7 @@ impl<W: Queued> Tracker<W> {
     }
 
     /// The work that produced the contents.
+    #[cfg(feature = "opencl")]
     #[inline]
     pub(crate) fn last_write(&self) -> Option<&W> {
         self.write.as_ref()

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{ManagedTensor, Stream};
+use super::{ManagedTensor, Purpose, Stream};
 use crate::device::{Access, Device, DeviceId};
 use crate::error::{Error, Result};
 
@@ -30,10 +30,8 @@ pub struct ExportRequest {
     pub stream: Option<Stream>,
     /// Whether the consumer may write.
     pub access: Access,
-    /// The tensor only tells this crate where the memory is, and nothing reads or writes through
-    /// it. So a backend need not order it, nor expect unseen work after it.
     #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
-    pub(crate) only_locates: bool,
+    pub(crate) purpose: Purpose,
 }
 
 /// A backend's answer to an [`ExportRequest`].

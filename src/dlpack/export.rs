@@ -168,7 +168,7 @@ pub(super) unsafe fn export_in_place<D: DlpackExport>(
         label,
         stream: options.stream,
         access,
-        only_locates: options.only_locates,
+        purpose: options.purpose,
     };
     // SAFETY: the storage is its device's, and the caller vouches for label and access.
     let exported = unsafe { raw.device().export(raw.handle.storage(), request) }?;

@@ -3,7 +3,9 @@
 use std::fmt::Display;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
+use super::custody::{self, Claimed, Keeper};
 use super::descriptor::Descriptor;
 use super::lease::{Leased, take_back};
 use super::{DlpackImport, Flags, ForeignMemory, ManagedTensor};
@@ -77,6 +79,24 @@ impl<T: Element, D: DlpackImport> Buffer<T, D> {
         // SAFETY: the copy is new and holds `T`s.
         Ok(unsafe { Self::from_raw(target.copy(device, tensor)?) })
     }
+}
+
+/// Splits a tensor into its owner and its layout, and shares the owner with a storage that wants it.
+#[inline(always)]
+fn take_over<D: DlpackImport>(
+    mut tensor: ManagedTensor,
+    storage: &mut D::Storage,
+) -> (Owner, Layout) {
+    let Some(place) = custody::place_in(storage) else {
+        return tensor.into_parts();
+    };
+    // SAFETY: we own the tensor, and so what it holds.
+    let inner = (tensor.contents())
+        .map(|held| Arc::clone(&unsafe { NonNull::<Claimed>::as_ref(&held) }.keeper));
+    let (owner, layout) = tensor.into_parts();
+    let owner: Arc<dyn Keeper> = Arc::new(owner);
+    *place = inner.or_else(|| Some(Arc::clone(&owner)));
+    (Owner::Value(Box::new(owner)), layout)
 }
 
 /// What a tensor is being imported as.
@@ -179,8 +199,8 @@ impl Target {
         };
         // SAFETY: the device accepts the label, and the allocation takes over the tensor.
         match unsafe { device.import(memory) }.and_then(|storage| self.aligned(device, storage)) {
-            Ok(storage) => {
-                let (owner, layout) = tensor.into_parts();
+            Ok(mut storage) => {
+                let (owner, layout) = take_over::<D>(tensor, &mut storage);
                 // It is inline, so a panic leaks nothing, and its drop would lend it out.
                 let layout = ManuallyDrop::new(layout.with_footprint(self.element));
                 let handle =
@@ -203,8 +223,8 @@ impl Target {
     ) -> Result<RawBuffer<D>, Rejected<ManagedTensor>> {
         // SAFETY: the allocation takes over the tensor, which keeps the memory valid.
         match unsafe { self.wrap_checked(device, &tensor) } {
-            Ok((storage, layout)) => {
-                let owner = tensor.into_owner();
+            Ok((mut storage, layout)) => {
+                let (owner, _) = take_over::<D>(tensor, &mut storage);
                 let allocation = Allocation::with_owner(device, storage, owner, self.rights);
                 // SAFETY: the layout is the one that was imported.
                 Ok(unsafe { RawBuffer::new(allocation, layout) })

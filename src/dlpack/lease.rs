@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 
 use super::descriptor::Descriptor;
 use super::producer::KeepAlive;
-use super::{DlpackExport, ExportRequest, Exported, ManagedTensor};
+use super::{DlpackExport, ExportRequest, Exported, ManagedTensor, Purpose};
 use crate::buffer::{Allocation, Handle, RawBuffer, Rights};
 use crate::device::{Access, Device};
 use crate::element::Footprint;
@@ -129,6 +129,9 @@ pub(super) unsafe fn take_back<D: Device>(
     let Some(layout) = leased.fit(device, &tensor.descriptor, element, rights) else {
         return Err(tensor);
     };
+    if !tensor.came_raw {
+        leased.request.purpose = Purpose::Recalled;
+    }
     // SAFETY: the lease ends on the next line but one, while the count that it gave up is held.
     let uncounted = unsafe { leased.handle.borrow() };
     let mut handle = mem::replace(&mut leased.handle, uncounted);

@@ -22,6 +22,7 @@
 mod backend;
 mod borrowed;
 mod builder;
+pub(crate) mod custody;
 mod descriptor;
 pub(crate) mod export;
 pub mod ffi;
@@ -35,5 +36,6 @@ pub use backend::{DlpackExport, DlpackImport, ExportRequest, Exported, ForeignMe
 pub use borrowed::BorrowedTensor;
 pub use builder::TensorBuilder;
 pub use ffi::{Flags, Version};
+pub(crate) use options::Purpose;
 pub use options::{CopyPolicy, ExportOptions, Stream};
 pub use tensor::ManagedTensor;

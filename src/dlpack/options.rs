@@ -49,6 +49,20 @@ impl Stream {
     }
 }
 
+/// What an export is for. A backend may treat them all as [`Consume`](Self::Consume).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "python"), allow(dead_code))]
+pub(crate) enum Purpose {
+    Consume,
+    /// The tensor only tells this crate where the memory is, so nothing has to be ordered.
+    Locate,
+    /// The tensor is not used either, but others have the memory already, and their later work
+    /// has to follow ours.
+    Publish,
+    /// It was made for a consumer, but came back to this crate before any had it.
+    Recalled,
+}
+
 /// A consumer's wishes. The default asks for the buffer's own device, the current
 /// version, no copy, and data that is complete when the export returns.
 ///
@@ -71,8 +85,7 @@ pub struct ExportOptions {
     pub(crate) stream: Option<Stream>,
     pub(crate) max_version: Version,
     pub(crate) copy: CopyPolicy,
-    /// As in [`ExportRequest`](super::ExportRequest).
-    pub(crate) only_locates: bool,
+    pub(crate) purpose: Purpose,
 }
 
 impl ExportOptions {
@@ -84,7 +97,7 @@ impl ExportOptions {
             stream: None,
             max_version: Version::CURRENT,
             copy: CopyPolicy::Never,
-            only_locates: false,
+            purpose: Purpose::Consume,
         }
     }
 

@@ -28,6 +28,8 @@ pub struct ManagedTensor {
     pub(super) descriptor: Descriptor,
     version: Version,
     flags: Flags,
+    /// Whether it has been a bare pointer, so that code which is not ours may have used it.
+    pub(super) came_raw: bool,
 }
 
 // SAFETY: `from_raw`'s caller allows the deleter on any thread, and ours allow it.
@@ -74,6 +76,7 @@ impl ManagedTensor {
             unsafe { ((*tensor).flags, Descriptor::read(&(*tensor).dl_tensor)?) };
         Ok(Self {
             pointer,
+            came_raw: true,
             descriptor,
             version,
             flags,
@@ -94,6 +97,7 @@ impl ManagedTensor {
         let descriptor = unsafe { Descriptor::read(&(*tensor).dl_tensor) }?;
         Ok(Self {
             pointer,
+            came_raw: true,
             descriptor,
             version: Version::LEGACY,
             flags: Flags::READ_ONLY,
@@ -119,6 +123,7 @@ impl ManagedTensor {
         let pointer = Pointer::Versioned(produce(&descriptor, version, flags, pending, keep_alive));
         Self {
             pointer,
+            came_raw: false,
             descriptor: descriptor.into(),
             version,
             flags,
@@ -165,7 +170,7 @@ impl ManagedTensor {
                 Error::unsupported("make a legacy tensor", reason),
             ));
         }
-        let descriptor = self.descriptor.clone();
+        let (descriptor, came_raw) = (self.descriptor.clone(), self.came_raw);
         let ours = match self.header() {
             Some(_) => self.into_raw(),
             None => self.wrapped().as_ptr(),
@@ -175,6 +180,7 @@ impl ManagedTensor {
             Pointer::Legacy(unsafe { Header::into_legacy(NonNull::new_unchecked(ours).cast()) });
         Ok(Self {
             pointer,
+            came_raw,
             descriptor,
             version: Version::LEGACY,
             flags: Flags::READ_ONLY,

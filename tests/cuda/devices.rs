@@ -29,6 +29,7 @@ fn assert_unavailable(cause: &str) {
 
 #[cfg(target_os = "linux")]
 mod without_libraries {
+    use std::os::unix::fs::symlink;
     use std::{env, fs};
 
     use super::*;
@@ -44,7 +45,7 @@ mod without_libraries {
     fn run_with_driver(target: &str, label: &str) {
         let folder = env::temp_dir().join(format!("devbuf-{label}-{}", std::process::id()));
         fs::create_dir_all(&folder).unwrap();
-        std::os::unix::fs::symlink(target, folder.join("libcuda.so.1")).unwrap();
+        symlink(target, folder.join("libcuda.so.1")).unwrap();
         run_in_child(&[("LD_LIBRARY_PATH", folder.to_str().unwrap())]);
         fs::remove_dir_all(folder).unwrap();
     }
@@ -69,6 +70,40 @@ mod without_libraries {
                 "no-symbols",
             ),
         }
+    }
+
+    #[test]
+    fn nvrtc_is_found_in_a_wheel_that_is_installed_after_the_first_look() {
+        let Some(_) = sim() else { return };
+        if !in_child() {
+            Compiler::new().unwrap();
+            let library = loaded_library("/libnvrtc.so").unwrap();
+            let folder = env::temp_dir().join(format!("devbuf-wheel-{}", std::process::id()));
+            fs::create_dir_all(folder.join("lib/python3.99/site-packages/nvidia/cu13")).unwrap();
+            symlink(
+                loaded_library("/libcuda").unwrap(),
+                folder.join("libcuda.so.1"),
+            )
+            .unwrap();
+            let name = folder.to_str().unwrap();
+            let wheel = library.rsplit_once('/').unwrap().0;
+            run_in_child(&[
+                ("LD_LIBRARY_PATH", name),
+                ("VIRTUAL_ENV", name),
+                ("WHEEL", wheel),
+            ]);
+            return fs::remove_dir_all(folder).unwrap();
+        }
+        let x = Buffer::full(&Cuda::new(0).unwrap(), &[2], 1.0f32).unwrap();
+        // A toolkit may be installed for the whole system, and then this one succeeds.
+        let _ = x.map(|x| x + 1.0);
+        let [environment, wheel] = ["VIRTUAL_ENV", "WHEEL"].map(|name| env::var(name).unwrap());
+        symlink(
+            wheel,
+            environment + "/lib/python3.99/site-packages/nvidia/cu13/lib",
+        )
+        .unwrap();
+        assert_eq!(x.map(|x| x + 1.0).unwrap().to_vec().unwrap(), [2.0; 2]);
     }
 
     #[test]
@@ -216,6 +251,18 @@ fn the_pool_keeps_a_bounded_amount() -> Result<()> {
     gpu.set_pool_limit(0)?;
     assert_eq!(cached_after(1 << 20)?, 0);
     Ok(())
+}
+
+#[test]
+fn a_driver_that_cannot_measure_its_pool_says_so() -> Result<()> {
+    let Some(_) = sim_with(&[("CUDA_SIM_DRIVER_VERSION", "11020")]) else {
+        return Ok(());
+    };
+    let gpu = Cuda::new(0)?;
+    assert_eq!(Buffer::full(&gpu, &[2], 1u8)?.to_vec()?, [1, 1]);
+    let error = gpu.pool_cached_bytes().unwrap_err();
+    assert!(matches!(error, Error::Unavailable { .. }) && error.to_string().contains("11.3"));
+    gpu.clear_pool()
 }
 
 #[test]

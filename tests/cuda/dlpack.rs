@@ -74,6 +74,16 @@ fn pinned_and_managed_memory_take_the_plain_labels_without_a_copy() -> Result<()
 }
 
 #[test]
+fn the_gpu_takes_managed_memory_under_its_own_label() -> Result<()> {
+    let Some(gpu) = gpu() else { return Ok(()) };
+    let tensor = Buffer::full(&gpu.managed(), &[2], 4)?.into_dlpack()?;
+    assert!(tensor.device() == gpu.managed().id() && Cuda::accepts_type(tensor.device()));
+    let imported = SharedBuffer::<i32, _>::from_dlpack(&Cuda::for_tensor(&tensor)?, tensor)?;
+    assert_eq!(imported.to_contiguous()?.to_vec()?, [4, 4]);
+    Ok(())
+}
+
+#[test]
 fn with_no_stream_the_data_is_complete_on_return() -> Result<()> {
     let Some(gpu) = gpu_alone() else {
         return Ok(());
@@ -102,9 +112,12 @@ fn a_consumers_stream_waits_and_the_host_does_not() -> Result<()> {
         let tensor = sim.never_blocks(|| {
             Ok::<_, Error>(Buffer::full(&gpu, &[4], value)?.into_dlpack_with(options)?)
         })?;
-        copy_behind_our_back(seen.data(), tensor.data(), 4, stream.as_raw().unwrap());
-        // The release has to wait for that copy, though it is told no stream.
-        drop(tensor);
+        assert!(sim.pending() > 0);
+        let stream = stream.as_raw().unwrap();
+        copy_behind_our_back(seen.data(), tensor.data(), 4, stream);
+        sim.never_blocks(|| drop(tensor));
+        // SAFETY: the stream is alive.
+        unsafe { result::stream::synchronize(stream.cast()) }.unwrap();
         // SAFETY: it is four bytes of pinned memory.
         assert_eq!(unsafe { seen.data().cast::<[u8; 4]>().read() }, [value; 4]);
     }
@@ -167,8 +180,8 @@ fn foreign_memory_is_read_after_its_producer_and_released_after_our_work() -> Re
     let producer = CudaContext::new(0).unwrap().new_stream().unwrap();
     // SAFETY: the block is four bytes, is filled before it is read, and is freed with the tensor.
     let (tensor, stream) = unsafe {
-        struct Block(sys::CUdeviceptr);
-        impl Drop for Block {
+        struct Allocated(sys::CUdeviceptr);
+        impl Drop for Allocated {
             fn drop(&mut self) {
                 // SAFETY: the block is ours, and a context is current on the test's thread.
                 unsafe { result::free_sync(self.0) }.unwrap();
@@ -176,8 +189,8 @@ fn foreign_memory_is_read_after_its_producer_and_released_after_our_work() -> Re
         }
         let address = result::malloc_sync(4).unwrap();
         result::memset_d8_async(address, 9, 4, producer.cu_stream()).unwrap();
-        let tensor =
-            TensorBuilder::new(address as _, gpu.id(), u8::DTYPE, &[4]).build(Block(address))?;
+        let tensor = TensorBuilder::new(address as _, gpu.id(), u8::DTYPE, &[4])
+            .build(Allocated(address))?;
         (tensor, Stream::from_raw(producer.cu_stream().cast()))
     };
     // SAFETY: `gpu` outlives the stream's use.

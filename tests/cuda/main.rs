@@ -5,12 +5,17 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod capture;
 mod devices;
 mod dlpack;
 mod failures;
+#[cfg(unix)]
+mod fork;
+mod framework;
 mod kernels;
 mod managed;
 mod native;
+mod pipeline;
 mod streams;
 mod strided;
 mod support;

@@ -3,7 +3,7 @@
 use std::ptr;
 
 use devbuf::cuda::Cuda;
-use devbuf::cuda::cudarc::driver::{CudaContext, DevicePtr, result};
+use devbuf::cuda::cudarc::driver::{CudaContext, DevicePtr, DriverError, result, sys};
 use devbuf::prelude::*;
 
 use crate::support::{gpu, gpu_alone, sim_with, two_gpus};
@@ -120,46 +120,47 @@ fn work_on_a_raw_address_is_ordered_like_our_own() -> Result<()> {
 }
 
 #[test]
-fn a_stream_that_is_capturing_a_graph_takes_no_work() -> Result<()> {
+fn into_cudarc_hands_the_buffer_back_whichever_call_fails() -> Result<()> {
     let Some(sim) = sim_with(&[]) else {
         return Ok(());
     };
-    let gpu = Cuda::from_cudarc(&CudaContext::new(0).unwrap().new_stream().unwrap())?;
-    let mut x = Buffer::full(&gpu, &[2], 1u8)?;
-    let other = gpu.new_stream()?;
-    let errors = sim.capturing(gpu.raw_stream(), || {
-        [
-            x.fill(2).err(),
-            x.to_device(&other).err(),
-            Buffer::<u8, _>::zeros(&gpu, &[2]).err(),
-        ]
-    });
-    for error in errors {
-        assert!(error.unwrap().to_string().contains("capturing a graph"));
+    let (gpu, context) = (Cuda::new(0)?, CudaContext::new(0).unwrap());
+    let stream = context.new_stream().unwrap();
+    for nth in 1.. {
+        let buffer = Buffer::full(&gpu, &[2], 7u8)?;
+        sim.fail_call(nth, 999);
+        let outcome = buffer.into_cudarc(&stream);
+        let failed = sim.failed_call();
+        sim.fail_call(0, 0);
+        let values = match outcome {
+            Ok(slice) => context.new_stream().unwrap().clone_dtoh(&slice).unwrap(),
+            Err(rejected) => rejected.into_inner().to_vec()?,
+        };
+        assert_eq!((values, sim.live(c"device")), (vec![7; 2], 0), "{failed:?}");
+        if failed.is_none() {
+            break;
+        }
     }
-    assert_eq!(x.to_vec()?, [1, 1]);
     Ok(())
 }
 
 #[test]
-fn what_cannot_be_waited_for_during_a_capture_is_not_freed() -> Result<()> {
-    let Some(sim) = sim_with(&[]) else {
+fn a_context_that_has_failed_never_reaches_cudarcs_panic() -> Result<()> {
+    let Some(gpu) = gpu_alone() else {
         return Ok(());
     };
-    let gpu = Cuda::new(0)?;
-    let held = (
-        Buffer::full(&gpu, &[2], 1u8)?.into_dlpack()?,
-        Buffer::full(&gpu.pinned(), &[2], 1u8)?.into_dlpack()?,
-        gpu.load_ptx(".version 7.0\n.target sm_52\n.address_size 64\n")?,
+    let stream = CudaContext::new(0).unwrap().default_stream();
+    let fault = DriverError(sys::CUresult::CUDA_ERROR_ILLEGAL_ADDRESS);
+    stream.context().record_err::<()>(Err(fault));
+    let rejected = Buffer::full(&gpu, &[2], 7u8)?
+        .into_cudarc(&stream)
+        .unwrap_err();
+    // A panic that was caught would have lost the cause.
+    assert!(
+        rejected.to_string().contains("ILLEGAL_ADDRESS"),
+        "{rejected}"
     );
-    let never_exported = Buffer::full(&gpu, &[2], 1u8)?;
-    sim.capturing(gpu.new_stream()?.raw_stream(), || {
-        drop((held, never_exported))
-    });
-    assert_eq!(
-        [c"device", c"pinned", c"module"].map(|kind| sim.live(kind)),
-        [1; 3]
-    );
+    assert_eq!(rejected.into_inner().to_vec()?, [7; 2]);
     Ok(())
 }
 

@@ -98,12 +98,14 @@ impl Sim {
         control!(self, cuda_sim_attached_to_host(address.cast() => *const c_void) -> bool)
     }
 
-    /// Runs `work` while `stream` claims to be capturing a graph.
-    pub fn capturing<R>(&self, stream: *mut c_void, work: impl FnOnce() -> R) -> R {
-        control!(self, cuda_sim_pretend_capture(stream => *mut c_void) -> ());
-        let output = work();
-        control!(self, cuda_sim_pretend_capture(0 => usize) -> ());
-        output
+    /// Copies, fills and kernels that have not run.
+    pub fn pending(&self) -> u64 {
+        control!(self, cuda_sim_pending() -> u64)
+    }
+
+    /// From now on only a wait makes work run, as if the GPU were far behind.
+    pub fn hold(&self) {
+        control!(self, cuda_sim_hold(true => bool) -> ());
     }
 
     /// Runs `work`, and asserts that it made no call that can block.

@@ -67,7 +67,7 @@ pub fn cuda_slow_add_one(
     py.detach(move || {
         let gpu = x.device().new_stream()?;
         let mut result = x.to_device(&gpu)?;
-        // Letting go of an argument waits for the work on it, so that is done before the spin.
+        // The argument's producer has to wait for the work on it, so it goes before the spin.
         drop(x);
         spin(&gpu, milliseconds)?;
         result.map_in_place(|x| x + 1.0)?;

@@ -75,7 +75,10 @@ macro_rules! backend {
             }
 
             fn synchronize(&self) -> Result<()> {
-                self.queue().synchronize()
+                self.queue().synchronize()?;
+                self.queue().context.returns.run_due();
+                self.queue().free_quarantined();
+                Ok(())
             }
 
             #[inline]

@@ -13,6 +13,7 @@ use super::info::{self, DeviceInfo};
 use super::library::Library;
 use super::lock::Lock;
 use super::pool::Pool;
+use super::returns::Returns;
 use crate::device::{DeviceId, DeviceType};
 use crate::error::{Error, Result};
 
@@ -26,6 +27,9 @@ pub(super) struct Context {
     pub(super) device: i32,
     pub(super) info: DeviceInfo,
     pub(super) pool: Option<Pool>,
+    /// Only a primary context lasts long enough for releases to be put off.
+    pub(super) is_primary: bool,
+    pub(super) returns: Arc<Returns>,
     pub(super) managed: Budget,
     pub(super) library: Library,
     /// Last, so that it outlives the pool and the modules.
@@ -59,7 +63,7 @@ impl Context {
         // SAFETY: `raw` is writable.
         unsafe { driver::cuDevicePrimaryCtxRetain(&mut raw, device) }
             .check("open a CUDA device")?;
-        let context = Self::new(Handle(raw), device, ordinal).inspect_err(|_| {
+        let context = Self::new(Handle(raw), device, ordinal, true).inspect_err(|_| {
             // SAFETY: this undoes the retain above, and nothing made in the context is left.
             let _ = unsafe { driver::cuDevicePrimaryCtxRelease_v2(device) };
         })?;
@@ -109,12 +113,12 @@ impl Context {
         {
             return Ok(context);
         }
-        let context = Self::new(handle, device, ordinal)?;
+        let context = Self::new(handle, device, ordinal, false)?;
         known.push(Arc::downgrade(&context));
         Ok(context)
     }
 
-    fn new(handle: Handle, device: i32, ordinal: usize) -> Result<Arc<Self>> {
+    fn new(handle: Handle, device: i32, ordinal: usize, is_primary: bool) -> Result<Arc<Self>> {
         let info = info::describe(ordinal)?;
         if info::attribute(
             device,
@@ -131,6 +135,8 @@ impl Context {
             handle,
             device,
             pool: pool.transpose()?,
+            is_primary,
+            returns: Returns::new(handle, info.memory_bytes),
             managed: Budget::default(),
             library: Library::new(handle, &info),
             info,
@@ -179,19 +185,17 @@ impl Context {
         ))
     }
 
-    /// Gives the pool's idle memory back to the driver.
+    /// Gives dropped imports back to their producers, and the pool's idle memory to the driver.
     pub(super) fn trim(&self) -> Result<()> {
-        let Some(pool) = &self.pool else {
-            return Ok(());
-        };
-        // A block is idle only once the host has seen its queued free happen.
-        self.handle.synchronize()?;
-        pool.trim()
+        PROCESS.check()?;
+        self.returns.run_all();
+        self.pool.as_ref().map_or(Ok(()), Pool::trim)
     }
 
     /// Lets this GPU address `peer`'s memory, and says whether it can.
     pub(super) fn enable_peer_access(&self, peer: &Self) -> Result<bool> {
         const OPERATION: &str = "enable peer access";
+        PROCESS.check()?;
         if self.device == peer.device {
             return Ok(self.handle == peer.handle);
         }
@@ -213,4 +217,14 @@ impl Context {
         }
         Ok(true)
     }
+}
+
+/// Waits for our work on every dropped import, and runs the deleters.
+#[cfg(feature = "python")]
+pub(crate) fn return_all_imports() {
+    let contexts = PRIMARY.lock().map(|known| known.clone());
+    contexts
+        .iter()
+        .flatten()
+        .for_each(|context| context.returns.run_all());
 }

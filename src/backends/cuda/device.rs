@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::context::Context;
+use super::driver::PROCESS;
 use super::event::Event;
 use super::info::{self, DeviceInfo};
 use super::marker::Timing;
@@ -129,8 +130,9 @@ impl Cuda {
     /// and does not count blocks or hits.
     ///
     /// # Errors
-    /// If the driver fails.
+    /// If the driver fails, or is older than CUDA 11.3.
     pub fn pool_cached_bytes(&self) -> Result<usize> {
+        PROCESS.check()?;
         self.queue
             .context
             .pool
@@ -144,6 +146,7 @@ impl Cuda {
     /// # Errors
     /// If the driver fails.
     pub fn set_pool_limit(&self, bytes: usize) -> Result<()> {
+        PROCESS.check()?;
         self.queue
             .context
             .pool

@@ -15,7 +15,7 @@ use super::storage::{Kind, Release, Storage};
 use crate::device::{Access, Device, DeviceId, DeviceType};
 use crate::dlpack::{
     DlpackExport, DlpackImport, ExportRequest, Exported, ForeignMemory, ManagedTensor, Pending,
-    Stream,
+    Purpose, Stream,
 };
 use crate::error::{Error, Result};
 
@@ -60,9 +60,22 @@ fn holder(request: ExportRequest) -> Holder {
     }
 }
 
+/// Whether the export has to be served in full. Memory that the host reads is published
+/// only by a wait.
+fn is_handed_over(storage: &Storage, request: ExportRequest) -> bool {
+    match request.purpose {
+        Purpose::Consume | Purpose::Recalled => true,
+        Purpose::Publish => storage.kind != Kind::Device,
+        Purpose::Locate => false,
+    }
+}
+
 fn export(queue: &Arc<Queue>, storage: &Storage, request: ExportRequest) -> Result<Exported> {
     let exported = Exported::new(storage.pointer());
-    if request.only_locates {
+    if !is_handed_over(storage, request) {
+        if request.purpose == Purpose::Publish {
+            storage.usage.lock()?.publish(&storage.home)?;
+        }
         return Ok(exported);
     }
     if request.label == DeviceId::CPU {
@@ -103,8 +116,11 @@ fn export(queue: &Arc<Queue>, storage: &Storage, request: ExportRequest) -> Resu
 /// The consumer's work may still be running. The wait for it is put off until
 /// something would conflict with it, which at the latest is the free.
 fn end_export(storage: &Storage, request: ExportRequest) {
-    if request.only_locates {
+    if !is_handed_over(storage, request) {
         return;
+    }
+    if request.purpose == Purpose::Recalled {
+        return storage.let_go(holder(request));
     }
     // Any GPU can reach memory that the host can, even under the `cpu` label.
     let mut contexts = if storage.kind == Kind::Device {
@@ -181,7 +197,7 @@ macro_rules! exchange {
                 let kind = inspect(&self.queue().context, Kind::$kind, memory)?;
                 let address = memory.data.expose_provenance() as u64;
                 // SAFETY: the driver confirmed the kind, and the caller keeps the memory valid.
-                Ok(unsafe { Storage::adopt(self.queue(), address, kind, Release::Never) })
+                Ok(unsafe { Storage::adopt(self.queue(), (address, memory.bytes), kind, Release::Never) })
             }
 
             unsafe fn consumer_stream(&self) -> Option<Stream> {

@@ -275,6 +275,7 @@ functions! {
     fn cuCtxGetDevice(device: *mut i32);
     fn cuCtxSynchronize();
     fn cuCtxRecordEvent(context: CUcontext, event: CUevent);
+    fn cuCtxWaitEvent(context: CUcontext, event: CUevent);
     fn cuCtxEnablePeerAccess(peer: CUcontext, flags: u32);
 
     fn cuStreamCreate(stream: *mut CUstream, flags: u32);
@@ -282,6 +283,8 @@ functions! {
     fn cuStreamGetCtx(stream: CUstream, context: *mut CUcontext);
     fn cuStreamIsCapturing(stream: CUstream, status: *mut u32);
     fn cuThreadExchangeStreamCaptureMode(mode: *mut u32);
+    #[beside_captures]
+    fn cuStreamQuery(stream: CUstream);
     #[beside_captures]
     fn cuStreamSynchronize(stream: CUstream);
     fn cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: u32);

@@ -77,6 +77,14 @@ impl Marker {
         unsafe { driver::cuStreamWaitEvent(stream, self.raw, 0) }.check("order two CUDA streams")
     }
 
+    /// Makes the later work of every stream in its context wait. It fails as
+    /// [`of_context`](Self::of_context) does.
+    pub(super) fn precede_context(&self) -> Result<()> {
+        let _bound = self.context.bind()?;
+        // SAFETY: the context and the event are alive.
+        unsafe { driver::cuCtxWaitEvent(self.context.0, self.raw) }.check("order a CUDA context")
+    }
+
     /// Blocks until the work is done.
     pub(super) fn wait(&self) -> Result<()> {
         let _bound = self.context.bind()?;

@@ -35,13 +35,18 @@ mod native;
 mod nvrtc;
 mod pointer;
 mod pool;
+mod quarantine;
 mod queue;
+mod release;
+mod returns;
 mod storage;
 mod strided;
 mod toolkit;
 mod transfer;
 mod usage;
 
+#[cfg(feature = "python")]
+pub(crate) use context::return_all_imports;
 /// The version of cudarc whose streams and slices this module exchanges.
 pub use cudarc;
 pub use device::{Cuda, CudaDevice, CudaManaged, CudaPinned};

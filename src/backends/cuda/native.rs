@@ -1,9 +1,11 @@
 //! Working beside other CUDA libraries: their streams, raw addresses, and cudarc's slices.
 
 use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use cudarc::driver::{CudaSlice, CudaStream, DevicePtrMut};
+use cudarc::driver::sys::CUresult;
+use cudarc::driver::{CudaSlice, CudaStream, DevicePtrMut, DriverError};
 
 use super::context::{Context, CudarcOwner};
 use super::device::{Cuda, CudaDevice, Sealed};
@@ -142,7 +144,12 @@ impl<T: Element> Buffer<T, Cuda> {
         // SAFETY: the slice owned `len` initialised `T`s, which cudarc would free this way.
         // `leak` puts its stream behind its other work, and the storage starts behind that stream.
         unsafe {
-            let storage = Storage::adopt(&queue, slice.leak(), Kind::Device, release);
+            let storage = Storage::adopt(
+                &queue,
+                (slice.leak(), layout.byte_len()),
+                Kind::Device,
+                release,
+            );
             Ok(Self::from_parts(Allocation::new(device, storage), layout))
         }
     }
@@ -150,31 +157,36 @@ impl<T: Element> Buffer<T, Cuda> {
     /// Gives the memory to cudarc, as a slice on `stream` that is behind the queued work.
     ///
     /// # Errors
-    /// Hands the buffer back if it is imported, is not row-major, or is of another context.
-    ///
-    /// # Panics
-    /// cudarc panics if the driver cannot make the slice's two events.
+    /// Hands the buffer back if it is imported, is not row-major, or is of another context, or if
+    /// the driver fails.
     pub fn into_cudarc(self, stream: &Arc<CudaStream>) -> Result<CudaSlice<T>, Rejected<Self>> {
         if let Err(error) = self.prepare_for(stream) {
             return Err(Rejected::new(self, error));
         }
+        let device = self.device().clone();
         let (allocation, layout) = self.into_parts();
-        let address = match allocation.into_storage() {
-            Ok(storage) => storage.leak(),
-            Err(_) if layout.is_empty() => 0,
-            Err(allocation) => {
-                // SAFETY: these are the parts that the buffer was taken into.
-                return Err(Rejected::new(
-                    unsafe { Self::from_parts(allocation, layout) },
-                    not_ours(),
-                ));
-            }
+        // SAFETY: it is used only on no memory, or on a block that holds that many `T`s, is freed as
+        // cudarc frees, and is then given up.
+        let slice_at = |address| unsafe { slice_over(&device, stream, address, layout.len()) };
+        let (allocation, error) = match allocation.into_storage() {
+            Ok(storage) => match slice_at(storage.address) {
+                Ok(slice) => {
+                    storage.leak();
+                    return Ok(slice);
+                }
+                Err(error) => (Allocation::new(&device, storage), error),
+            },
+            Err(allocation) if layout.is_empty() => match slice_at(0) {
+                Ok(slice) => return Ok(slice),
+                Err(error) => (allocation, error),
+            },
+            Err(allocation) => (allocation, not_ours()),
         };
-        // SAFETY: the block holds that many `T`s, is now nobody's, and is freed as cudarc frees.
-        let mut slice = unsafe { stream.upgrade_device_ptr(address, layout.len()) };
-        // This records the event by which cudarc's other streams follow `stream`.
-        drop(slice.device_ptr_mut(stream));
-        Ok(slice)
+        // SAFETY: these are the parts that the buffer was taken into.
+        Err(Rejected::new(
+            unsafe { Self::from_parts(allocation, layout) },
+            error,
+        ))
     }
 
     fn prepare_for(&self, stream: &Arc<CudaStream>) -> Result<()> {
@@ -192,6 +204,46 @@ impl<T: Element> Buffer<T, Cuda> {
             return Err(not_ours());
         }
         storage.usage.lock()?.begin(&queue, Access::Write)
+    }
+}
+
+/// A slice that is ready after what `stream` holds. On failure the memory stays the caller's.
+///
+/// # Safety
+/// As [`CudaStream::upgrade_device_ptr`].
+unsafe fn slice_over<T>(
+    device: &Cuda,
+    stream: &Arc<CudaStream>,
+    address: u64,
+    len: usize,
+) -> Result<CudaSlice<T>> {
+    let failed = |error: DriverError| {
+        Error::driver(
+            GIVE,
+            error.0 as i32,
+            format_args!("cudarc met {:?}", error.0),
+        )
+    };
+    let (_bound, context) = (device.queue().context.handle.bind()?, stream.context());
+    // cudarc's only way to make a slice panics if it cannot make two events. So a context that has
+    // failed is found by making them first, and a failure that only begins now is caught.
+    drop((
+        context.new_event(None).map_err(failed)?,
+        context.new_event(None).map_err(failed)?,
+    ));
+    context.check_err().map_err(failed)?;
+    // SAFETY: the caller vouches for the memory.
+    let upgrade = AssertUnwindSafe(|| unsafe { stream.upgrade_device_ptr(address, len) });
+    let mut slice =
+        catch_unwind(upgrade).map_err(|_| failed(DriverError(CUresult::CUDA_ERROR_UNKNOWN)))?;
+    // This records the event by which cudarc's other streams follow `stream`.
+    drop(slice.device_ptr_mut(stream));
+    match context.check_err() {
+        Ok(()) => Ok(slice),
+        Err(error) => {
+            slice.leak();
+            Err(failed(error))
+        }
     }
 }
 

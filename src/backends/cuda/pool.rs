@@ -6,15 +6,19 @@ use cudarc::driver::sys::{CUmemPool_attribute::*, CUmemoryPool};
 
 use super::driver::{self, Grant, PoolProperties};
 use super::handle::Handle;
+use super::quarantine::Quarantine;
 use crate::error::{Error, Result};
 
 /// A pool keeps idle memory while it holds less than this part of the card.
 const KEPT_FRACTION: usize = 4;
+/// This part of that may be in quarantine.
+const QUARANTINED_FRACTION: usize = 4;
 
 /// A pool of our own, so that the settings of the device's default pool, which
 /// other libraries use, stay as they are.
 pub(super) struct Pool {
     pub(super) raw: CUmemoryPool,
+    pub(super) quarantine: Quarantine,
     context: Handle,
 }
 
@@ -30,13 +34,18 @@ impl Pool {
         // SAFETY: `raw` is writable, and the properties are read during the call.
         unsafe { driver::cuMemPoolCreate(&mut raw, &PoolProperties::on(device)) }
             .check("create a memory pool")?;
-        let pool = Self { raw, context };
+        let pool = Self {
+            raw,
+            quarantine: Quarantine::new(context),
+            context,
+        };
         pool.set_limit(memory_bytes / KEPT_FRACTION)?;
         Ok(pool)
     }
 
     pub(super) fn set_limit(&self, bytes: usize) -> Result<()> {
         let _bound = self.context.bind()?;
+        self.quarantine.set_limit(bytes / QUARANTINED_FRACTION);
         let mut bytes = bytes as u64;
         // SAFETY: the pool is alive, and this attribute is a `u64`.
         unsafe {
@@ -65,12 +74,19 @@ impl Pool {
                 .check("measure a memory pool")
                 .map(|()| bytes as usize)
         };
-        Ok(get(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?
-            .saturating_sub(get(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?))
+        let (reserved, used) = (
+            get(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?,
+            get(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?,
+        );
+        Ok(reserved.saturating_sub(used) + self.quarantine.bytes())
     }
 
+    /// Waits for the context, since a block is idle only once the host has seen its free happen.
     pub(super) fn trim(&self) -> Result<()> {
         let _bound = self.context.bind()?;
+        // SAFETY: the blocks are ours, and no work on them is left.
+        let free = |address| unsafe { driver::cuMemFree_v2(address) };
+        self.quarantine.empty(free)?;
         // SAFETY: the pool is alive.
         unsafe { driver::cuMemPoolTrimTo(self.raw, 0) }.check("trim a memory pool")
     }

@@ -118,6 +118,25 @@ impl Queue {
         unsafe { driver::cuStreamSynchronize(self.raw) }.check("wait for a CUDA stream")
     }
 
+    /// Frees the pool's quarantined blocks that are clear, and says whether few enough are left.
+    #[inline]
+    pub(super) fn free_quarantined(&self) -> bool {
+        match &self.context.pool {
+            Some(pool) if pool.quarantine.bytes() > 0 => {
+                // SAFETY: the stream is alive and of the pool's context, and `bind` checks the rest.
+                let free = |_bound| unsafe { pool.quarantine.free_in(self.raw) };
+                self.bind().and_then(free).unwrap_or(true)
+            }
+            _ => true,
+        }
+    }
+
+    pub(super) fn is_idle(&self) -> Result<bool> {
+        let _bound = self.bind()?;
+        // SAFETY: the stream is alive.
+        unsafe { driver::cuStreamQuery(self.raw) }.check_ready("query a CUDA stream")
+    }
+
     pub(super) fn record(&self, timing: Timing) -> Result<Marker> {
         let _bound = self.bind()?;
         // SAFETY: the stream is alive and of this context.

@@ -1,9 +1,9 @@
-//! One block of CUDA memory: how it is obtained, shown to the host and freed.
+//! One block of CUDA memory: how it is obtained and shown to the host.
 
 use std::ffi::c_void;
+use std::fmt;
 use std::ptr::{self, NonNull};
 use std::sync::{Arc, MutexGuard};
-use std::{fmt, mem};
 
 use cudarc::driver::sys::{CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUmemAttach_flags};
 
@@ -12,6 +12,7 @@ use super::driver::{self, PROCESS};
 use super::queue::Queue;
 use super::usage::{Usage, Uses};
 use crate::device::{Access, DeviceType};
+use crate::dlpack::custody::Keeper;
 use crate::element::MAX_ALIGN;
 use crate::error::{Error, Result};
 
@@ -30,9 +31,7 @@ pub(super) enum Release {
     InStream,
     Device,
     Pinned,
-    Managed {
-        bytes: usize,
-    },
+    Managed,
 }
 
 /// The memory behind a buffer on [`Cuda`](super::Cuda), [`CudaPinned`](super::CudaPinned)
@@ -40,27 +39,44 @@ pub(super) enum Release {
 pub struct Storage {
     /// The same on the host and on every GPU. Zero for an empty block.
     pub(super) address: u64,
+    pub(super) bytes: usize,
     pub(super) kind: Kind,
     pub(super) release: Release,
     pub(super) usage: Usage,
     /// A stream of the context that the block belongs to.
     pub(super) home: Arc<Queue>,
+    /// What keeps an import valid, if its drop need not wait.
+    pub(crate) keeper: Option<Arc<dyn Keeper>>,
 }
 
 impl Storage {
-    fn new(queue: &Arc<Queue>, address: u64, kind: Kind, release: Release, uses: Uses) -> Self {
+    fn new(
+        queue: &Arc<Queue>,
+        (address, bytes): (u64, usize),
+        kind: Kind,
+        release: Release,
+        uses: Uses,
+    ) -> Self {
         Self {
             address,
+            bytes,
             kind,
             release,
             usage: Usage::new(uses),
             home: Arc::clone(queue),
+            keeper: None,
         }
     }
 
     pub(super) fn empty(queue: &Arc<Queue>, kind: Kind) -> Result<Self> {
         PROCESS.check()?;
-        Ok(Self::new(queue, 0, kind, Release::Never, Uses::default()))
+        Ok(Self::new(
+            queue,
+            (0, 0),
+            kind,
+            Release::Never,
+            Uses::default(),
+        ))
     }
 
     /// Memory from elsewhere, which is ready after what `queue` holds.
@@ -70,11 +86,11 @@ impl Storage {
     /// result lives and may then release that way.
     pub(super) unsafe fn adopt(
         queue: &Arc<Queue>,
-        address: u64,
+        (address, bytes): (u64, usize),
         kind: Kind,
         release: Release,
     ) -> Self {
-        Self::new(queue, address, kind, release, Uses::after(queue))
+        Self::new(queue, (address, bytes), kind, release, Uses::after(queue))
     }
 
     pub(super) fn device(queue: &Arc<Queue>, bytes: usize) -> Result<Self> {
@@ -90,12 +106,13 @@ impl Storage {
                 .check_allocation(context.id(), bytes)?;
             return Ok(Self::new(
                 queue,
-                address,
+                (address, bytes),
                 Kind::Device,
                 Release::Device,
                 Uses::default(),
             ));
         };
+        queue.free_quarantined();
         let mut allocate = || {
             // SAFETY: `address` is writable, and the pool and the stream are alive.
             unsafe { driver::cuMemAllocFromPoolAsync(&mut address, bytes, pool.raw, queue.raw()) }
@@ -108,7 +125,7 @@ impl Storage {
         })?;
         Ok(Self::new(
             queue,
-            address,
+            (address, bytes),
             Kind::Device,
             Release::InStream,
             Uses::after(queue),
@@ -137,7 +154,7 @@ impl Storage {
         let address = pointer.expose_provenance() as u64;
         Ok(Self::new(
             queue,
-            address,
+            (address, bytes),
             Kind::Pinned,
             Release::Pinned,
             Uses::for_host(None),
@@ -172,9 +189,9 @@ impl Storage {
         let uses = Uses::for_host((!concurrent).then(|| Attachment::on_host(address)));
         Ok(Self::new(
             queue,
-            address,
+            (address, bytes),
             Kind::Managed,
-            Release::Managed { bytes },
+            Release::Managed,
             uses,
         ))
     }
@@ -257,46 +274,8 @@ impl Storage {
     }
 
     /// Gives up the block without freeing it or waiting for it.
-    pub(super) fn leak(mut self) -> u64 {
-        self.release = Release::Never;
-        mem::take(&mut self.address)
-    }
-}
-
-impl Drop for Storage {
-    fn drop(&mut self) {
-        if self.address == 0 {
-            return;
-        }
-        let (address, pointer, context) = (self.address, self.pointer(), &self.home.context);
-        if self.release == Release::InStream {
-            let uses = self.usage.get_mut();
-            let gathered = uses
-                .gather(&self.home)
-                .ok()
-                .filter(|_| !uses.has_unseen_before(Access::Write));
-            if let Some(queue) = gathered.or_else(|| uses.settle().then(|| Arc::clone(&self.home)))
-                && let Ok(_bound) = queue.bind().or_else(|_| queue.bind())
-            {
-                // SAFETY: the block is ours, and that stream is behind all work on it.
-                let _ = unsafe { driver::cuMemFreeAsync(address, queue.raw()) };
-            }
-            return;
-        }
-        if !self.usage.get_mut().settle() || self.release == Release::Never {
-            return;
-        }
-        // SAFETY: the block is ours, and no work on it is left.
-        let free = || unsafe {
-            match self.release {
-                Release::Pinned => driver::cuMemFreeHost(pointer),
-                _ => driver::cuMemFree_v2(address),
-            }
-        };
-        context.handle.release(free);
-        if let Release::Managed { bytes } = self.release {
-            context.managed.refund(bytes);
-        }
+    pub(super) fn leak(mut self) {
+        self.address = 0;
     }
 }
 

@@ -87,6 +87,8 @@ impl Unseen {
 pub(super) struct Uses {
     tracker: Tracker<Use>,
     unseen: Option<Unseen>,
+    /// The most that any of our work has done.
+    pub(super) touched: Option<Access>,
     /// Whether each use gets an event.
     precise: bool,
     /// Only for managed memory that the host and the GPU must take turns with.
@@ -117,6 +119,9 @@ impl Uses {
             Some(attachment) => attachment.must_move_to_device()?,
             None => false,
         };
+        if self.touched != Some(Access::Write) {
+            self.touched = Some(access);
+        }
         let is_elsewhere = |earlier: &Use| earlier.queue_id() != id_of(queue);
         let is_crowded = self.tracker.readers() == MAX_READERS
             && self.tracker.awaited_by(id_of(queue), Access::Write).count() == MAX_READERS;
@@ -193,12 +198,22 @@ impl Uses {
     }
 
     /// Orders `queue` behind the unseen work. The host waits if the driver has no event for that.
-    fn follow_unseen(&self, queue: &Queue) -> Result<()> {
+    pub(super) fn follow_unseen(&self, queue: &Queue) -> Result<()> {
         self.unseen_contexts()
             .try_for_each(|context| match Marker::of_context(context) {
                 Ok(marker) => queue.wait_for(&marker),
                 Err(_) => context.synchronize(),
             })
+    }
+
+    /// Orders all later work of `home`'s context behind ours, for a library that has the memory
+    /// and knows nothing of our streams. The host waits if the driver cannot do that.
+    pub(super) fn publish(&mut self, home: &Arc<Queue>) -> Result<()> {
+        let queue = self.gather(home)?;
+        if queue.is_idle()? || queue.record(Timing::Untimed)?.precede_context().is_ok() {
+            return Ok(());
+        }
+        queue.synchronize()
     }
 
     /// A stream of `home`'s context that is behind all known work. It is the one that came last

@@ -4,8 +4,12 @@ use pyo3::Borrowed;
 use pyo3::prelude::*;
 
 use super::receive::{Consumer, device_for, receive};
+<<<<<<< HEAD
 use super::{BufferObject, exchange};
 use crate::buffer::{Allocation, Buffer, Owner, RawBuffer, Rights, SharedBuffer};
+=======
+use crate::buffer::{Allocation, Buffer, RawBuffer, Rights, SharedBuffer};
+>>>>>>> 4bc756e (Let go of CUDA tensors without blocking the host)
 use crate::device::{Access, DeviceId, DeviceType};
 use crate::dlpack::import::Target;
 use crate::dlpack::{DlpackImport, Stream};
@@ -133,9 +137,9 @@ impl<D: DlpackImport> Typed<'_, D> {
         // SAFETY: the allocation holds the loan, whose borrow is exclusive unless the rights are
         // read-only. The layout is the one that was imported.
         unsafe {
-            let (storage, layout) = target.wrap_checked(device, loan.tensor())?;
-            let allocation =
-                Allocation::with_owner(device, storage, Owner::Value(loan), target.rights);
+            let (mut storage, layout) = target.wrap_checked(device, loan.tensor())?;
+            let owner = loan.into_owner(&mut storage);
+            let allocation = Allocation::with_owner(device, storage, owner, target.rights);
             Ok(RawBuffer::new(allocation, layout))
         }
     }

@@ -1,11 +1,16 @@
 //! A producer's tensor, from its arrival until its deleter runs.
 
+use std::any::Any;
+use std::sync::Arc;
+
 use pyo3::prelude::*;
 
 use super::borrow::Borrow;
 use super::shutdown;
-use super::stream::has_streams;
+use super::stream::{CurrentStream, has_streams};
+use crate::buffer::Owner;
 use crate::device::Access;
+use crate::dlpack::custody::{self, Claimed, Keeper};
 use crate::dlpack::{DlpackImport, Flags, ManagedTensor, Stream};
 use crate::error::Result;
 
@@ -18,6 +23,8 @@ pub(super) struct Loan {
     tensor: Option<ManagedTensor>,
     /// The stream whose queued work completes the data, if the tensor does not know.
     pub(super) ready_on: Option<Stream>,
+    /// How to ask whether the producer is still on that stream, if it named it.
+    pub(super) current: Option<CurrentStream>,
     borrow: Option<Borrow>,
 }
 
@@ -30,6 +37,7 @@ impl Loan {
             Self {
                 tensor: Some(tensor),
                 ready_on: None,
+                current: None,
                 borrow: None,
             },
         );
@@ -73,17 +81,50 @@ impl Loan {
         Ok(())
     }
 
+    /// The owner of `storage`, which was imported from the tensor.
+    #[inline]
+    pub(super) fn into_owner(self: Box<Self>, storage: &mut impl Any) -> Owner {
+        let Some(place) = custody::place_in(storage) else {
+            return Owner::Value(self);
+        };
+        let claimed = self.into_claimed();
+        *place = Some(Arc::clone(&claimed.keeper));
+        Owner::Value(Box::new(claimed))
+    }
+
+    /// Lets the borrow end before the deleter runs.
+    fn into_claimed(mut self: Box<Self>) -> Claimed {
+        Claimed {
+            _claim: Box::new(self.borrow.take()),
+            keeper: Arc::<Self>::from(self),
+        }
+    }
+
     /// A tensor over the same memory that owns the loan.
     pub(super) fn into_tensor(mut self: Box<Self>) -> ManagedTensor {
         let tensor = self.tensor.take().expect("a loan holds its tensor");
         // Only the borrow decides who may write, so the tensor must not claim to be unique.
         let flags = Flags(tensor.flags().0 & !Flags::IS_COPIED.0);
+        let has_streams = has_streams(tensor.device());
         let put_back = |tensor| {
             self.tensor = Some(tensor);
             self
         };
         // SAFETY: the loan holds the tensor again, and the flags promise no more than its own.
-        unsafe { tensor.rewrap(flags, put_back) }
+        unsafe {
+            match has_streams {
+                true => tensor.rewrap(flags, |tensor| put_back(tensor).into_claimed()),
+                false => tensor.rewrap(flags, put_back),
+            }
+        }
+    }
+}
+
+impl Keeper for Loan {
+    fn stream(&self) -> Option<Stream> {
+        let current = self.current.as_ref()?;
+        self.ready_on
+            .filter(|&stream| current.is(self.tensor().device(), stream))
     }
 }
 

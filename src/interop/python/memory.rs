@@ -8,7 +8,7 @@ use super::BufferObject;
 use crate::buffer::{Buffer, RawBuffer, Rights, Scalar, SharedBuffer};
 use crate::device::{Access, Device, DeviceId};
 use crate::dlpack::export::export;
-use crate::dlpack::{CopyPolicy, DlpackExport, ExportOptions, Flags, ManagedTensor};
+use crate::dlpack::{CopyPolicy, DlpackExport, ExportOptions, Flags, ManagedTensor, Purpose};
 use crate::dynamic::AnyBuffer;
 use crate::element::{DType, Element};
 use crate::error::Result;
@@ -69,11 +69,19 @@ impl dyn Memory {
     #[inline]
     pub(super) unsafe fn locate(&self, py: Python<'_>, access: Access) -> Result<ManagedTensor> {
         let options = ExportOptions {
-            only_locates: true,
+            purpose: Purpose::Locate,
             ..ExportOptions::new()
         };
         // SAFETY: the same contract.
         unsafe { self.export_for(py, access, options) }
+    }
+}
+
+/// For an export after which those who have the memory under `label` see all our work on it.
+pub(super) fn publishing(label: DeviceId) -> ExportOptions {
+    ExportOptions {
+        purpose: Purpose::Publish,
+        ..ExportOptions::new().device(label)
     }
 }
 

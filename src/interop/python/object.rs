@@ -11,7 +11,7 @@ use pyo3::types::{PyCapsule, PyTuple};
 
 use super::borrow::{self, Borrow};
 use super::error::set_aside;
-use super::memory::Memory;
+use super::memory::{Memory, publishing};
 use super::own::Lender;
 use super::receive::Consumer;
 use super::repeat::Repeatable;
@@ -20,7 +20,7 @@ use super::{capsule, exchange, numpy, torch};
 use crate::device::{Access, DeviceId, DeviceType};
 use crate::dlpack::export::version_for;
 use crate::dlpack::ffi::DLManagedTensorVersioned;
-use crate::dlpack::{CopyPolicy, ExportOptions, ManagedTensor, Stream, Version};
+use crate::dlpack::{CopyPolicy, ExportOptions, ManagedTensor, Purpose, Stream, Version};
 use crate::error::Error;
 
 /// Memory that Rust returned, for any number of calls to a framework's `from_dlpack`.
@@ -60,9 +60,9 @@ impl BufferObject {
             access,
         };
         if ends_loan {
-            // The lender's own array knows nothing of our queue. An export that names no stream
-            // waits for the work, and brings an OpenCL device's writes back to the host's pages.
-            let (memory, options) = (object.memory(), ExportOptions::new().device(object.offered));
+            // The lender's own array knows nothing of our queue. Publishing orders
+            // its work after ours, and brings an OpenCL device's writes back to the host's pages.
+            let (memory, options) = (object.memory(), publishing(object.offered));
             // SAFETY: the caller vouches for the access.
             let tensor = unsafe {
                 match memory.is_seen_by_others() {
@@ -223,7 +223,7 @@ impl BufferObject {
                 Some(true) => CopyPolicy::Always,
                 Some(false) => CopyPolicy::Never,
             },
-            only_locates: false,
+            purpose: Purpose::Consume,
         };
         if let Some(reason) = self.reason_to_copy(py, label) {
             if options.copy == CopyPolicy::Never {

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use static_assertions::assert_impl_all;
 
 use super::borrow::Borrow;
-use super::memory::Memory;
+use super::memory::{Memory, publishing};
 use crate::backends::cpu::Cpu;
 use crate::buffer::{Allocation, Owner, RawBuffer, Rights};
 use crate::device::{Access, Device, DeviceId};
@@ -94,8 +94,7 @@ impl<D: Device> OwnLoan<D> {
 }
 
 impl<D: Device> Drop for OwnLoan<D> {
-    /// A framework's array over the same memory knows nothing of our queue. An export that names
-    /// no stream waits for the work.
+    /// A framework's array over the same memory knows nothing of our queue.
     fn drop(&mut self) {
         let Lender {
             memory,
@@ -104,7 +103,7 @@ impl<D: Device> Drop for OwnLoan<D> {
         } = &self.lender;
         if *access == Access::Write && memory.raw::<Cpu>().is_none() && memory.is_seen_by_others() {
             // SAFETY: the memory is writable, and the tensor is not used.
-            drop(unsafe { memory.export(Flags::NONE, ExportOptions::new().device(*offered)) });
+            drop(unsafe { memory.export(Flags::NONE, publishing(*offered)) });
         }
     }
 }

@@ -91,8 +91,24 @@ impl Borrow {
             return Ok(None);
         };
         let registry = Registry::get(py)?;
+<<<<<<< HEAD
         match (registry.acquire)(&extent, mode) {
             Registry::REFUSED => Err(conflict(py, tensor, mode).into()),
+=======
+        let acquire = || (registry.acquire)(&extent, mode);
+        let ticket = acquire();
+        // A dropped import whose deleter was put off may hold a read-only export, and so a borrow.
+        #[cfg(feature = "cuda")]
+        let ticket = match ticket {
+            Registry::REFUSED if tensor.device().device_type() == DeviceType::CUDA => {
+                py.detach(crate::cuda::return_all_imports);
+                acquire()
+            }
+            ticket => ticket,
+        };
+        match ticket {
+            Registry::REFUSED => Err(conflict(tensor, mode).into()),
+>>>>>>> 4bc756e (Let go of CUDA tensors without blocking the host)
             ticket => Ok(Some(Self {
                 registry,
                 extent,

@@ -9,17 +9,23 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyType};
 
 use super::super::loan::Loan;
+<<<<<<< HEAD
 use super::super::mapped;
 use super::super::stream::has_streams;
 use super::super::torch::{self, TensorType};
+=======
+use super::super::stream::{CurrentStream, has_streams};
+use super::super::torch;
+>>>>>>> 4bc756e (Let go of CUDA tensors without blocking the host)
 use super::{CAPSULE_NAME, Header, Table};
 use crate::device::Access;
-use crate::dlpack::{ManagedTensor, Stream, Version};
+use crate::dlpack::{ManagedTensor, Version};
 
 /// What a type offers.
 #[derive(Clone, Copy)]
 struct Producer {
     table: Option<&'static Table>,
+<<<<<<< HEAD
     library: Library,
 }
 
@@ -29,6 +35,12 @@ enum Library {
     Torch(TensorType),
     /// It may be a wrapper around anything.
     Unknown,
+=======
+    is_torch: bool,
+    /// False of another extension's copy of our own class, whose table names a stream that it only
+    /// orders its exports with.
+    works_on_its_stream: bool,
+>>>>>>> 4bc756e (Let go of CUDA tensors without blocking the host)
 }
 
 /// The types seen so far, held so that no other can get their addresses. A program passes few, and
@@ -72,11 +84,16 @@ fn look_up(class: Bound<'_, PyType>) -> Producer {
     let is_numpy = (class.repr()).is_ok_and(|name| name == "<class 'numpy.ndarray'>");
     let producer = Producer {
         table: table_of(&class),
+<<<<<<< HEAD
         library: match TensorType::of(&class) {
             Some(class) => Library::Torch(class),
             None if is_numpy => Library::NumPy,
             None => Library::Unknown,
         },
+=======
+        works_on_its_stream: class.module().is_ok_and(|module| module != "devbuf"),
+        is_torch: torch::is_tensor_type(&class),
+>>>>>>> 4bc756e (Let go of CUDA tensors without blocking the host)
     };
     if let Some(free) = KNOWN.iter().find(|slot| slot.get().is_none()) {
         // Setting keeps the GIL, so no fork finds the slot locked. Losing it to another thread
@@ -145,13 +162,9 @@ impl Producer {
         if !has_streams(device) {
             return Ok(Some(loan));
         }
-        let mut stream = ptr::null_mut();
-        // SAFETY: as for `take`.
-        if unsafe { current_stream(device.device_type(), device.ordinal(), &mut stream) } != 0 {
-            return Err(PyErr::fetch(py));
-        }
-        // SAFETY: it is the producer's current stream, and is used before Python runs again.
-        loan.ready_on = Some(unsafe { Stream::from_raw(stream) });
+        let current = CurrentStream::of_this_thread(*current_stream);
+        loan.ready_on = Some(current.get(py, device)?);
+        loan.current = self.works_on_its_stream.then_some(current);
         Ok(Some(loan))
     }
 }

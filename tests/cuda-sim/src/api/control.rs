@@ -132,6 +132,11 @@ extern "C" fn cuda_sim_pretend_capture(stream: Handle) {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn cuda_sim_pending() -> u64 {
+    Driver::lock().schedule.pending() as u64
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn cuda_sim_hold(is_held: bool) {
     Driver::lock().is_held = is_held;
 }

@@ -34,6 +34,7 @@ struct Work {
     position: Position,
     caller: Caller,
     staged_bytes: usize,
+    uses_memory: bool,
     action: Action,
 }
 
@@ -114,6 +115,12 @@ impl Schedule {
 
     pub fn host_has_seen(&self, stamp: Stamp) -> bool {
         self.seen_by_host.covers(stamp) || self.is_forgotten(stamp)
+    }
+
+    /// How many copies, fills and kernels with memory arguments have yet to run.
+    pub fn pending(&self) -> usize {
+        let queued = self.streams.iter().flat_map(|(_, stream)| &stream.queue);
+        queued.filter(|work| work.uses_memory).count()
     }
 
     fn all_work(&self, select: impl Fn(&Stream) -> bool) -> Clock {
@@ -264,6 +271,7 @@ impl Driver {
             },
             caller: caller::current(),
             staged_bytes,
+            uses_memory: !uses.is_empty(),
             action: Box::new(action),
         });
         while self.run_next(handle, |stream| {
