@@ -4,12 +4,8 @@ use pyo3::Borrowed;
 use pyo3::prelude::*;
 
 use super::receive::{Consumer, device_for, receive};
-<<<<<<< HEAD
 use super::{BufferObject, exchange};
-use crate::buffer::{Allocation, Buffer, Owner, RawBuffer, Rights, SharedBuffer};
-=======
 use crate::buffer::{Allocation, Buffer, RawBuffer, Rights, SharedBuffer};
->>>>>>> 4bc756e (Let go of CUDA tensors without blocking the host)
 use crate::device::{Access, DeviceId, DeviceType};
 use crate::dlpack::import::Target;
 use crate::dlpack::{DlpackImport, Stream};

@@ -91,10 +91,6 @@ impl Borrow {
             return Ok(None);
         };
         let registry = Registry::get(py)?;
-<<<<<<< HEAD
-        match (registry.acquire)(&extent, mode) {
-            Registry::REFUSED => Err(conflict(py, tensor, mode).into()),
-=======
         let acquire = || (registry.acquire)(&extent, mode);
         let ticket = acquire();
         // A dropped import whose deleter was put off may hold a read-only export, and so a borrow.
@@ -107,8 +103,7 @@ impl Borrow {
             ticket => ticket,
         };
         match ticket {
-            Registry::REFUSED => Err(conflict(tensor, mode).into()),
->>>>>>> 4bc756e (Let go of CUDA tensors without blocking the host)
+            Registry::REFUSED => Err(conflict(py, tensor, mode).into()),
             ticket => Ok(Some(Self {
                 registry,
                 extent,

@@ -9,14 +9,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyType};
 
 use super::super::loan::Loan;
-<<<<<<< HEAD
 use super::super::mapped;
-use super::super::stream::has_streams;
-use super::super::torch::{self, TensorType};
-=======
 use super::super::stream::{CurrentStream, has_streams};
-use super::super::torch;
->>>>>>> 4bc756e (Let go of CUDA tensors without blocking the host)
+use super::super::torch::{self, TensorType};
 use super::{CAPSULE_NAME, Header, Table};
 use crate::device::Access;
 use crate::dlpack::{ManagedTensor, Version};
@@ -25,8 +20,10 @@ use crate::dlpack::{ManagedTensor, Version};
 #[derive(Clone, Copy)]
 struct Producer {
     table: Option<&'static Table>,
-<<<<<<< HEAD
     library: Library,
+    /// False of another extension's copy of our own class, whose table names a stream that it only
+    /// orders its exports with.
+    works_on_its_stream: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -35,12 +32,6 @@ enum Library {
     Torch(TensorType),
     /// It may be a wrapper around anything.
     Unknown,
-=======
-    is_torch: bool,
-    /// False of another extension's copy of our own class, whose table names a stream that it only
-    /// orders its exports with.
-    works_on_its_stream: bool,
->>>>>>> 4bc756e (Let go of CUDA tensors without blocking the host)
 }
 
 /// The types seen so far, held so that no other can get their addresses. A program passes few, and
@@ -81,19 +72,15 @@ pub(in super::super) fn note_write(object: Borrowed<'_, '_, PyAny>) -> PyResult<
 
 #[cold]
 fn look_up(class: Bound<'_, PyType>) -> Producer {
-    let is_numpy = (class.repr()).is_ok_and(|name| name == "<class 'numpy.ndarray'>");
+    let is_named = |name: &str| class.repr().is_ok_and(|own| own == name);
     let producer = Producer {
         table: table_of(&class),
-<<<<<<< HEAD
         library: match TensorType::of(&class) {
             Some(class) => Library::Torch(class),
-            None if is_numpy => Library::NumPy,
+            None if is_named("<class 'numpy.ndarray'>") => Library::NumPy,
             None => Library::Unknown,
         },
-=======
-        works_on_its_stream: class.module().is_ok_and(|module| module != "devbuf"),
-        is_torch: torch::is_tensor_type(&class),
->>>>>>> 4bc756e (Let go of CUDA tensors without blocking the host)
+        works_on_its_stream: !is_named("<class 'devbuf.Buffer'>"),
     };
     if let Some(free) = KNOWN.iter().find(|slot| slot.get().is_none()) {
         // Setting keeps the GIL, so no fork finds the slot locked. Losing it to another thread
