@@ -5,9 +5,11 @@ so a missing wait reads old values. The GPU bundle's `run` script enables these 
 """
 
 import contextlib
+import ctypes
 import gc
 import itertools
 import os
+import time
 
 import devbuf_demo as demo
 import numpy as np
@@ -21,6 +23,7 @@ pytestmark = pytest.mark.skipif(
 VALUES = np.arange(1 << 20, dtype=np.float32).reshape(1024, 1024)
 OFFSETS = itertools.count(10, 10)
 SLOW_MILLISECONDS = 400
+NON_BLOCKING, NOT_READY = 1, 600
 # A spin counts cycles, and cards run at 1 to 3 GHz.
 CYCLES_PER_MILLISECOND = 2_000_000
 
@@ -161,10 +164,27 @@ def values():
     return VALUES + next(OFFSETS)
 
 
+@pytest.fixture(scope="module")
+def is_computing(framework):
+    """Says whether one of our buffers is unfinished, by a stream that waits for nothing else."""
+    driver, probe, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+    assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+    assert driver.cuCtxSetCurrent(context) == 0
+    assert driver.cuStreamCreate(ctypes.byref(probe), NON_BLOCKING) == 0
+
+    def ask(buffer):
+        buffer.__dlpack__(stream=probe.value, max_version=(1, 4))
+        return driver.cuStreamQuery(probe) == NOT_READY
+
+    return ask
+
+
 @pytest.fixture
-def slow_buffer(framework, values):
+def slow_buffer(is_computing, values):
     """A devbuf buffer that will hold `values + 1`. It is made once `framework` is ready."""
-    return demo.cuda_slow_add_one(demo.to_device(values, "cuda:0"), SLOW_MILLISECONDS)
+    buffer = demo.cuda_slow_add_one(demo.to_device(values, "cuda:0"), SLOW_MILLISECONDS)
+    assert is_computing(buffer), "it is finished, so a missing wait would not show"
+    return buffer
 
 
 def test_an_import_shares_the_producers_memory(framework, values):
@@ -223,6 +243,30 @@ def test_an_import_is_not_released_while_devbuf_reads_it(framework, values, slow
     squatters = [framework.array(-values) for _ in range(4)]
     np.testing.assert_array_equal(to_numpy(slow_buffer), values * 2 + 1)
     np.testing.assert_array_equal(framework.to_numpy(squatters[0]), -values)
+
+
+@only(Torch, CuPy)
+def test_a_steady_loop_runs_ahead_of_the_card(framework, values):
+    def step(x):
+        return framework.from_dlpack(demo.cuda_add_one(x)) * 1
+
+    # The allocators grow first, as that can wait for the card.
+    for milliseconds in (50, 2 * SLOW_MILLISECONDS):
+        x = framework.slow_add_one(framework.array(values), milliseconds)
+        start = time.perf_counter()
+        for _ in range(20):
+            x = step(x)
+        seconds, is_running = time.perf_counter() - start, framework.is_running(x)
+        np.testing.assert_array_equal(framework.to_numpy(x), values + 21)
+    assert is_running and seconds < SLOW_MILLISECONDS / 1000
+
+
+@only(CuPy)
+def test_a_managed_array_of_cupy_is_a_cuda_argument(framework, values):
+    cupy = framework.cupy
+    x = cupy.ndarray(values.shape, values.dtype, cupy.cuda.malloc_managed(values.nbytes))
+    x[...] = framework.array(values)
+    np.testing.assert_array_equal(to_numpy(demo.cuda_add_one(x)), values + 1)
 
 
 @only(Torch, CuPy)

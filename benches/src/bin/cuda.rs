@@ -1,5 +1,5 @@
-//! CUDA on a card: copies against the bare driver, allocation against cudarc, and fused kernels
-//! against copy bandwidth, PyTorch and CuPy.
+//! CUDA on a card: copies against the bare driver, allocation against cudarc, fused kernels
+//! against copy bandwidth, PyTorch and CuPy, and a Python loop against PyTorch's own.
 //!
 //! On the stand-in each contender runs once on a few elements, to show that it works, and no
 //! speed is reported.
@@ -32,6 +32,11 @@ def fill(n, device):
     global x, z, out
     x = (torch.arange(n, device=device) % 1024).float() / 256 - 2
     z, out = x.flip(0), torch.empty_like(x)
+
+def square(side):
+    global m, row
+    m = x[:side * side].view(side, side)
+    row = m[0]
 "#;
 
 /// CuPy gets one fused kernel for each map, which is the best that its users can write.
@@ -178,6 +183,97 @@ impl Bench {
                 })
             })?;
             self.kernel(&SUM, &x, peers, || x.reduce(reduce::Sum).map(drop))?;
+            self.layouts(&x, peers)?;
+        }
+        self.steady_loop(has_peers.then_some(&python));
+        Ok(())
+    }
+
+    /// The largest square in `x`, transposed, broadcast and reduced. Every side allocates its result.
+    fn layouts(&self, x: &Buffer<f32, Cuda>, python: Option<&Python>) -> Outcome {
+        let side = x.len().isqrt();
+        let square = x
+            .view()
+            .slice(0, ..side * side)?
+            .reshape(&[side, side])?
+            .to_contiguous()?;
+        let (row, transposed) = (square.view().index_axis(0, 0)?, square.view().transpose());
+        if let Some(python) = python {
+            python.run(&format!(
+                "square({side}); cm, crow = map(cupy.from_dlpack, (m, row))"
+            ));
+        }
+        let rows: [(_, &dyn Fn() -> Result<_>); 5] = [
+            (TRANSPOSE, &|| transposed.to_contiguous()),
+            (ADD_TRANSPOSED, &|| {
+                square.zip_map(&transposed, |a, b| a + b)
+            }),
+            (ADD_ROW, &|| square.zip_map(&row, |a, b| a + b)),
+            (COLUMN_SUMS, &|| square.sum_axis(0)),
+            (ROW_SUMS, &|| square.sum_axis(1)),
+        ];
+        for (kernel, ours) in rows {
+            self.kernel(&kernel, &square, python, || ours().map(drop))?;
+        }
+        Ok(())
+    }
+
+    /// Import, kernel, export and release, against the same sum in PyTorch alone.
+    fn steady_loop(&self, python: Option<&Python>) {
+        const WAIT: &str = "torch.cuda.synchronize";
+        let Some(python) = python else {
+            return report_skip("a Python loop", "PyTorch and CuPy cannot both reach a card");
+        };
+        python.run("import devbuf_demo");
+        for len in [1000, 16_000_000] {
+            python.run(&format!("fill({len}, 'cuda')"));
+            let work = format!("a Python loop of x + 1, {len} elements");
+            let through_devbuf = "torch.from_dlpack(devbuf_demo.cuda_add_one(x))";
+            let batches = [
+                in_python(python, "devbuf", through_devbuf, WAIT),
+                in_python(python, "PyTorch", "x + 1", WAIT),
+            ];
+            if let Some([ours, torch]) = self.time(&work, batches) {
+                report(&work, ours, torch, Target::None);
+            }
+        }
+    }
+
+    /// Checks a fill, a map, a strided copy and reductions where a 32-bit index would wrap.
+    fn beyond_32_bits(&self) -> Outcome {
+        let columns = if self.is_on_hardware {
+            (1 << 31) + 5
+        } else {
+            500
+        };
+        let work = format!("a map of {} bytes in place", 2 * columns);
+        self.gpu.clear_pool()?;
+        if self.gpu.free_memory()? < 5 * columns {
+            report_skip(&work, "the card has too little free memory");
+            return Ok(());
+        }
+        let mut x = Buffer::full(&self.gpu, &[2, columns], 1u8)?;
+        x.scalar_at_mut(&[1, columns - 2])?.set(7)?;
+        x.map_in_place(|x| x + 1)?;
+        let count = 2 * columns as u64;
+        assert_eq!(
+            x.map_reduce(reduce::Sum, |x| x.cast::<u64>())?.get()?,
+            2 * count + 6
+        );
+        assert_eq!(x.argmax()?, 2 * columns - 2);
+        assert_eq!(x.max_axis(1)?.to_vec()?, [2, 8]);
+        let mut copy = x.view().transpose().to_contiguous()?;
+        assert_eq!(copy.view().slice(0, columns - 2..)?.to_vec()?, [2, 8, 2, 2]);
+        let (from, to) = (x.cuda_ptr()? as u64, copy.cuda_ptr_mut()? as u64);
+        let stream = self.gpu.raw_stream().cast();
+        // SAFETY: both buffers outlive the batch, which ends with a wait for their stream.
+        let bare = || Ok(unsafe { sys::cuMemcpyAsync(to, from, 2 * columns, stream) }.result()?);
+        let batches = [
+            self.queued("devbuf", || Ok(x.map_in_place(|x| x + 1)?)),
+            self.queued("copy of as many bytes", bare),
+        ];
+        if let Some([ours, copy]) = self.time(&work, batches) {
+            report(&work, ours, copy, Target::Faster(0.9));
         }
         Ok(())
     }
@@ -259,6 +355,41 @@ const SUM: Kernel = Kernel {
     cupy: "cx.sum()",
 };
 
+const TRANSPOSE: Kernel = Kernel {
+    name: "transposed copy",
+    arrays_moved: 2,
+    torch: "m.T.contiguous()",
+    cupy: "cupy.ascontiguousarray(cm.T)",
+};
+
+const ADD_TRANSPOSED: Kernel = Kernel {
+    name: "m + m.T",
+    arrays_moved: 3,
+    torch: "m + m.T",
+    cupy: "cm + cm.T",
+};
+
+const ADD_ROW: Kernel = Kernel {
+    name: "m + a broadcast row",
+    arrays_moved: 2,
+    torch: "m + row",
+    cupy: "cm + crow",
+};
+
+const COLUMN_SUMS: Kernel = Kernel {
+    name: "column sums",
+    arrays_moved: 1,
+    torch: "m.sum(0)",
+    cupy: "cm.sum(0)",
+};
+
+const ROW_SUMS: Kernel = Kernel {
+    name: "row sums",
+    arrays_moved: 1,
+    torch: "m.sum(1)",
+    cupy: "cm.sum(1)",
+};
+
 fn batch<'a>(
     name: &'static str,
     mut work: impl FnMut() -> Outcome + 'a,
@@ -306,5 +437,6 @@ fn main() -> Outcome {
     // In this order: cudarc does more for each launch once a second stream exists.
     bench.allocate_launch_free(&context.default_stream(), "its default stream")?;
     bench.allocate_launch_free(&context.new_stream()?, "a new stream")?;
-    bench.kernels()
+    bench.kernels()?;
+    bench.beyond_32_bits()
 }
