@@ -46,6 +46,7 @@ mod layout;
 #[cfg(doctest)]
 mod manual;
 mod process;
+mod simd;
 
 pub use backends::cpu;
 #[cfg(feature = "cuda")]

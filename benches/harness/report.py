@@ -17,7 +17,7 @@ def read_rows(path: Path) -> list[Row]:
 
 def ratio(row: Row) -> float:
     """The peer's time over ours, so that more is better."""
-    return float(row["theirs"] / row["ours"])
+    return float(row["ratio"] if "ratio" in row else row["theirs"] / row["ours"])
 
 
 def is_met(row: Row) -> bool:
@@ -46,8 +46,8 @@ def _cells(row: Row) -> list[str]:
         value, limit = (f"{_number(row[key])} {row['unit']}".strip() for key in ("value", "limit"))
         cells = [row["work"], value, "", "", f"≤ {limit}"]
     else:
-        peer = f"{row['peer']} {_duration(row['theirs'])}"
-        cells = [row["work"], _duration(row["ours"]), peer, times(ratio(row))]
+        ours, theirs = (_duration(row[key]) if key in row else "" for key in ("ours", "theirs"))
+        cells = [row["work"], ours, f"{row['peer']} {theirs}".strip(), times(ratio(row))]
         if row["target"] is None:
             return [*cells, "", ""]
         cells.append(f"≥ {times(row['target'])}")
@@ -70,7 +70,8 @@ def hardware() -> str:
 
 
 def main(paths: list[Path]) -> None:
-    versions = f"NumPy {metadata.version('numpy')}, PyTorch {metadata.version('torch')}"
+    packages = {"NumPy": "numpy", "PyTorch": "torch", "JAX": "jax"}
+    versions = ", ".join(f"{name} {metadata.version(key)}" for name, key in packages.items())
     print(f"{hardware()}; {versions}. A ratio is the peer's time over devbuf's.")
     for path in paths:
         print(f"\n### {path.stem}\n\n{table(read_rows(path))}")

@@ -16,13 +16,15 @@
 //! report("sum of 1000", ours, numpy, Target::Within(0.10));
 //! ```
 
+mod contest;
 mod python;
 mod rows;
 mod timing;
 
+pub use contest::Contest;
 pub use python::Python;
-pub use rows::{Target, report, report_limit, report_skip};
-pub use timing::{Contender, Timing, fastest, measure};
+pub use rows::{Target, report, report_limit, report_ratio, report_skip};
+pub use timing::{Contender, Timing, fastest, measure, measure_within};
 
 /// The thread counts to compare at: one, and one for each core.
 pub fn thread_counts() -> Vec<usize> {

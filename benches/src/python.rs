@@ -28,6 +28,9 @@ impl Python {
             .env("KMP_BLOCKTIME", SPIN_MILLISECONDS.to_string())
             // OpenBLAS takes its spin as a power of two, in cycles.
             .env("OPENBLAS_THREAD_TIMEOUT", "22")
+            // These would hold OpenBLAS to an older processor's kernels.
+            .env_remove("OPENBLAS_CORETYPE")
+            .env_remove("OPENBLAS_L2_SIZE")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()

@@ -32,6 +32,14 @@ pub fn report(work: &str, ours: Timing, peer: Timing, target: Target) {
     println!("{row}");
 }
 
+/// Prints a row that sums up several ratios.
+pub fn report_ratio(work: &str, ratio: f64, peer: &str, target: f64) {
+    println!(
+        "{}",
+        json!({ "work": work, "ratio": ratio, "peer": peer, "target": target })
+    );
+}
+
 /// Prints a row for a quantity, such as a count or an error, that must not exceed `limit`.
 pub fn report_limit(work: &str, value: f64, limit: f64, unit: &str) {
     println!(

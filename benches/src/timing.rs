@@ -12,7 +12,6 @@ const WARMED_BELOW: Duration = Duration::from_millis(30);
 const MIN_ROUNDS: usize = 5;
 const MAX_ROUNDS: usize = 31;
 
-/// No round beyond the minimum starts after this long.
 const BUDGET: Duration = Duration::from_secs(3);
 
 /// One way of doing the work.
@@ -69,12 +68,20 @@ pub struct Timing {
 }
 
 /// Times every contender, and returns the timings in the same order.
-pub fn measure<const N: usize>(mut contenders: [Contender<'_>; N]) -> [Timing; N] {
+pub fn measure<const N: usize>(contenders: [Contender<'_>; N]) -> [Timing; N] {
+    measure_within(BUDGET, contenders)
+}
+
+/// As [`measure`], but starts no round beyond the minimum after `budget`.
+pub fn measure_within<const N: usize>(
+    budget: Duration,
+    mut contenders: [Contender<'_>; N],
+) -> [Timing; N] {
     let batches = contenders.each_mut().map(Contender::calibrate);
     let mut samples = [const { Vec::new() }; N];
     let start = Instant::now();
     for round in 0..MAX_ROUNDS {
-        if round >= MIN_ROUNDS && start.elapsed() > BUDGET {
+        if round >= MIN_ROUNDS && start.elapsed() > budget {
             break;
         }
         for turn in 0..N {

@@ -1,9 +1,9 @@
 //! Shapes, strides and all their checked arithmetic.
 
+pub(crate) mod nest;
+pub(crate) mod tiles;
 mod transform;
-mod traverse;
-
-pub(crate) use traverse::collapse;
+mod walk;
 
 use std::ops::Range;
 

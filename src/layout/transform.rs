@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use super::{INLINE_RANK, Layout, MAX_RANK, PerAxis, collapse, per_axis};
+use super::{INLINE_RANK, Layout, MAX_RANK, PerAxis, per_axis};
 use crate::element::Footprint;
 use crate::error::{Error, Result};
 
@@ -192,8 +192,7 @@ impl Layout {
     /// Cuts each evenly strided run of this layout into axes of `shape`, if no
     /// axis straddles two runs.
     fn strides_for(&self, shape: &[usize]) -> Option<PerAxis<isize>> {
-        let runs = collapse(&[self]);
-        let mut runs = runs.shape.iter().zip(&runs.strides[0]).rev();
+        let mut runs = self.nest().axes.into_iter();
         let mut strides = PerAxis::from_elem(1, shape.len());
         let (mut left, mut step) = (1, 1);
         for (&len, stride) in shape.iter().zip(&mut strides).rev() {
@@ -201,7 +200,7 @@ impl Layout {
                 continue;
             }
             if left == 1 {
-                (left, step) = runs.next().map(|(&len, &stride)| (len, stride))?;
+                (left, step) = runs.next().map(|run| (run.len, run.strides[0]))?;
             }
             if !left.is_multiple_of(len) {
                 return None;

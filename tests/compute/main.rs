@@ -5,6 +5,7 @@ mod cases;
 #[path = "../common/mod.rs"]
 mod common;
 mod elementwise;
+mod engine;
 mod errors;
 mod host;
 mod lowering;

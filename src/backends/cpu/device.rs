@@ -137,22 +137,23 @@ unsafe impl Device for Cpu {
     }
 
     unsafe fn copy(&self, target: Region<'_, Self>, source: Region<'_, Self>) -> Result<()> {
-        let (to, from) = (first_element(target), first_element(source));
+        let from = (first_element(source).cast_const(), Some(source.layout()));
         // SAFETY: the trait's contract is that of `copy`.
-        unsafe { copy::copy(self.threads(), to, target.layout(), from, source.layout()) };
+        unsafe {
+            copy::copy(
+                self.threads(),
+                (first_element(target), target.layout()),
+                from,
+            )
+        };
         Ok(())
     }
 
     unsafe fn fill(&self, target: Region<'_, Self>, pattern: &[u8]) -> Result<()> {
-        // SAFETY: the trait's contract is that of `fill`.
-        unsafe {
-            copy::fill(
-                self.threads(),
-                first_element(target),
-                target.layout(),
-                pattern,
-            )
-        };
+        assert_eq!(pattern.len(), target.layout().element_size());
+        let to = (first_element(target), target.layout());
+        // SAFETY: the trait's contract is that of `copy`, with `pattern` as the one element.
+        unsafe { copy::copy(self.threads(), to, (pattern.as_ptr(), None)) };
         Ok(())
     }
 

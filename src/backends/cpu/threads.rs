@@ -1,79 +1,270 @@
-//! Splits work between the calling thread and a pool of workers.
+//! Shares work between the calling thread and workers that have nothing else to do.
+//!
+//! The caller never waits for a worker to start, and never runs a job but its own. It offers the
+//! work, does whatever nobody has claimed, and then blocks only for the parts that are under way.
+//! A rayon `scope` would run other jobs on the caller's stack, under whatever locks it holds.
 
+use std::any::Any;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::{Duration, Instant};
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
+
+use crate::process::PerProcess;
+
+/// Each thread's share is claimed in this many parts, so that a late one costs little.
+const PARTS_PER_THREAD: usize = 8;
+
+/// How long to wait for the last parts without sleeping. Waking takes about as long.
+const SPIN: Duration = Duration::from_micros(100);
+
+type Job<'a> = dyn Fn(Range<usize>) + Sync + 'a;
+
+/// A pointer that the threads of one job may share.
+#[derive(Clone, Copy)]
+pub(super) struct Address(pub(super) *mut u8);
+
+// SAFETY: an address is only data. Those who use it keep threads to separate elements.
+unsafe impl Sync for Address {}
+
+impl Address {
+    /// A closure that named the field would capture the bare pointer.
+    #[inline(always)]
+    pub(super) fn get(self) -> *mut u8 {
+        self.0
+    }
+}
 
 /// Calls `job` on disjoint ranges that together cover `0..len`, and returns when all are done.
 ///
-/// There are at most `threads` ranges (0 means one for each core), each on a thread of its own
-/// and at least `min_len` long. Work too small to split runs here and never touches the pool.
+/// At most `threads` threads take part (0 means one for each core), and at most one for each
+/// `min_len` of the work. Work too small to share runs here and never touches a pool.
 #[inline]
 pub(super) fn split(threads: usize, len: usize, min_len: usize, job: impl Fn(Range<usize>) + Sync) {
-    if threads == 1 || len / 2 < min_len.max(1) {
-        job(0..len);
-    } else {
-        let limit = if threads == 0 { usize::MAX } else { threads };
-        split_in_pool(limit.min(len / min_len.max(1)), len, &job);
+    let worthwhile = len / min_len.max(1);
+    match threads {
+        _ if threads == 1 || worthwhile < 2 => job(0..len),
+        0 => share(worthwhile, len, &job),
+        _ => share(worthwhile.min(threads), len, &job),
     }
 }
 
-fn split_in_pool(most_tasks: usize, len: usize, job: &(dyn Fn(Range<usize>) + Sync)) {
-    let Some(pool) = pool() else {
+fn share(threads: usize, len: usize, job: &Job<'_>) {
+    if let Some(has_backlog) = rayon_core::current_thread_has_pending_tasks() {
+        // The caller's own pool knows which cores are free: only an idle worker takes an offer.
+        let threads = if has_backlog {
+            1
+        } else {
+            threads.min(rayon_core::current_num_threads())
+        };
+        return offer(threads, len, job, |offer, home| {
+            rayon_core::spawn(move || offer.accept(home))
+        });
+    }
+    let workers = Workers::get();
+    let others = workers.busy.fetch_add(1, Relaxed);
+    let _caller = Busy(workers);
+    let Some(pool) = &workers.pool else {
         return job(0..len);
     };
-    let tasks = most_tasks.min(pool.current_num_threads());
-    let start = |task: usize| task * (len / tasks) + task.min(len % tasks);
-    pool.in_place_scope(|scope| {
-        for task in 1..tasks {
-            scope.spawn(move |_| job(start(task)..start(task + 1)));
-        }
-        job(0..start(1));
+    let free = (pool.current_num_threads() + 1).saturating_sub(others);
+    offer(threads.min(free), len, job, |offer, home| {
+        workers.busy.fetch_add(1, Relaxed);
+        let busy = Busy(workers);
+        pool.spawn(move || offer.accept_while(busy, home));
     });
 }
 
-/// The workers, unless they could not be started or were left behind by a `fork`.
-///
-/// Rayon's global pool would panic in the first case and wait for ever in the second, which
-/// Python's `multiprocessing` makes an everyday one.
-fn pool() -> Option<&'static ThreadPool> {
-    static OWNER: OnceLock<u32> = OnceLock::new();
-    static POOL: OnceLock<Option<ThreadPool>> = OnceLock::new();
-
-    if *OWNER.get_or_init(std::process::id) != std::process::id() {
-        return None;
+/// Has `spawn` invite `threads - 1` helpers, and works alongside those that come.
+fn offer(threads: usize, len: usize, job: &Job<'_>, spawn: impl Fn(Arc<Offer>, usize)) {
+    if threads < 2 {
+        return job(0..len);
     }
-    POOL.get_or_init(|| {
-        let named = ThreadPoolBuilder::new().thread_name(|index| format!("devbuf-{index}"));
-        named.build().ok()
-    })
-    .as_ref()
+    let work = Work {
+        job,
+        len,
+        claimed: (0..threads).map(|_| AtomicUsize::new(0)).collect(),
+        panic: Mutex::new(None),
+    };
+    {
+        // SAFETY: only the lifetimes change. Helpers use the reference under the read lock, and
+        // `Withdrawal` removes it under the write lock before `work` is dropped, even on a panic.
+        let lent = unsafe { std::mem::transmute::<&Work<'_>, &'static Work<'static>>(&work) };
+        let offer = Withdrawal(Arc::new(Offer(RwLock::new(Some(lent)))));
+        (1..threads).for_each(|home| spawn(offer.0.clone(), home));
+        work.claim_all(0);
+    }
+    if let Ok(Some(panic)) = work.panic.into_inner() {
+        resume_unwind(panic);
+    }
+}
+
+struct Work<'a> {
+    job: &'a Job<'a>,
+    len: usize,
+    /// How many parts of each thread's share have been claimed.
+    claimed: Vec<AtomicUsize>,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Work<'_> {
+    /// Starts with the share `home`, which this core's cache may hold from an earlier call.
+    fn claim_all(&self, home: usize) {
+        let parts = self.claimed.len() * PARTS_PER_THREAD;
+        let start = |part: usize| (part as u128 * self.len as u128 / parts as u128) as usize;
+        for share in (home..self.claimed.len()).chain(0..home) {
+            while let within @ ..PARTS_PER_THREAD = self.claimed[share].fetch_add(1, Relaxed) {
+                let part = share * PARTS_PER_THREAD + within;
+                if start(part) < start(part + 1) {
+                    (self.job)(start(part)..start(part + 1));
+                }
+            }
+        }
+    }
+}
+
+/// Work, for as long as its caller is still there.
+struct Offer(RwLock<Option<&'static Work<'static>>>);
+
+impl Offer {
+    fn accept(&self, home: usize) {
+        self.accept_while((), home);
+    }
+
+    /// Drops `token` before the caller can see that this thread has finished.
+    fn accept_while(&self, token: impl Sized, home: usize) {
+        let Ok(offer) = self.0.try_read() else { return };
+        if let Some(work) = *offer
+            && let Err(panic) = catch_unwind(AssertUnwindSafe(|| work.claim_all(home)))
+        {
+            *work.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
+        }
+        drop(token);
+    }
+}
+
+/// On drop, waits for the helpers that have started, and turns the others away.
+struct Withdrawal(Arc<Offer>);
+
+impl Drop for Withdrawal {
+    fn drop(&mut self) {
+        let (lock, start) = (&self.0.0, Instant::now());
+        while lock.try_write().is_err() && start.elapsed() < SPIN {
+            std::thread::yield_now();
+        }
+        *lock.write().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+}
+
+/// The helpers of callers that are in no rayon pool. Rayon's global one would panic if it could not
+/// start, and would be lost in a fork.
+struct Workers {
+    /// One for each core but the caller's, or `None` if that is none or they could not start.
+    pool: Option<ThreadPool>,
+    /// The callers and invited helpers, which together should not outnumber the cores.
+    busy: AtomicUsize,
+}
+
+impl Workers {
+    fn get() -> &'static Self {
+        static WORKERS: PerProcess<Workers> = PerProcess::new();
+        WORKERS.get_or_init(|| {
+            let asked = std::env::var("RAYON_NUM_THREADS").ok();
+            let asked = asked.and_then(|count| count.parse().ok());
+            let cores = asked.or_else(|| std::thread::available_parallelism().ok());
+            let helpers = cores
+                .map(|cores| cores.get() - 1)
+                .filter(|&count| count > 0);
+            let named = ThreadPoolBuilder::new().thread_name(|index| format!("devbuf-{index}"));
+            Self {
+                pool: helpers.and_then(|count| named.num_threads(count).build().ok()),
+                busy: AtomicUsize::new(0),
+            }
+        })
+    }
+}
+
+struct Busy(&'static Workers);
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.0.busy.fetch_sub(1, Relaxed);
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashSet;
+    use std::sync::Barrier;
+    use std::thread;
+
     use super::*;
-    use std::sync::Mutex;
+
+    fn in_pool(threads: usize, work: impl FnOnce() + Send) {
+        let pool = ThreadPoolBuilder::new().num_threads(threads).build();
+        pool.unwrap().install(work);
+    }
 
     #[test]
-    fn ranges_cover_the_work_once_and_respect_both_limits() {
-        for threads in [0, 1, 2, 3, 64] {
-            for len in [0, 1, 2, 7, 100, 101, usize::MAX] {
-                for min_len in [0, 1, 50, 51] {
-                    let ranges = Mutex::new(Vec::new());
-                    split(threads, len, min_len, |range| {
-                        ranges.lock().unwrap().push(range)
-                    });
-                    let mut ranges = ranges.into_inner().unwrap();
-                    ranges.sort_by_key(|range| range.start);
+    fn ranges_cover_the_work_once_on_no_more_threads_than_allowed() {
+        let check = || {
+            for threads in [0, 1, 2, 3, 64] {
+                for len in [0, 1, 2, 7, 100, 101, usize::MAX] {
+                    for min_len in [0, 1, 50, 51] {
+                        let calls = Mutex::new(Vec::new());
+                        split(threads, len, min_len, |range| {
+                            calls.lock().unwrap().push((range, thread::current().id()))
+                        });
+                        let mut calls = calls.into_inner().unwrap();
+                        calls.sort_by_key(|call| call.0.start);
+                        let used = HashSet::<_>::from_iter(calls.iter().map(|call| call.1)).len();
 
-                    assert_eq!((ranges[0].start, ranges[ranges.len() - 1].end), (0, len));
-                    assert!(ranges.windows(2).all(|pair| pair[0].end == pair[1].start));
-                    assert!(threads == 0 || ranges.len() <= threads);
-                    assert!(ranges.len() == 1 || ranges.iter().all(|range| range.len() >= min_len));
+                        assert_eq!((calls[0].0.start, calls[calls.len() - 1].0.end), (0, len));
+                        assert!(
+                            calls
+                                .windows(2)
+                                .all(|pair| pair[0].0.end == pair[1].0.start)
+                        );
+                        assert!(threads == 0 || used <= threads);
+                        assert!(used == 1 || used * min_len <= len);
+                    }
                 }
             }
-        }
+        };
+        check();
+        in_pool(5, check);
+    }
+
+    #[test]
+    fn idle_workers_of_the_callers_pool_help_and_their_panics_reach_the_caller() {
+        in_pool(3, || {
+            let (caller, all_three) = (thread::current().id(), Barrier::new(3));
+            let result = catch_unwind(AssertUnwindSafe(|| {
+                split(0, 3, 1, |_| {
+                    all_three.wait();
+                    assert_eq!(thread::current().id(), caller);
+                })
+            }));
+            assert!(result.is_err());
+        });
+    }
+
+    #[test]
+    fn a_pool_with_a_backlog_is_offered_nothing() {
+        in_pool(2, || {
+            let (started, finished) = (Barrier::new(2), Barrier::new(2));
+            rayon_core::scope(|scope| {
+                scope.spawn(|_| _ = (started.wait(), finished.wait()));
+                started.wait();
+                scope.spawn(|_| {});
+                let calls = AtomicUsize::new(0);
+                split(0, 1000, 1, |_| _ = calls.fetch_add(1, Relaxed));
+                finished.wait();
+                assert_eq!(calls.into_inner(), 1);
+            });
+        });
     }
 }

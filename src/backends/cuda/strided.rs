@@ -5,7 +5,6 @@
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
-use smallvec::SmallVec;
 
 use super::driver;
 use super::launch::Launch;
@@ -14,21 +13,14 @@ use super::queue::Queue;
 use super::transfer::{self, Place};
 use crate::device::Access;
 use crate::error::Result;
-use crate::layout::{MAX_RANK, collapse};
+use crate::layout::MAX_RANK;
+use crate::layout::nest::{Axis, Nest, Pair, SOURCE, TARGET};
 
-const WIDEST_WORD: u64 = 16;
+const WIDEST_WORD: usize = 16;
 /// The size of a fill kernel's `Pattern`.
 const PATTERN_BYTES: usize = 256;
 const BLOCK_THREADS: usize = 256;
 const BLOCKS_PER_MULTIPROCESSOR: usize = 32;
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Axis {
-    len: u64,
-    target_stride: i64,
-    source_stride: i64,
-}
 
 /// The kernels' `Walk`. Every axis but the first has two or more steps and the words
 /// number below 2^63, so the axes always fit.
@@ -37,50 +29,26 @@ struct Axis {
 struct Walk {
     words: u64,
     rank: u64,
-    axes: [Axis; MAX_RANK],
+    /// A length, the target's stride and the source's, in words.
+    axes: [[i64; 3]; MAX_RANK],
 }
 
 impl Walk {
-    /// Moves `run` adjacent bytes at each step of `axes`, whose strides are in bytes,
-    /// in the widest words that divide every address. Gives the word size's logarithm too.
-    fn new(mut axes: SmallVec<[Axis; 4]>, mut run: u64, addresses: u64) -> (Self, usize) {
-        // Neighbouring threads should write neighbouring words.
-        axes.sort_unstable_by_key(|axis| axis.target_stride.unsigned_abs());
-        let mut outer = axes.as_slice();
-        while let [axis, rest @ ..] = outer
-            && [axis.target_stride, axis.source_stride] == [run as i64; 2]
-        {
-            run *= axis.len;
-            outer = rest;
-        }
-        let strides = outer.iter().fold(0, |bits, axis| {
-            bits | axis.target_stride | axis.source_stride
-        });
-        let shift = (addresses | run | strides as u64 | WIDEST_WORD).trailing_zeros();
-        let within_run = Axis {
-            len: run >> shift,
-            target_stride: 1,
-            source_stride: 1,
-        };
-        let between_runs = outer.iter().map(|axis| Axis {
-            len: axis.len,
-            target_stride: axis.target_stride >> shift,
-            source_stride: axis.source_stride >> shift,
-        });
+    /// Moves `size` adjacent bytes at each position of `nest`, in the widest words that divide
+    /// every address. Gives the word size's logarithm too.
+    fn new(nest: Nest<Pair>, size: usize, addresses: u64) -> (Self, usize) {
+        let (axes, word) = nest.in_words(size, addresses as usize | WIDEST_WORD);
         let mut walk = Self {
             words: 1,
+            rank: axes.len() as u64,
             ..Self::zeroed()
         };
-        for axis in (within_run.len > 1)
-            .then_some(within_run)
-            .into_iter()
-            .chain(between_runs)
-        {
-            walk.axes[walk.rank as usize] = axis;
-            walk.rank += 1;
-            walk.words *= axis.len;
+        for (field, Axis { len, strides }) in walk.axes.iter_mut().zip(axes) {
+            let [target, source] = strides.map(|bytes| (bytes / word as isize) as i64);
+            *field = [len as i64, target, source];
+            walk.words *= len as u64;
         }
-        (walk, shift as usize)
+        (walk, word.ilog2() as usize)
     }
 
     fn launch<'a>(&self, queue: &'a Arc<Queue>, function: &'a Function) -> Launch<'a> {
@@ -90,19 +58,6 @@ impl Walk {
     }
 }
 
-/// The merged axes of both places, with strides in bytes. With no source, its strides are 0.
-fn byte_axes(target: Place<'_>, source: Option<Place<'_>>) -> SmallVec<[Axis; 4]> {
-    let merged = collapse(&[target.layout, source.unwrap_or(target).layout]);
-    let size = target.layout.element_size() as i64;
-    (merged.shape.iter().enumerate())
-        .map(|(axis, &len)| Axis {
-            len: len as u64,
-            target_stride: merged.strides[0][axis] as i64 * size,
-            source_stride: source.map_or(0, |_| merged.strides[1][axis] as i64 * size),
-        })
-        .collect()
-}
-
 /// # Safety
 /// As [`Device::copy`](crate::device::Device::copy).
 pub(super) unsafe fn copy(queue: &Arc<Queue>, target: Place<'_>, source: Place<'_>) -> Result<()> {
@@ -110,15 +65,19 @@ pub(super) unsafe fn copy(queue: &Arc<Queue>, target: Place<'_>, source: Place<'
         // SAFETY: the caller's contract, and both are contiguous.
         return unsafe { transfer::copy_contiguous(queue, target, source) };
     }
-    let run = target.layout.element_size() as u64;
-    let (walk, word) = Walk::new(
-        byte_axes(target, Some(source)),
-        run,
-        target.address() | source.address(),
-    );
+    let nest = target.layout.copy_nest(Some(source.layout));
+    let to = target
+        .address()
+        .wrapping_add_signed(nest.origin[TARGET] as i64);
+    let from = source
+        .address()
+        .wrapping_add_signed(nest.origin[SOURCE] as i64);
+    let (walk, word) = Walk::new(nest, target.layout.element_size(), to | from);
     let mut launch = walk.launch(queue, &queue.context.library.strided()?.copy[word]);
-    launch.push_place(target, Access::Write);
-    launch.push_place(source, Access::Read);
+    for (place, access, address) in [(target, Access::Write, to), (source, Access::Read, from)] {
+        launch.touch(&place.queue.context, &place.storage.usage, access);
+        launch.push_bytes(&address.to_ne_bytes());
+    }
     launch.push_bytes(bytemuck::bytes_of(&walk));
     // SAFETY: the walk visits exactly the elements of both, in aligned words.
     unsafe { launch.run() }
@@ -132,10 +91,14 @@ pub(super) unsafe fn fill(queue: &Arc<Queue>, target: Place<'_>, pattern: &[u8])
         return unsafe { memset(queue, target, unit) };
     }
     let kernels = queue.context.library.strided()?;
+    let nest = target.layout.copy_nest(None);
+    let first = target
+        .address()
+        .wrapping_add_signed(nest.origin[TARGET] as i64);
     // The pattern travels as a kernel argument, so a long one goes piece by piece.
     for (index, piece) in pattern.chunks(PATTERN_BYTES).enumerate() {
-        let address = target.address() + (index * PATTERN_BYTES) as u64;
-        let (walk, word) = Walk::new(byte_axes(target, None), piece.len() as u64, address);
+        let address = first + (index * PATTERN_BYTES) as u64;
+        let (walk, word) = Walk::new(nest.clone(), piece.len(), address);
         let mut padded = [0; PATTERN_BYTES];
         padded[..piece.len()].copy_from_slice(piece);
         let mut launch = walk.launch(queue, &kernels.fill[word]);

@@ -1,6 +1,5 @@
 //! Copies and fills of any layout, element size and alignment, on the device.
 
-use std::cmp::Reverse;
 use std::fmt::Write;
 
 use cl3::command_queue::enqueue_fill_buffer;
@@ -13,6 +12,7 @@ use super::storage::{Storage, allocation_error, create};
 use super::submit::Arg;
 use crate::device::{Access, Layout};
 use crate::error::Result;
+use crate::layout::nest::{Axis, Pair, SOURCE, TARGET};
 
 /// The types that the kernel moves, by the logarithm of their size.
 const UNITS: [&str; 5] = ["uchar", "ushort", "uint", "uint2", "uint4"];
@@ -25,84 +25,6 @@ const SMALL_GROUP_SIZE: usize = 32;
 /// 31 or 32 bits. Unit tests lower it, to split small buffers.
 const COMMAND_SIZE: usize = if cfg!(test) { 1 << 12 } else { 1 << 30 };
 
-/// One loop of a copy, with its steps through the target and the source.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Axis {
-    len: usize,
-    to: isize,
-    from: isize,
-}
-
-/// A copy in bytes, as few loops as possible around one gap-free run.
-#[derive(Debug, PartialEq, Eq)]
-struct Plan {
-    to: usize,
-    from: usize,
-    run: usize,
-    /// Innermost first. Each moves forward through the target.
-    axes: SmallVec<[Axis; RANK_STEP]>,
-}
-
-impl Plan {
-    /// Without a source layout, every element comes from byte 0.
-    fn new(target: &Layout, source: Option<&Layout>) -> Self {
-        let size = target.element_size();
-        let (mut to, mut from) = (target.offset(), source.map_or(0, Layout::offset));
-        let mut loops = SmallVec::<[Axis; RANK_STEP]>::new();
-        for (index, &len) in target
-            .shape()
-            .iter()
-            .enumerate()
-            .filter(|&(_, &len)| len > 1)
-        {
-            let step = |layout: &Layout| layout.strides()[index] * size as isize;
-            let mut axis = Axis {
-                len,
-                to: step(target),
-                from: source.map_or(0, step),
-            };
-            if axis.to < 0 {
-                to = to.wrapping_add_signed(axis.to * (len - 1) as isize);
-                from = from.wrapping_add_signed(axis.from * (len - 1) as isize);
-                (axis.to, axis.from) = (-axis.to, -axis.from);
-            }
-            loops.push(axis);
-        }
-        loops.sort_unstable_by_key(|axis| Reverse(axis.to));
-
-        let mut axes = SmallVec::<[Axis; RANK_STEP]>::from_slice(&[Axis {
-            len: size,
-            to: 1,
-            from: 1,
-        }]);
-        while let Some(outer) = loops.pop() {
-            let inner: &mut Axis = axes.last_mut().expect("the run is never removed");
-            let whole = |step: isize| step.checked_mul(inner.len as isize);
-            if whole(inner.to) == Some(outer.to) && whole(inner.from) == Some(outer.from) {
-                inner.len *= outer.len;
-            } else {
-                axes.push(outer);
-            }
-        }
-        Self {
-            to,
-            from,
-            run: axes.remove(0).len,
-            axes,
-        }
-    }
-
-    /// The largest size, up to that of the widest unit, that divides every address.
-    fn unit(&self, alignment: usize) -> usize {
-        let steps = self
-            .axes
-            .iter()
-            .fold(0, |bits, axis| bits | axis.to | axis.from);
-        let widest = 1 << (UNITS.len() - 1);
-        1 << (steps as usize | self.to | self.from | self.run | alignment | widest).trailing_zeros()
-    }
-}
-
 /// # Safety
 /// As [`Device::copy`](crate::device::Device::copy), in `queue`'s context.
 pub(super) unsafe fn copy(
@@ -110,8 +32,8 @@ pub(super) unsafe fn copy(
     (target, to): (&Storage, &Layout),
     (source, from): (&Storage, &Layout),
 ) -> Result<()> {
-    // SAFETY: the plan covers exactly the elements that the caller vouches for.
-    unsafe { run(queue, target, source, Plan::new(to, Some(from))) }
+    // SAFETY: the caller's contract.
+    unsafe { run(queue, (target, to), (source, Some(from))) }
 }
 
 /// # Safety
@@ -152,33 +74,41 @@ pub(super) unsafe fn fill(
         )
     }
     .map_err(|code| allocation_error(&queue.context, pattern.len(), code))?;
-    // SAFETY: the plan writes the caller's elements, each from the whole pattern.
-    unsafe { run(queue, target, &mem.into(), Plan::new(layout, None)) }
+    // SAFETY: it writes the caller's elements, each from the whole pattern.
+    unsafe { run(queue, (target, layout), (&mem.into(), None)) }
 }
 
+/// Without a source layout, every element comes from byte 0.
+///
 /// # Safety
-/// Both storages are of `queue`'s context, and allow what the plan does.
-unsafe fn run(queue: &Queue, target: &Storage, source: &Storage, plan: Plan) -> Result<()> {
-    if plan.axes.is_empty() {
+/// Both storages are of `queue`'s context. The target's elements may be written, and the source's read.
+unsafe fn run(
+    queue: &Queue,
+    (target, target_layout): (&Storage, &Layout),
+    (source, source_layout): (&Storage, Option<&Layout>),
+) -> Result<()> {
+    let mut nest = target_layout.copy_nest(source_layout);
+    let to = target_layout
+        .offset()
+        .wrapping_add_signed(nest.origin[TARGET]);
+    let from = source_layout
+        .map_or(0, Layout::offset)
+        .wrapping_add_signed(nest.origin[SOURCE]);
+    let run = nest.fold_into_element(target_layout.element_size(), usize::MAX);
+    if nest.axes.is_empty() {
         // SAFETY: the caller's contract.
-        return unsafe { queue.copy((target, plan.to), (source, plan.from), plan.run) };
+        return unsafe { queue.copy((target, to), (source, from), run) };
     }
 
-    let unit = plan.unit(target.alignment() | source.alignment());
-    let mut axes = plan.axes;
-    if plan.run > unit {
-        axes.insert(
-            0,
-            Axis {
-                len: plan.run / unit,
-                to: unit as isize,
-                from: unit as isize,
-            },
-        );
-    }
+    let widest = 1 << (UNITS.len() - 1);
+    let (mut axes, unit) = nest.in_words(
+        run,
+        to | from | target.alignment() | source.alignment() | widest,
+    );
     // A work-group covers a tile of two axes: the target's fastest and, of the
     // others, the source's. So both sides use whole cache lines.
-    if let Some(fastest) = (1..axes.len()).min_by_key(|&index| axes[index].from.unsigned_abs()) {
+    if let Some(fastest) = (1..axes.len()).min_by_key(|&index| axes[index].source().unsigned_abs())
+    {
         axes.swap(1, fastest);
     }
     let rank = axes.len().next_multiple_of(RANK_STEP);
@@ -186,8 +116,7 @@ unsafe fn run(queue: &Queue, target: &Storage, source: &Storage, plan: Plan) -> 
         rank,
         Axis {
             len: 1,
-            to: 0,
-            from: 0,
+            strides: [0; 2],
         },
     );
 
@@ -206,14 +135,14 @@ unsafe fn run(queue: &Queue, target: &Storage, source: &Storage, plan: Plan) -> 
 
     let mut numbers = SmallVec::<[i64; 16]>::new();
     numbers.extend([
-        plan.to as i64,
-        plan.from as i64,
+        to as i64,
+        from as i64,
         width.ilog2().into(),
         height.ilog2().into(),
     ]);
     numbers.extend(
         axes.iter()
-            .flat_map(|axis| [axis.len as i64, axis.to as i64, axis.from as i64]),
+            .flat_map(|axis| [axis.len as i64, axis.target() as i64, axis.source() as i64]),
     );
     let tiles_at_once = COMMAND_SIZE / group;
     for first in (0..tiles).step_by(tiles_at_once) {
@@ -225,15 +154,15 @@ unsafe fn run(queue: &Queue, target: &Storage, source: &Storage, plan: Plan) -> 
             Arg::value(&first),
         ]);
         args.extend(numbers.iter().map(Arg::value));
-        // SAFETY: the arguments are those of `source_text`, whose kernel follows the plan.
+        // SAFETY: the arguments are those of `source_text`, whose kernel follows these axes.
         unsafe { queue.launch(&entry, &[global], Some(&[group]), &args) }?;
     }
     Ok(())
 }
 
 /// Splits a work-group, whose size is a power of two, over two axes.
-fn tile(group: usize, x: Axis, y: Axis) -> (usize, usize) {
-    let transposes = y.from != 0 && y.from.unsigned_abs() < x.from.unsigned_abs();
+fn tile(group: usize, x: Axis<Pair>, y: Axis<Pair>) -> (usize, usize) {
+    let transposes = y.source() != 0 && y.source().unsigned_abs() < x.source().unsigned_abs();
     let tallest = if transposes {
         1 << (group.ilog2() / 2)
     } else {

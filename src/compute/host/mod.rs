@@ -3,17 +3,16 @@
 //! This is the code that is compiled anew for each expression. Strides, threads and reductions
 //! are the CPU backend's, and are built around it.
 
-mod isa;
 mod stepper;
 mod values;
 
-pub(crate) use isa::{Isa, Vectorise};
-pub(crate) use values::{Inputs, Values};
+pub(crate) use values::Inputs;
 
 pub(crate) use super::expr::INDEX_SLOT;
 use super::expr::Reads;
 pub(crate) use super::scalar::Register;
 use super::{Expr, Node, Primitive};
+use crate::simd::Isa;
 use stepper::Stepper;
 use values::{Loop, run_tree};
 
@@ -101,7 +100,7 @@ mod tests {
         let mut inputs: Inputs = [std::ptr::null(); _];
         inputs[0] = values.as_ptr().cast();
 
-        for isa in Isa::available() {
+        for isa in Isa::best().and_narrower() {
             let mut out = vec![0f32; values.len()];
             // SAFETY: the one input and the output are separate arrays of that many `f32`.
             unsafe { Evaluator::new(&expr).run(isa, &inputs, out.as_mut_ptr().cast(), out.len()) };

@@ -17,7 +17,6 @@
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 pub(crate) mod cache;
 mod class;
-mod nest;
 mod params;
 mod plan;
 mod profile;

@@ -3,9 +3,9 @@
 use smallvec::SmallVec;
 
 use super::class::Class;
-use super::nest::Nest;
-use super::plan::{Plan, Stage};
+use super::plan::{Plan, Stage, Strides, rows};
 use crate::compute::ir::Constant;
+use crate::layout::nest::Nest;
 
 /// OpenCL promises 1024 bytes of arguments, and the pointers need some of them.
 const MAX_BY_VALUE: usize = 896;
@@ -72,14 +72,14 @@ impl Params {
         params.0.extend([
             first_group,
             plan.kept_slots(),
-            plan.slot_axis().len,
+            plan.slot_axis().len as u64,
             plan.width,
         ]);
         if class.reduced_rank > 0 {
             params.0.extend([
                 plan.outputs(),
                 plan.reduced_slots(),
-                plan.reduced.rows(),
+                rows(&plan.reduced),
                 plan.reduced_row_slots(),
                 plan.reduced_slots()
                     .div_ceil(stage.splits)
@@ -102,12 +102,12 @@ impl Params {
         bytemuck::cast_slice(&self.0)
     }
 
-    fn push_axes(&mut self, class: &Class, nest: &Nest, row_slots: u64) {
-        for (depth, axis) in nest.axes().iter().enumerate() {
-            let slots = if depth + 1 == nest.axes().len() {
+    fn push_axes(&mut self, class: &Class, nest: &Nest<Strides>, row_slots: u64) {
+        for (depth, axis) in nest.axes.iter().rev().enumerate() {
+            let slots = if depth + 1 == nest.axes.len() {
                 row_slots
             } else {
-                axis.len
+                axis.len as u64
             };
             // Nothing is divided by the outermost axis.
             let (magic, shift) = if depth == 0 {

@@ -4,10 +4,13 @@ use super::class::{
     Access, Class, Form, INDEX, INPUTS, OUTPUT, POSITION, SCATTERED_SLOTS, TRACKS, VECTOR_BYTES,
     partial_size, reports_position,
 };
-use super::nest::{Axis, Nest, spacing};
 use super::profile::{Processor, Profile};
 use crate::compute::ir::{ReduceOp, Type};
 use crate::device::Layout;
+use crate::layout::nest::{Axis, Nest};
+
+/// In elements, and 0 for an unused track.
+pub(super) type Strides = [isize; TRACKS];
 
 /// The longest slot of a [`Form::LoopMap`], for which finding its start costs nothing.
 const LOOP_WIDTH: usize = 1024;
@@ -50,8 +53,8 @@ pub(super) struct Plan {
     pub(super) width: u64,
     /// Where each track starts: in bytes from the start of the storage, if it is an operand's.
     pub(super) starts: [i64; TRACKS],
-    pub(super) kept: Nest,
-    pub(super) reduced: Nest,
+    pub(super) kept: Nest<Strides>,
+    pub(super) reduced: Nest<Strides>,
 }
 
 /// How one pass of a kernel is spread over the device.
@@ -69,38 +72,44 @@ pub(super) struct Stage {
 impl Job<'_> {
     pub(super) fn plan(&self, profile: &Profile) -> Plan {
         let (mut kept, mut reduced) = self.nests();
-        let mut origins = [0; TRACKS];
-        let unit_strides = std::array::from_fn(|track| i64::from(self.has(track)));
+        // A nest of one element gets an axis, so that it shares the kernel of longer ones.
+        let strides = std::array::from_fn(|track| isize::from(self.has(track)));
+        let ensure_axis = |nest: &mut Nest<Strides>| {
+            if nest.axes.is_empty() {
+                nest.axes.push(Axis { len: 1, strides });
+            }
+        };
         let (form, width) = match self.reduction {
             None => {
-                kept.run_forwards(OUTPUT, &mut origins);
+                kept.run_forwards(OUTPUT);
                 kept.follow(OUTPUT);
-                kept.ensure_axis(unit_strides);
+                ensure_axis(&mut kept);
                 self.map_form(profile)
             }
             Some(op) => {
                 let leader = self.largest_input();
-                reduced.run_forwards(leader, &mut origins);
+                reduced.run_forwards(leader);
                 reduced.follow(leader);
                 kept.follow(leader);
                 let form = self.reduce_form(op, profile, leader, &kept, &reduced);
-                kept.ensure_axis(unit_strides);
-                reduced.ensure_axis(unit_strides);
+                ensure_axis(&mut kept);
+                ensure_axis(&mut reduced);
                 form
             }
         };
-        let starts = std::array::from_fn(|track| match self.operand(track) {
-            Some(Operand { layout, .. }) => {
-                layout.offset() as i64 + origins[track] * layout.element_size() as i64
-            }
-            None => origins[track],
+        let starts = std::array::from_fn(|track| {
+            let origin = (kept.origin[track] + reduced.origin[track]) as i64;
+            self.operand(track)
+                .map_or(origin, |Operand { layout, .. }| {
+                    layout.offset() as i64 + origin * layout.element_size() as i64
+                })
         });
         let class = Class {
             form,
             width,
             access: [Access::Unused; TRACKS],
-            kept_rank: kept.axes().len(),
-            reduced_rank: reduced.axes().len(),
+            kept_rank: kept.axes.len(),
+            reduced_rank: reduced.axes.len(),
             in_place: self.in_place,
         };
         let mut plan = Plan {
@@ -132,8 +141,8 @@ impl Job<'_> {
     }
 
     /// The kept axes and the reduced ones, each in row-major order.
-    fn nests(&self) -> (Nest, Nest) {
-        let (mut kept, mut reduced) = (Nest::default(), Nest::default());
+    fn nests(&self) -> (Nest<Strides>, Nest<Strides>) {
+        let (mut kept, mut reduced) = (Nest::new([0; _], []), Nest::new([0; _], []));
         let (mut kept_len, mut reduced_len) = (1, 1);
         for (axis, &len) in self.shape.iter().enumerate().rev() {
             let is_reduced = self.reduction.is_some() && self.axis.is_none_or(|only| only == axis);
@@ -143,18 +152,15 @@ impl Job<'_> {
                 (POSITION, _) if is_reduced => reduced_len,
                 (OUTPUT, _) if is_reduced => 0,
                 (OUTPUT, _) if self.reduction.is_some() => kept_len,
-                (_, Some(operand)) => operand.layout.strides()[axis] as i64,
+                (_, Some(operand)) => operand.layout.strides()[axis],
                 (_, None) => 0,
             });
             let (nest, nest_len) = match is_reduced {
                 true => (&mut reduced, &mut reduced_len),
                 false => (&mut kept, &mut kept_len),
             };
-            nest.wrap(Axis {
-                len: len as u64,
-                strides,
-            });
-            *nest_len *= len as i64;
+            nest.wrap(Axis { len, strides });
+            *nest_len *= len as isize;
         }
         (kept, reduced)
     }
@@ -200,23 +206,20 @@ impl Job<'_> {
         op: ReduceOp,
         profile: &Profile,
         leader: usize,
-        kept: &Nest,
-        reduced: &Nest,
+        kept: &Nest<Strides>,
+        reduced: &Nest<Strides>,
     ) -> (Form, usize) {
         let loaded = match profile.processor {
             Processor::Gpu => VECTOR_BYTES / self.widest(INPUTS),
             Processor::Cpu => MAX_PARTIALS,
         };
         let width = loaded.min(PARTIAL_BYTES / partial_size(op, self.ty));
-        let is_closer = |kept: &Axis| {
-            let gap = |axis: &Axis| spacing(axis.strides[leader]);
-            reduced
-                .axes()
-                .last()
-                .is_none_or(|reduced| gap(kept) < gap(reduced))
+        let is_closer = |kept: &Axis<Strides>| {
+            let inner = reduced.axes.first();
+            inner.is_none_or(|reduced| kept.spacing(leader) < reduced.spacing(leader))
         };
-        match kept.axes().last().filter(|kept| is_closer(kept)) {
-            Some(kept) if kept.len < width as u64 => (Form::Columns(op), 1),
+        match kept.axes.first().filter(|kept| is_closer(kept)) {
+            Some(kept) if kept.len < width => (Form::Columns(op), 1),
             Some(_) => (Form::Columns(op), width),
             None => (Form::Rows(op), width),
         }
@@ -245,55 +248,55 @@ impl Job<'_> {
         };
         let (width, slot_axis) = (plan.class.width, plan.slot_axis());
         let bytes = width * operand.layout.element_size();
-        let axes = plan.kept.axes().iter().chain(plan.reduced.axes());
+        let axes = plan.kept.axes.iter().chain(&plan.reduced.axes);
         let others = axes.filter(|&axis| axis.len > 1 && !std::ptr::eq(axis, slot_axis));
         let mut steps = others.fold(0, |bits, axis| bits | axis.strides[track]);
         if let Form::Columns(_) = plan.class.form {
             // The last slot of a row is moved back to end with it.
-            steps |= slot_axis.len as i64;
+            steps |= slot_axis.len as isize;
         }
         operand.alignment >= bytes
             && plan.starts[track] & (bytes as i64 - 1) == 0
-            && steps & (width as i64 - 1) == 0
+            && steps & (width as isize - 1) == 0
     }
 }
 
 impl Plan {
     /// The axis that slots lie along.
-    pub(super) fn slot_axis(&self) -> &Axis {
+    pub(super) fn slot_axis(&self) -> &Axis<Strides> {
         match self.class.form {
-            Form::Rows(_) => self.reduced.inner(),
-            _ => self.kept.inner(),
+            Form::Rows(_) => &self.reduced.axes[0],
+            _ => &self.kept.axes[0],
         }
     }
 
     /// The slots along the innermost kept axis, counting a partial one.
     pub(super) fn kept_row_slots(&self) -> u64 {
         match self.class.form {
-            Form::Rows(_) => self.kept.inner().len,
-            _ => self.kept.inner().len.div_ceil(self.width),
+            Form::Rows(_) => row_len(&self.kept),
+            _ => row_len(&self.kept).div_ceil(self.width),
         }
     }
 
     /// The whole slots along the innermost reduced axis.
     pub(super) fn reduced_row_slots(&self) -> u64 {
         match self.class.form {
-            Form::Rows(_) => self.reduced.inner().len / self.width,
-            Form::Columns(_) => self.reduced.inner().len,
+            Form::Rows(_) => row_len(&self.reduced) / self.width,
+            Form::Columns(_) => row_len(&self.reduced),
             _ => 0,
         }
     }
 
     pub(super) fn kept_slots(&self) -> u64 {
-        self.kept.rows() * self.kept_row_slots()
+        rows(&self.kept) * self.kept_row_slots()
     }
 
     pub(super) fn reduced_slots(&self) -> u64 {
-        self.reduced.rows() * self.reduced_row_slots()
+        rows(&self.reduced) * self.reduced_row_slots()
     }
 
     pub(super) fn outputs(&self) -> u64 {
-        self.kept.rows() * self.kept.inner().len
+        self.kept.len() as u64
     }
 
     /// The pass that reads the inputs.
@@ -324,7 +327,7 @@ impl Plan {
 
     /// Shares each output among groups if there are too few outputs to fill the device.
     fn split_stage(&self, profile: &Profile) -> Stage {
-        let steps = self.reduced_slots().max(self.reduced.rows());
+        let steps = self.reduced_slots().max(rows(&self.reduced));
         let stage = self.unsplit_stage(profile, steps);
         let worthwhile_steps = match profile.processor {
             Processor::Gpu => 8,
@@ -363,4 +366,18 @@ impl Plan {
             partials: 0,
         }
     }
+}
+
+/// The length of the innermost axis. There must be one.
+fn row_len(nest: &Nest<Strides>) -> u64 {
+    nest.axes[0].len as u64
+}
+
+/// How many passes are made along the innermost axis.
+pub(super) fn rows(nest: &Nest<Strides>) -> u64 {
+    nest.axes
+        .iter()
+        .skip(1)
+        .map(|axis| axis.len as u64)
+        .product()
 }

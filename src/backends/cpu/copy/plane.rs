@@ -1,91 +1,134 @@
-//! A two-dimensional copy, and the choice of loop for it.
+//! A two-dimensional copy, and what a loop for one looks like.
 
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::lines;
-use super::simd::{Simd, Stores};
-use super::transpose::Transpose;
+use crate::layout::nest::{Axis, Pair};
+use crate::simd::{CACHE_LINE, Isa, Simd, Vectorise};
 
-/// One loop of a copy, with each side's step in bytes.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Axis {
-    pub(super) len: usize,
-    pub(super) dst: isize,
-    pub(super) src: isize,
-}
-
-impl Axis {
-    pub(super) const SINGLE: Self = Self {
-        len: 1,
-        dst: 0,
-        src: 0,
-    };
-
-    /// Whether elements of `size` bytes follow each other without gaps on both sides.
-    pub(super) fn is_dense(self, size: usize) -> bool {
-        self.dst == size as isize && self.src == size as isize
-    }
-
-    #[inline(always)]
-    pub(super) fn advance(self, steps: usize, dst: &mut *mut u8, src: &mut *const u8) {
-        *dst = dst.wrapping_offset(steps as isize * self.dst);
-        *src = src.wrapping_offset(steps as isize * self.src);
-    }
-
-    /// Walks the same pairs of elements from the other end.
-    pub(super) fn reverse(&mut self, dst: &mut *mut u8, src: &mut *const u8) {
-        self.advance(self.len - 1, dst, src);
-        (self.dst, self.src) = (-self.dst, -self.src);
-    }
-}
-
-/// A grid of elements to copy. A row runs along `columns`, the destination's closest axis.
+/// A grid of elements to copy. A row runs along `columns`, the target's closest axis.
+///
+/// To be *valid*, every source element is readable, and the target's are writable and overlap
+/// neither each other, the source, nor anything that another thread uses. None need be aligned.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Plane {
-    pub(super) dst: *mut u8,
-    pub(super) src: *const u8,
+    pub(super) target: *mut u8,
+    pub(super) source: *const u8,
     /// The bytes in one element.
     pub(super) size: usize,
-    pub(super) rows: Axis,
-    pub(super) columns: Axis,
+    pub(super) rows: Axis<Pair>,
+    pub(super) columns: Axis<Pair>,
 }
 
 impl Plane {
-    /// The destination and the source of one element.
+    /// One dense run.
+    #[inline]
+    pub(super) fn of_bytes(target: *mut u8, source: *const u8, len: usize) -> Self {
+        let axis = |len| Axis {
+            len,
+            strides: [1; 2],
+        };
+        Self {
+            target,
+            source,
+            size: 1,
+            rows: axis(1),
+            columns: axis(len),
+        }
+    }
+
+    /// The target and the source of one element.
     #[inline(always)]
-    pub(super) fn at(mut self, row: usize, column: usize) -> (*mut u8, *const u8) {
-        self.rows.advance(row, &mut self.dst, &mut self.src);
-        self.columns.advance(column, &mut self.dst, &mut self.src);
-        (self.dst, self.src)
+    pub(super) fn at(&self, row: usize, column: usize) -> (*mut u8, *const u8) {
+        let (row, column) = (row as isize, column as isize);
+        let offset =
+            |side: usize| row * self.rows.strides[side] + column * self.columns.strides[side];
+        (
+            self.target.wrapping_offset(offset(0)),
+            self.source.wrapping_offset(offset(1)),
+        )
     }
 
     #[inline(always)]
     pub(super) fn part(mut self, rows: Range<usize>, columns: Range<usize>) -> Self {
-        (self.dst, self.src) = self.at(rows.start, columns.start);
+        (self.target, self.source) = self.at(rows.start, columns.start);
         (self.rows.len, self.columns.len) = (rows.len(), columns.len());
         self
     }
+}
 
-    /// Copies every element.
-    ///
+/// How the target is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::backends::cpu) enum Stores {
+    Cached,
+    /// Past the cache where the processor can, which saves reading the old contents. The thread
+    /// must call `finish_streaming` before any other use of the target.
+    Streamed,
+}
+
+/// A loop that is compiled once for each instruction set.
+pub(super) trait Mover: Sized {
     /// # Safety
-    ///
-    /// Every source element is readable. Destination elements are writable, and overlap neither
-    /// each other, the source, nor anything that another thread uses. The processor supports `V`.
-    /// After streamed stores, this thread calls [`Simd::finish_streaming`] before any other use of
-    /// the destination.
-    pub(super) unsafe fn copy<V: Simd>(self, stores: Stores) {
-        match Transpose::choose::<V>(self) {
-            // SAFETY: the caller's promise, with the transpose that was chosen for this plane.
-            Some(transpose) => unsafe { transpose.copy::<V>(self, stores) },
-            // SAFETY: the caller's promise.
-            None => unsafe { lines::copy::<V>(self, stores) },
+    /// The plane is valid, and of the kind that the type describes for vectors of `S`.
+    unsafe fn copy<S: Simd>(plane: Plane);
+
+    /// # Safety
+    /// As for [`copy`](Self::copy).
+    unsafe fn run(isa: Isa, plane: &Plane) {
+        isa.run(Moving::<Self>(plane, PhantomData), &mut []);
+    }
+}
+
+/// Only [`Mover::run`] makes one, so its contract holds.
+struct Moving<'a, M>(&'a Plane, PhantomData<M>);
+
+impl<M: Mover> Vectorise for Moving<'_, M> {
+    type Item = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, _: &mut [MaybeUninit<()>]) {
+        // SAFETY: the contract of `Mover::run`.
+        unsafe { M::copy::<S>(*self.0) }
+    }
+}
+
+/// Copies `len` bytes, streaming the whole cache lines: part of one is slower than not streaming.
+///
+/// # Safety
+/// As for `copy_nonoverlapping`, and for [`Stores::Streamed`].
+#[inline(always)]
+pub(super) unsafe fn stream<S: Simd>(target: *mut u8, source: *const u8, len: usize) {
+    let head = len.min(target.addr().wrapping_neg() % CACHE_LINE);
+    let tail = len - (len - head) % CACHE_LINE;
+    // SAFETY: the three parts make up `0..len`, and the streamed one is aligned.
+    unsafe {
+        if head != 0 {
+            target.copy_from_nonoverlapping(source, head);
+        }
+        for vector in 0..(tail - head) / S::BYTES {
+            let at = head + vector * S::BYTES;
+            S::stream(
+                target.add(at),
+                source.add(at).cast::<S::Vector>().read_unaligned(),
+            );
+        }
+        if tail != len {
+            target
+                .add(tail)
+                .copy_from_nonoverlapping(source.add(tail), len - tail);
         }
     }
 }
 
 /// Cuts `0..len` into ranges of `step`, the last of which may be shorter.
 #[inline(always)]
-pub(super) fn blocks(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
+pub(super) fn cuts(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
     (0..len.div_ceil(step)).map(move |index| index * step..len.min((index + 1) * step))
+}
+
+/// The starts of whole steps that cover `0..len`. The last steps back over its neighbour to fit.
+#[inline(always)]
+pub(super) fn overlapping_steps(len: usize, step: usize) -> impl Iterator<Item = usize> {
+    (0..len.div_ceil(step)).map(move |index| (index * step).min(len - step))
 }

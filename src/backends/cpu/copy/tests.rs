@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
+use crate::layout::nest::{Axis, Nest};
 
 /// Where the elements of one side lie in a block of bytes.
 #[derive(Clone, Debug)]
@@ -78,7 +79,7 @@ fn side(shape: Vec<usize>, size: usize, steps: &'static [isize]) -> impl Strateg
 fn case(shape: impl Strategy<Value = Vec<usize>>) -> impl Strategy<Value = Case> {
     let size = prop_oneof![
         3 => prop::sample::select(&[1usize, 2, 4, 8]),
-        1 => prop::sample::select(&[3usize, 5, 6, 12, 16, 70]),
+        1 => prop::sample::select(&[3usize, 5, 6, 12, 16, 24, 40, 70, 300]),
     ];
     (shape, size).prop_flat_map(|(shape, size)| {
         let dst = side(shape.clone(), size, &[-2, -1, 2]);
@@ -101,17 +102,6 @@ fn noise(len: usize, mut state: u32) -> Vec<u8> {
     (0..len).map(|_| next()).collect()
 }
 
-type Runner = unsafe fn(usize, &Plan, Stores);
-
-fn runners() -> Vec<(&'static str, Runner)> {
-    let portable = ("portable", run_with::<Portable> as Runner);
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        return vec![portable, ("AVX2", run_with::<avx2::Avx2>)];
-    }
-    vec![portable]
-}
-
 /// Checks the gaps as well as the elements.
 fn check(case: &Case, threads: usize) {
     let Case {
@@ -130,28 +120,25 @@ fn check(case: &Case, threads: usize) {
         expected[to..to + size].copy_from_slice(&source[from..from + size]);
     }
 
-    for (name, runner) in runners() {
+    if shape.contains(&0) {
+        return;
+    }
+    let axes = (0..shape.len()).map(|axis| Axis {
+        len: shape[axis],
+        strides: [dst, src].map(|side| side.strides[axis] * *size as isize),
+    });
+    let route = Route::new(Nest::of_copy(axes), *size);
+    for isa in Isa::best().and_narrower() {
         for stores in [Stores::Cached, Stores::Streamed] {
             // The destination starts `lead` bytes into a cache line, wherever it was allocated.
             let mut block = vec![0u8; dst.bytes + simd::CACHE_LINE];
             let start = block.as_ptr().addr().wrapping_neg() % simd::CACHE_LINE;
             let actual = &mut block[start..start + dst.bytes];
             actual.copy_from_slice(&before);
-            let plan = Plan::new(
-                shape,
-                *size,
-                (actual.as_mut_ptr().wrapping_add(dst.first), &dst.strides),
-                (
-                    source.as_ptr().wrapping_add(src.first),
-                    src.strides.iter().copied(),
-                ),
-            );
-            if let Some(plan) = plan {
-                // SAFETY: each side lies in a block of its own, no destination step is zero, and
-                // `runners` lists only what this processor has.
-                unsafe { runner(threads, &plan, stores) };
-            }
-            assert!(*actual == *expected, "{name}, {stores:?}: {case:?}");
+            let (target, source) = (actual.as_mut_ptr().wrapping_add(dst.first), source.as_ptr());
+            // SAFETY: each side lies in a block of its own, and no destination step is zero.
+            unsafe { share(isa, threads, &route, target, source.add(src.first), stores) };
+            assert!(*actual == *expected, "{isa:?}, {stores:?}: {case:?}");
         }
     }
 }
@@ -182,7 +169,7 @@ proptest! {
     }
 
     #[test]
-    fn pixels_of_a_few_channels_are_copied(case in case((1..1200usize, 2..6usize).prop_map(|(a, b)| vec![a, b]))) {
+    fn pixels_of_a_few_channels_are_copied(case in case((1..1200usize, 2..18usize).prop_map(|(a, b)| vec![a, b]))) {
         check(&case, 1);
     }
 }

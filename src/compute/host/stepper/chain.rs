@@ -7,8 +7,8 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 use super::place::{Arrays, Place};
-use crate::compute::host::isa::{Isa, Vectorise};
 use crate::compute::scalar::Register;
+use crate::simd::{Isa, Simd, Vectorise};
 
 /// How many `f32` are held at once: eight AVX-512 registers, which hide an operation's latency.
 pub(super) const HELD: usize = 128;
@@ -78,7 +78,7 @@ impl<R: Register, const N: usize> Vectorise for Chain<'_, R, N> {
     type Item = ();
 
     #[inline(always)]
-    fn run<const FMA: bool>(self, _: &mut [MaybeUninit<()>]) {
+    fn run<S: Simd>(self, _: &mut [MaybeUninit<()>]) {
         let done = self.follow::<N>(0);
         let done = self.follow::<8>(done);
         self.follow::<1>(done);

@@ -12,10 +12,10 @@ mod schedule;
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use super::isa::Isa;
 use super::values::Inputs;
 use crate::compute::expr::INDEX_SLOT;
 use crate::compute::ir::{Constant, Op, Program, Type};
+use crate::simd::Isa;
 use chain::HELD;
 use place::{Arrays, OUTPUT, SCRATCH};
 use schedule::{Step, schedule};

@@ -49,7 +49,7 @@ fn check(program: &Program, len: usize) {
     });
     let mut inputs: Inputs = [ptr::null(); _];
     (inputs[0], inputs[1]) = (x.as_ptr().cast(), y.as_ptr().cast());
-    for isa in Isa::available() {
+    for isa in Isa::best().and_narrower() {
         let mut out = vec![7f32; len + 1];
         // SAFETY: the inputs and the output are separate arrays of at least `len` `f32`.
         unsafe { stepper.run(isa, &inputs, out.as_mut_ptr().cast(), len) };

@@ -1,0 +1,106 @@
+//! Times an operation that allocates its result against the best of NumPy, PyTorch and jitted JAX.
+
+use std::time::Duration;
+
+use devbuf::prelude::*;
+
+use crate::{Contender, Python, Timing, fastest, measure_within};
+
+/// The peers, and the arrays that they share with devbuf.
+pub struct Contest {
+    python: Python,
+    cpu: Cpu,
+    budget: Duration,
+}
+
+impl Contest {
+    /// Each case gets about `budget`.
+    pub fn new(threads: usize, budget: Duration) -> Self {
+        let python = Python::start(threads);
+        python.run(include_str!("../harness/contest.py"));
+        python.run(&format!("jax = start_jax({threads})"));
+        Self {
+            python,
+            cpu: Cpu::new().with_threads(threads),
+            budget,
+        }
+    }
+
+    /// Makes an array on every side. Floats are from 0.25 to 2.7, and integers from 0 to 250.
+    pub fn array<T: Number>(&self, name: char, shape: &[usize]) -> Result<Buffer<T, Cpu>> {
+        let dtype = match std::any::type_name::<T>()
+            .rsplit("::")
+            .next()
+            .unwrap_or_default()
+            .split_at(1)
+        {
+            ("u", bits) => format!("uint{bits}"),
+            ("i", bits) => format!("int{bits}"),
+            ("f", bits) => format!("float{bits}"),
+            _ => "bfloat16".into(),
+        };
+        let seed = name as usize;
+        self.python.run(&format!(
+            "np_{name}, torch_{name}, jax_{name} = arrays(jax, {shape:?}, '{dtype}', {seed})"
+        ));
+        let value = |index: usize| {
+            let whole = (index * 7919 + seed * 1237) % 10007;
+            T::lit(if dtype.contains("int") {
+                (whole % 251) as f64
+            } else {
+                whole as f64 / 4096.0 + 0.25
+            })
+        };
+        let values = (0..shape.iter().product()).map(value).collect::<Vec<_>>();
+        Ok(Buffer::from_slice(&self.cpu, &values)?.into_shape(shape)?)
+    }
+
+    /// Checks that everyone computes the same, and gives devbuf's time and the best peer's.
+    ///
+    /// In an expression, `$a` is an array and `$.sin` a function. `code` has one for NumPy, then
+    /// optionally one for PyTorch and one for JAX, which otherwise use NumPy's.
+    ///
+    /// # Panics
+    /// If a result differs.
+    pub fn run<T: Number>(
+        &self,
+        code: &[&str],
+        work: impl Fn() -> Result<Buffer<T, Cpu>>,
+    ) -> Result<[Timing; 2]> {
+        let spelt = |index: usize, module: &str, prefix: &str| {
+            let code = code.get(index).unwrap_or(&code[0]);
+            code.replace("$.", &format!("{module}."))
+                .replace('$', prefix)
+        };
+        let names = ('a'..='z').filter(|name| code[0].contains(&format!("${name}")));
+        let arguments: String = names.map(|name| format!("jax_{name},")).collect();
+        self.python.run(&format!(
+            "jitted = jax.jit(lambda {arguments}: {})",
+            spelt(2, "jax.numpy", "jax_")
+        ));
+        let peers = [
+            ("NumPy", spelt(0, "np", "np_")),
+            ("PyTorch", spelt(1, "torch", "torch_")),
+            ("JAX", format!("jitted({arguments}).block_until_ready()")),
+        ];
+
+        let weighted = work()?.to_vec()?.into_iter().zip((1..=1009).cycle());
+        let ours: f64 = weighted
+            .map(|(value, weight)| value.to_f64().unwrap_or(f64::NAN) * f64::from(weight))
+            .sum();
+        let tolerance = if size_of::<T>() == 2 { 2e-2 } else { 1e-3 };
+        // NumPy adds 16-bit floats in their own type, so its result may be far off.
+        for (name, code) in &peers[usize::from(size_of::<T>() == 2)..] {
+            let theirs = self.python.evaluate(&format!("checksum({code})"));
+            assert!(
+                (ours - theirs).abs() <= tolerance * ours.abs(),
+                "{name}'s {code} gives {theirs}, not {ours}"
+            );
+        }
+
+        let [numpy, torch, jax] = peers.map(|(name, code)| self.python.contender(name, &code));
+        let ours = Contender::new("devbuf", || work().expect("it worked before"));
+        let [ours, peers @ ..] = measure_within(self.budget, [ours, numpy, torch, jax]);
+        Ok([ours, fastest(peers)])
+    }
+}

@@ -1,0 +1,128 @@
+//! A copy as one plane, repeated along some outer axes.
+
+use std::ops::Range;
+
+use super::lines;
+use super::plane::{Plane, Stores};
+use super::transpose::Transpose;
+use crate::layout::nest::{Axis, Nest, Pair, SOURCE, passes};
+use crate::simd::Isa;
+
+/// Threads that share out this many rows get nearly equal loads, and whole rows are the better cut.
+const ENOUGH_ROWS: usize = 1024;
+
+/// How to copy between two sets of strides, at any addresses.
+#[derive(Debug)]
+pub(in crate::backends::cpu) struct Route {
+    size: usize,
+    columns: Axis<Pair>,
+    rows: Axis<Pair>,
+    outer: Nest<Pair>,
+}
+
+impl Route {
+    /// `nest` is from [`Nest::of_copy`], for elements of `size` bytes.
+    pub(in crate::backends::cpu) fn new(mut nest: Nest<Pair>, mut size: usize) -> Self {
+        if nest.axes.len() > 1 {
+            size = nest.fold_into_element(size, lines::MAX_ELEMENT);
+        }
+        let columns = nest.take(0);
+        let closer = nest.closer_than(&columns, SOURCE);
+        let mut rows = nest.take(closer.unwrap_or(0));
+        if closer.is_some() && rows.source() < 0 {
+            rows.reverse(&mut nest.origin);
+        }
+        Self {
+            size,
+            columns,
+            rows,
+            outer: nest,
+        }
+    }
+
+    /// How many bytes are written.
+    pub(super) fn bytes(&self) -> usize {
+        self.outer.len() * self.rows.len * self.columns.len * self.size
+    }
+
+    /// How many equal parts the copy has for threads to share: rows, or else columns.
+    pub(super) fn slices(&self) -> usize {
+        self.outer.len() * self.slices_per_plane()
+    }
+
+    /// Does the whole copy on this thread.
+    ///
+    /// # Safety
+    /// The pointers address the first elements, of which every [`Plane`] is then valid. The caller
+    /// does what `stores` asks.
+    #[inline]
+    pub(in crate::backends::cpu) unsafe fn copy(
+        &self,
+        isa: Isa,
+        target: *mut u8,
+        source: *const u8,
+        stores: Stores,
+    ) {
+        self.outer.for_each(0..self.outer.len(), |&offsets| {
+            // SAFETY: the caller's promise.
+            unsafe { copy_plane(isa, &self.plane(target, source, offsets), stores) };
+        });
+    }
+
+    /// Does some of the copy.
+    ///
+    /// # Safety
+    /// As for [`copy`](Self::copy).
+    pub(super) unsafe fn copy_slices(
+        &self,
+        isa: Isa,
+        target: *mut u8,
+        source: *const u8,
+        slices: Range<usize>,
+        stores: Stores,
+    ) {
+        for (index, slices) in passes(slices, self.slices_per_plane()) {
+            let plane = self.plane(target, source, self.outer.at(index));
+            let part = match self.is_cut_into_rows() {
+                true => plane.part(slices, 0..self.columns.len),
+                false => plane.part(0..self.rows.len, slices),
+            };
+            // SAFETY: the caller's promise.
+            unsafe { copy_plane(isa, &part, stores) };
+        }
+    }
+
+    #[inline]
+    fn plane(&self, target: *mut u8, source: *const u8, [to, from]: Pair) -> Plane {
+        Plane {
+            target: target.wrapping_offset(to),
+            source: source.wrapping_offset(from),
+            size: self.size,
+            rows: self.rows,
+            columns: self.columns,
+        }
+    }
+
+    fn is_cut_into_rows(&self) -> bool {
+        self.rows.len >= self.columns.len.min(ENOUGH_ROWS)
+    }
+
+    fn slices_per_plane(&self) -> usize {
+        if self.is_cut_into_rows() {
+            self.rows.len
+        } else {
+            self.columns.len
+        }
+    }
+}
+
+/// # Safety
+/// The plane is valid, and the caller does what `stores` asks.
+unsafe fn copy_plane(isa: Isa, plane: &Plane, stores: Stores) {
+    match Transpose::choose(isa, plane) {
+        // SAFETY: the caller's promise, with the transpose that was chosen for this plane.
+        Some(transpose) => unsafe { transpose.copy(plane, stores) },
+        // SAFETY: the caller's promise.
+        None => unsafe { lines::copy(isa, plane, stores) },
+    }
+}

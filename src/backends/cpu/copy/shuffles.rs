@@ -1,0 +1,160 @@
+//! The innermost loops of a transpose: register squares, and pixels of a few channels.
+//!
+//! Each needs elements of 1, 2, 4 or 8 bytes, dense target rows and dense source columns.
+
+use bytemuck::Zeroable;
+
+use super::plane::{Mover, Plane, overlapping_steps};
+use crate::simd::{CACHE_LINE, LANE, Simd, prefetch};
+
+/// For a plane that is at least a vector wide and a lane high. `N` elements fill a lane.
+pub(super) struct Squares<const N: usize>;
+
+/// How far down each source column to prefetch: there are more columns than the processor follows.
+const PREFETCH_BYTES: usize = 4 * CACHE_LINE;
+
+impl<const N: usize> Mover for Squares<N> {
+    #[inline(always)]
+    unsafe fn copy<S: Simd>(plane: Plane) {
+        const SQUARES_PER_LINE: usize = CACHE_LINE / LANE;
+        let (size, width) = (LANE / N, S::BYTES * N / LANE);
+        let (across, down) = (plane.columns.source(), plane.rows.target());
+        for column in overlapping_steps(plane.columns.len, width) {
+            for (turn, row) in overlapping_steps(plane.rows.len, N).enumerate() {
+                let (target, source) = plane.at(row, column);
+                // The squares that read the same cache lines share out the prefetches.
+                let share = width.div_ceil(SQUARES_PER_LINE);
+                for index in 0..share {
+                    let column = (turn % SQUARES_PER_LINE * share + index) as isize;
+                    prefetch(
+                        source
+                            .wrapping_offset(column * across)
+                            .wrapping_add(PREFETCH_BYTES),
+                    );
+                }
+                let mut lines = [S::Vector::zeroed(); N];
+                for (column, line) in (0..).zip(&mut lines) {
+                    // SAFETY: each lane is `N` rows of one of `width` columns, which are in the plane.
+                    *line = unsafe {
+                        S::load_lanes(source.offset(column * across), N as isize * across)
+                    };
+                }
+                // Riffling the two halves of a square log2(N) times transposes it.
+                for _ in 0..N.ilog2() {
+                    let before = lines;
+                    for pair in 0..N / 2 {
+                        [lines[2 * pair], lines[2 * pair + 1]] =
+                            S::riffle(size, before[pair], before[pair + N / 2]);
+                    }
+                }
+                for (row, &line) in (0..).zip(&lines) {
+                    // SAFETY: these are `width` columns of one of `N` rows, which are in the plane.
+                    unsafe {
+                        target
+                            .offset(row * down)
+                            .cast::<S::Vector>()
+                            .write_unaligned(line)
+                    };
+                }
+            }
+        }
+    }
+}
+
+/// With more channels, a square fits.
+pub(super) const MAX_CHANNELS: usize = LANE - 1;
+
+/// For each lane of output, where its bytes are in as many lanes of input.
+type Places = [[u8; LANE]; MAX_CHANNELS];
+
+/// What unpacks pixels, and what packs them, by `log2(size)` and the number of channels.
+static PLACES: [[[Places; 2]; MAX_CHANNELS + 1]; 4] = {
+    let mut all = [[[[[0; _]; _]; 2]; _]; 4];
+    let mut index = 0;
+    while index < 4 * MAX_CHANNELS {
+        let (shift, channels, mut packed) = (index % 4, index / 4 + 1, 0);
+        while packed < channels * LANE {
+            let (element, byte) = (packed >> shift, packed % (1 << shift));
+            let planar = element % channels * LANE + ((element / channels) << shift) + byte;
+            all[shift][channels][0][planar / LANE][planar % LANE] = packed as u8;
+            all[shift][channels][1][packed / LANE][packed % LANE] = planar as u8;
+            packed += 1;
+        }
+        index += 1;
+    }
+    all
+};
+
+/// With `PACK`, from channels to pixels: a few columns, and no gap between target rows. Otherwise
+/// the reverse: a few rows, and no gap between source columns. A channel is a vector long or more.
+pub(super) struct Pixels<const PACK: bool>;
+
+impl<const PACK: bool> Mover for Pixels<PACK> {
+    #[inline(always)]
+    unsafe fn copy<S: Simd>(plane: Plane) {
+        // SAFETY: the caller's promise. A constant count keeps everything in registers.
+        unsafe {
+            match if PACK {
+                plane.columns.len
+            } else {
+                plane.rows.len
+            } {
+                2 => shuffle::<S, PACK, 2>(plane, 2),
+                3 => shuffle::<S, PACK, 3>(plane, 3),
+                4 => shuffle::<S, PACK, 4>(plane, 4),
+                channels => shuffle::<S, PACK, MAX_CHANNELS>(plane, channels),
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`Pixels`], which has this many `channels`: at most `MOST`.
+#[inline(always)]
+unsafe fn shuffle<S: Simd, const PACK: bool, const MOST: usize>(plane: Plane, channels: usize) {
+    let shift = plane.size.trailing_zeros();
+    let places = *PLACES[shift as usize][channels][usize::from(PACK)]
+        .first_chunk::<MOST>()
+        .expect("few channels");
+    let (pixels, pitch) = match PACK {
+        true => (plane.rows.len, plane.columns.source()),
+        false => (plane.columns.len, plane.rows.target()),
+    };
+    // Each lane of a vector has its own run of pixels, which fills a lane for each channel.
+    let run = (channels * LANE) as isize;
+    let mut inputs = [S::Vector::zeroed(); MOST];
+    for planar in overlapping_steps(pixels << shift, S::BYTES) {
+        let packed = |lane: isize| (planar * channels) as isize + lane * LANE as isize;
+        let planar = |channel: isize| planar as isize + channel * pitch;
+        for (index, input) in (0..).zip(&mut inputs[..channels]) {
+            // SAFETY: a vector of each channel is in the plane from here.
+            *input = unsafe {
+                match PACK {
+                    true => plane
+                        .source
+                        .offset(planar(index))
+                        .cast::<S::Vector>()
+                        .read_unaligned(),
+                    false => S::load_lanes(plane.source.offset(packed(index)), run),
+                }
+            };
+        }
+        for (index, places) in (0..).zip(&places[..channels]) {
+            let mut output = S::Vector::zeroed();
+            for (lane, &input) in inputs[..channels].iter().enumerate() {
+                output = S::pick(output, input, places, (lane * LANE) as u8);
+            }
+            // SAFETY: these are the same pixels in the target.
+            unsafe {
+                match PACK {
+                    true => S::store_lanes(plane.target.offset(packed(index)), run, output),
+                    false => plane
+                        .target
+                        .offset(planar(index))
+                        .cast::<S::Vector>()
+                        .write_unaligned(output),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,362 @@
+//! The arithmetic of each reduction.
+
+use std::marker::PhantomData;
+
+use super::lanes::{in_any_order, in_lanes};
+use crate::compute::Reduction;
+use crate::compute::host::Register;
+use crate::compute::ir::ReduceOp;
+
+/// A way to combine values. Mark every method `#[inline(always)]`, so that it is vectorised.
+pub(super) trait Fold: Sync + 'static {
+    type Value: Register;
+    /// What is known of some values of one block.
+    type Partial: Copy;
+    /// What is known of some blocks.
+    type Total: Copy;
+    type Output: Register;
+
+    /// Whether the order of the values cannot change the result.
+    const ANY_ORDER: bool = false;
+    const FINDS_POSITION: bool = false;
+
+    /// A value that changes no result.
+    fn neutral() -> Self::Value;
+
+    /// `row` is the value's position in its block.
+    fn single(value: Self::Value, row: u32) -> Self::Partial;
+
+    fn combine(earlier: Self::Partial, later: Self::Partial) -> Self::Partial;
+
+    /// What `single` and `combine` make of a block in this many lanes. If that cannot change
+    /// `before`, the total of the earlier blocks, then anything else that cannot will do.
+    #[inline(always)]
+    fn block(values: &[Self::Value], lanes: usize, _before: Option<Self::Total>) -> Self::Partial {
+        let single = |value, _| Self::single(value, 0);
+        match Self::ANY_ORDER {
+            true => in_any_order(
+                values,
+                Self::single(Self::neutral(), 0),
+                single,
+                Self::combine,
+            ),
+            false => in_lanes(
+                values,
+                lanes,
+                Self::single(Self::neutral(), 0),
+                single,
+                Self::combine,
+            ),
+        }
+    }
+
+    /// The total of a block that starts at `position`.
+    fn widen(partial: Self::Partial, position: usize) -> Self::Total;
+
+    fn merge(earlier: Self::Total, later: Self::Total) -> Self::Total;
+
+    /// The same total, if each position `p` is renamed `p * scale + shift`.
+    #[inline(always)]
+    fn renumber(total: Self::Total, _scale: usize, _shift: usize) -> Self::Total {
+        total
+    }
+
+    fn finish(total: Self::Total) -> Self::Output;
+}
+
+#[inline(always)]
+fn is_nan<V: Register>(value: V) -> bool {
+    value.partial_cmp(&value).is_none()
+}
+
+/// The items of a [`Fold`] whose partial results are values, combined by `$op`.
+macro_rules! combined_by {
+    ($value:ty, $op:expr) => {
+        type Value = $value;
+        type Partial = $value;
+        type Output = $value;
+
+        #[inline(always)]
+        fn neutral() -> $value {
+            // A negative zero, so that a sum of those keeps its sign.
+            <$value>::from_f64(match $op {
+                ReduceOp::Sum => -0.0,
+                ReduceOp::Product => 1.0,
+                ReduceOp::Min | ReduceOp::ArgMin => f64::INFINITY,
+                ReduceOp::Max | ReduceOp::ArgMax => f64::NEG_INFINITY,
+            })
+        }
+
+        #[inline(always)]
+        fn single(value: $value, _: u32) -> $value {
+            value
+        }
+
+        #[inline(always)]
+        fn combine(a: $value, b: $value) -> $value {
+            // The test for NaN is of `b`, which keeps it out of the chain of dependent results.
+            let unless_nan = |chosen| if is_nan(b) { b } else { chosen };
+            match $op {
+                ReduceOp::Sum => Register::add::<false>(a, b),
+                ReduceOp::Product => Register::mul::<false>(a, b),
+                ReduceOp::Min | ReduceOp::ArgMin => unless_nan(if b < a { b } else { a }),
+                ReduceOp::Max | ReduceOp::ArgMax => unless_nan(if b > a { b } else { a }),
+            }
+        }
+    };
+}
+
+/// An extreme, or a sum or product of integers.
+pub(super) struct Exact<R, V>(PhantomData<(R, V)>);
+
+impl<R: Reduction, V: Register> Fold for Exact<R, V> {
+    type Total = V;
+
+    const ANY_ORDER: bool = true;
+
+    combined_by!(V, R::OP);
+
+    #[inline(always)]
+    fn widen(partial: V, _: usize) -> V {
+        partial
+    }
+
+    #[inline(always)]
+    fn merge(earlier: V, later: V) -> V {
+        Self::combine(earlier, later)
+    }
+
+    #[inline(always)]
+    fn finish(total: V) -> V {
+        total
+    }
+}
+
+/// Adds blocks of `f32` in `f64`.
+pub(super) struct WideSum;
+
+impl Fold for WideSum {
+    type Total = f64;
+
+    combined_by!(f32, ReduceOp::Sum);
+
+    #[inline(always)]
+    fn widen(partial: f32, _: usize) -> f64 {
+        partial.into()
+    }
+
+    #[inline(always)]
+    fn merge(earlier: f64, later: f64) -> f64 {
+        earlier + later
+    }
+
+    #[inline(always)]
+    fn finish(total: f64) -> f32 {
+        total as f32
+    }
+}
+
+/// Adds blocks of `f64`, and beside the sum keeps what rounding has taken from it.
+pub(super) struct CompensatedSum;
+
+impl Fold for CompensatedSum {
+    type Total = [f64; 2];
+
+    combined_by!(f64, ReduceOp::Sum);
+
+    #[inline(always)]
+    fn widen(partial: f64, _: usize) -> [f64; 2] {
+        [partial, 0.0]
+    }
+
+    #[inline(always)]
+    fn merge([a, a_lost]: [f64; 2], [b, b_lost]: [f64; 2]) -> [f64; 2] {
+        let sum = a + b;
+        let from_b = sum - a;
+        [sum, a_lost + b_lost + ((a - (sum - from_b)) + (b - from_b))]
+    }
+
+    #[inline(always)]
+    fn finish([sum, lost]: [f64; 2]) -> f64 {
+        // After an infinity, what was lost is NaN.
+        if lost.is_finite() && lost != 0.0 {
+            sum + lost
+        } else {
+            sum
+        }
+    }
+}
+
+/// Multiplies floats with their exponents kept apart, so that only the result can leave the range.
+pub(super) struct ScaledProduct<V>(PhantomData<V>);
+
+/// The first number, times two to the power of the second.
+type Scaled = (f64, i64);
+
+#[inline(always)]
+fn power_of_two(exponent: i64) -> f64 {
+    f64::from_bits(((exponent + 1023) as u64) << 52)
+}
+
+/// Brings a magnitude that is not subnormal within 0.75 to 1.5, of which a whole block can be
+/// multiplied. Zeros, infinities and NaN stay as they are.
+#[inline(always)]
+fn normalised((value, exponent): Scaled) -> Scaled {
+    let shift = (value.abs().to_bits() as i64 - 0.75f64.to_bits() as i64) >> 52;
+    let shift = if (value != 0.0) & (value.abs() < f64::INFINITY) {
+        shift
+    } else {
+        0
+    };
+    let bits = value.to_bits().wrapping_sub((shift << 52) as u64);
+    (f64::from_bits(bits), exponent.wrapping_add(shift))
+}
+
+impl<V: Register> Fold for ScaledProduct<V> {
+    type Value = V;
+    type Partial = Scaled;
+    type Total = Scaled;
+    type Output = V;
+
+    #[inline(always)]
+    fn neutral() -> V {
+        V::from_f64(1.0)
+    }
+
+    #[inline(always)]
+    fn single(value: V, _: u32) -> Scaled {
+        let value: f64 = value.convert();
+        let is_subnormal = size_of::<V>() == size_of::<f64>() && value.abs() < f64::MIN_POSITIVE;
+        normalised(if is_subnormal {
+            (value * power_of_two(64), -64)
+        } else {
+            (value, 0)
+        })
+    }
+
+    #[inline(always)]
+    fn combine(a: Scaled, b: Scaled) -> Scaled {
+        (a.0 * b.0, a.1.wrapping_add(b.1))
+    }
+
+    // Pairs would not stay in vector registers.
+    #[inline(always)]
+    fn block(values: &[V], lanes: usize, _: Option<Scaled>) -> Scaled {
+        (
+            in_lanes(
+                values,
+                lanes,
+                1.0,
+                |value, _| Self::single(value, 0).0,
+                |a, b| a * b,
+            ),
+            in_any_order(
+                values,
+                0,
+                |value, _| Self::single(value, 0).1,
+                i64::wrapping_add,
+            ),
+        )
+    }
+
+    #[inline(always)]
+    fn widen(partial: Scaled, _: usize) -> Scaled {
+        normalised(partial)
+    }
+
+    #[inline(always)]
+    fn merge(earlier: Scaled, later: Scaled) -> Scaled {
+        normalised(Self::combine(earlier, later))
+    }
+
+    #[inline(always)]
+    fn finish((value, exponent): Scaled) -> V {
+        let exponent = exponent.clamp(-2000, 2000);
+        V::from_f64(value * power_of_two(exponent / 2) * power_of_two(exponent - exponent / 2))
+    }
+}
+
+/// `ArgMin` or `ArgMax`.
+pub(super) struct Position<R, V>(PhantomData<(R, V)>);
+
+impl<R: Reduction, V: Register> Position<R, V> {
+    /// Whether `a` is as good an answer as `b`.
+    #[inline(always)]
+    fn matches(a: V, b: V) -> bool {
+        (if R::OP == ReduceOp::ArgMin {
+            a <= b
+        } else {
+            a >= b
+        }) | is_nan(a)
+    }
+}
+
+impl<R: Reduction, V: Register> Fold for Position<R, V> {
+    type Value = V;
+    type Partial = (V, u32);
+    type Total = (V, usize);
+    type Output = i64;
+
+    const FINDS_POSITION: bool = true;
+
+    #[inline(always)]
+    fn neutral() -> V {
+        Exact::<R, V>::neutral()
+    }
+
+    #[inline(always)]
+    fn single(value: V, row: u32) -> (V, u32) {
+        (value, row)
+    }
+
+    #[inline(always)]
+    fn combine(earlier: (V, u32), later: (V, u32)) -> (V, u32) {
+        if Self::matches(earlier.0, later.0) {
+            earlier
+        } else {
+            later
+        }
+    }
+
+    #[inline(always)]
+    fn block(values: &[V], lanes: usize, before: Option<(V, usize)>) -> (V, u32) {
+        let best = Exact::<R, V>::block(values, lanes, None);
+        if before.is_some_and(|before| Self::matches(before.0, best)) {
+            return (best, 0);
+        }
+        // A minimum over all the matches vectorises, where a search that stops early would not.
+        let found = |value, row| {
+            if Self::matches(value, best) {
+                row
+            } else {
+                u32::MAX
+            }
+        };
+        (best, in_any_order(values, u32::MAX, found, Ord::min))
+    }
+
+    #[inline(always)]
+    fn widen((value, row): (V, u32), position: usize) -> (V, usize) {
+        (value, position + row as usize)
+    }
+
+    // Renumbered totals come in any order.
+    #[inline(always)]
+    fn merge(a: (V, usize), b: (V, usize)) -> (V, usize) {
+        if Self::matches(a.0, b.0) & ((a.1 < b.1) | !Self::matches(b.0, a.0)) {
+            a
+        } else {
+            b
+        }
+    }
+
+    #[inline(always)]
+    fn renumber((value, position): (V, usize), scale: usize, shift: usize) -> (V, usize) {
+        (value, position * scale + shift)
+    }
+
+    #[inline(always)]
+    fn finish((_, position): (V, usize)) -> i64 {
+        position as i64
+    }
+}

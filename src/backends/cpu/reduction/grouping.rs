@@ -1,0 +1,115 @@
+//! Which values are combined with which.
+//!
+//! It is decided by the shape alone: not by strides, threads or the width of a vector. That is what
+//! gives a float sum the same bits every time. A result's values are cut into *blocks*, whose totals
+//! are merged in order within *pieces*, whose totals are merged in order too.
+
+use crate::backends::cpu::engine::{Operand, Strides, axes_of};
+use crate::layout::nest::{Axes, Nest};
+use crate::layout::tiles::Tiling;
+
+/// About how many values a block has. Each of its lanes then adds only a few dozen.
+pub(super) const BLOCK: usize = 1024;
+
+/// The most totals that are held at once, which bounds their memory to 256 KiB.
+const MAX_TOTALS: usize = 1 << 14;
+const MAX_PIECES: usize = 256;
+/// The fewest values, over all the results, that make a piece.
+const MIN_PIECE: usize = 32 * BLOCK;
+
+/// The nests have a track for each input, and a last one that counts their own positions.
+pub(super) struct Grouping {
+    /// The axes that tell the results apart.
+    pub(super) kept: Nest<Strides>,
+    /// The values of one result.
+    pub(super) blocks: Tiling<Strides>,
+    pub(super) pieces: usize,
+    /// How many values one result has.
+    pub(super) len: usize,
+    /// Whether the kept axes lie inside the others.
+    pub(super) keeps_inner: bool,
+}
+
+impl Grouping {
+    /// With no `axis`, some axes are still kept, and their results are merged afterwards. A
+    /// transposed view can then be read in its memory's order, as columns instead of rows.
+    pub(super) fn new(
+        shape: &[usize],
+        axis: Option<usize>,
+        inputs: &[Operand<'_>],
+        any_order: bool,
+    ) -> Self {
+        let origin = Strides::from_elem(0, inputs.len());
+        let mut all = Nest::new(origin.clone(), []);
+        all.axes.extend(axes_of(shape, inputs));
+        let (mut kept, mut reduced) = (Axes::new(), Axes::new());
+        let mut keeps_inner = false;
+        if let Some(axis) = axis {
+            reduced.push(all.take(shape.len() - 1 - axis));
+            kept = all.axes;
+        } else {
+            all.axes.retain(|axis| axis.len > 1);
+            if any_order && !inputs.is_empty() {
+                all.run_forwards(0);
+                all.follow(0);
+            }
+            let (inner, keeps) = split(&all.axes);
+            keeps_inner = keeps;
+            kept.extend(all.axes.drain(inner..));
+            reduced = all.axes;
+            if keeps_inner {
+                std::mem::swap(&mut kept, &mut reduced);
+            }
+        }
+        let counted = |mut axes: Axes<Strides>, mut origin: Strides| {
+            let mut row_major = 1;
+            for axis in &mut axes {
+                axis.strides.push(row_major);
+                row_major *= axis.len as isize;
+            }
+            origin.push(0);
+            Nest { axes, origin }
+        };
+        let (kept, reduced) = (counted(kept, all.origin), counted(reduced, origin));
+        let (results, len) = (kept.len(), reduced.len());
+        let blocks = Tiling::in_order(reduced, BLOCK, BLOCK);
+        let pieces = (MAX_TOTALS / results)
+            .min(results * len / MIN_PIECE)
+            .min(blocks.count());
+        Self {
+            kept: Nest::new(kept.origin, kept.axes),
+            blocks,
+            pieces: pieces.clamp(1, MAX_PIECES),
+            len,
+            keeps_inner,
+        }
+    }
+
+    /// The blocks of one piece.
+    pub(super) fn piece(&self, piece: usize) -> std::ops::Range<usize> {
+        let (share, rest) = (
+            self.blocks.count() / self.pieces,
+            self.blocks.count() % self.pieces,
+        );
+        let start = |piece: usize| piece * share + piece.min(rest);
+        start(piece)..start(piece + 1)
+    }
+}
+
+/// Divides a reduction over everything into some inner axes and the outer ones, and says whether the
+/// inner ones are kept. Long rows are reduced first, and short ones last.
+fn split(axes: &Axes<Strides>) -> (usize, bool) {
+    let inner = |count: usize| axes[..count].iter().map(|axis| axis.len).product::<usize>();
+    let total = inner(axes.len());
+    let has_long_rows = |count| inner(count) >= BLOCK / 2 && total / inner(count) <= MAX_TOTALS;
+    if total <= BLOCK || axes.len() == 1 {
+        return (axes.len(), false);
+    }
+    if let Some(count) = (1..axes.len()).find(|&count| has_long_rows(count)) {
+        return (count, false);
+    }
+    match (1..axes.len()).rfind(|&count| inner(count) <= MAX_TOTALS) {
+        Some(count) => (count, inner(count) < total / inner(count)),
+        None => (axes.len(), false),
+    }
+}

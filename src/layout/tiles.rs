@@ -1,0 +1,199 @@
+//! Cuts a loop nest into boxes that a cache holds.
+
+use std::ops::Range;
+
+use super::nest::{Axis, Nest, Tracks, passes};
+
+/// A loop that is shorter than this costs more to start and finish than to run.
+pub(crate) const SHORT_RUN: usize = 64;
+
+/// The axes of a box. Its *run* is all of `whole` and some steps along `cut`, and it has a run for
+/// each of some steps along `rows`. Those two axes have the lengths of the largest box.
+#[derive(Clone, Debug)]
+pub(crate) struct TileShape<S> {
+    pub(crate) whole: Nest<S>,
+    pub(crate) cut: Axis<S>,
+    pub(crate) rows: Axis<S>,
+}
+
+/// How far one box goes along `cut`, and along `rows`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Extent {
+    pub(crate) width: usize,
+    pub(crate) height: usize,
+}
+
+impl<S: Tracks> TileShape<S> {
+    /// The positions in the longest run.
+    #[inline]
+    pub(crate) fn run(&self) -> usize {
+        self.whole.len() * self.cut.len
+    }
+
+    /// The axes of a run of this width, innermost first, with their lengths.
+    pub(crate) fn run_axes(&self, width: usize) -> impl Iterator<Item = (usize, &Axis<S>)> {
+        let whole = self.whole.axes.iter().map(|axis| (axis.len, axis));
+        whole.chain([(width, &self.cut)])
+    }
+
+    /// Whether `track` counts up by one along a run.
+    pub(crate) fn has_dense_runs(&self, track: usize) -> bool {
+        let mut dense = 1;
+        self.run_axes(self.cut.len).all(|(len, axis)| {
+            let fits = len == 1 || axis.stride(track) == dense;
+            dense *= len as isize;
+            fits
+        })
+    }
+}
+
+/// How many positions a tile should have.
+#[derive(Clone, Copy)]
+pub(crate) struct TileSize {
+    pub(crate) usual: usize,
+    /// For a tile that crosses an operand's memory, and so must be long in two directions.
+    pub(crate) crossing: usize,
+}
+
+/// A nest as tiles, numbered along `cut`, then along `rows`, then along the other axes.
+#[derive(Debug)]
+pub(crate) struct Tiling<S> {
+    pub(crate) shape: TileShape<S>,
+    /// The whole lengths of `cut` and `rows`.
+    full: Extent,
+    outer: Nest<S>,
+}
+
+impl<S: Tracks> Tiling<S> {
+    /// Cuts `shape` into tiles of at most `tile`, for each position of `outer`.
+    fn new(mut shape: TileShape<S>, tile: Extent, outer: Nest<S>) -> Self {
+        let full = Extent {
+            width: shape.cut.len,
+            height: shape.rows.len,
+        };
+        shape.cut.len = tile.width.clamp(1, full.width);
+        shape.rows.len = tile.height.clamp(1, full.height);
+        Self { shape, full, outer }
+    }
+
+    /// Tiles for work that may be done in any order.
+    ///
+    /// Short axes are folded into one long run. An operand that is repeated along the outer ones
+    /// then has the same elements in every tile. Where an operand is transposed, the tile is also
+    /// long in that operand's own direction, so that whole cache lines are used on every side.
+    pub(crate) fn of_any_order(mut nest: Nest<S>, size: TileSize) -> Self {
+        let tracks = 0..nest.origin.as_ref().len();
+        let inner = nest.axes.first();
+        let crossing = inner.and_then(|inner| {
+            tracks
+                .into_iter()
+                .find_map(|track| nest.closer_than(inner, track))
+        });
+        let (whole, cut) = nest.take_run(SHORT_RUN - 1);
+        let (depth, inside) = (whole.axes.len(), whole.len());
+        let rows_index = crossing.and_then(|index| index.checked_sub(depth + 1));
+        let rows = nest.take(rows_index.unwrap_or(0));
+
+        let (positions, run) = match (crossing, rows_index) {
+            (Some(index), None) if index == depth => {
+                let run = size.usual.max(inside * SHORT_RUN);
+                (run, run)
+            }
+            (_, Some(_)) => {
+                let height = rows.len.min(size.crossing.isqrt() / 2);
+                let positions = size.crossing.min(size.usual.max(height * height * 8));
+                (positions, positions / height)
+            }
+            _ => (size.usual, size.usual),
+        };
+        let width = rounded(run / inside, cut.len);
+        let height = rounded(positions / (width * inside), rows.len);
+        Self::new(
+            TileShape { whole, cut, rows },
+            Extent { width, height },
+            nest,
+        )
+    }
+
+    /// Tiles of one row and about `run` positions, which are visited in the nest's own order. Inner
+    /// axes with up to `fold` positions are whole.
+    pub(crate) fn in_order(mut nest: Nest<S>, fold: usize, run: usize) -> Self {
+        let (whole, cut) = nest.take_run(fold);
+        let tile = Extent {
+            width: rounded(run / whole.len(), cut.len),
+            height: 1,
+        };
+        let rows = nest.take(0);
+        Self::new(TileShape { whole, cut, rows }, tile, nest)
+    }
+
+    /// The width of `span` neighbouring tiles.
+    pub(crate) fn width_of(&self, span: usize) -> usize {
+        self.full.width.min(self.shape.cut.len.saturating_mul(span))
+    }
+
+    fn grid(&self) -> (usize, usize) {
+        (
+            self.full.width.div_ceil(self.shape.cut.len),
+            self.full.height.div_ceil(self.shape.rows.len),
+        )
+    }
+
+    /// The number of tiles.
+    pub(crate) fn count(&self) -> usize {
+        let (across, down) = self.grid();
+        across * down * self.outer.len()
+    }
+
+    /// Calls `visit` with each tile's first position and extent. Up to `span` neighbours along
+    /// `cut` are given as one.
+    #[inline]
+    pub(crate) fn for_each(
+        &self,
+        tiles: Range<usize>,
+        span: usize,
+        mut visit: impl FnMut(&S, Extent),
+    ) {
+        let (TileShape { cut, rows, .. }, (across, down)) = (&self.shape, self.grid());
+        let (mut offsets, widest) = (self.outer.origin.clone(), self.width_of(span));
+        for (plane, tiles) in passes(tiles, across * down) {
+            let origin = self.outer.at(plane);
+            for (band, tiles) in passes(tiles, across) {
+                let (top, end) = (band * rows.len, self.full.width.min(tiles.end * cut.len));
+                let height = rows.len.min(self.full.height - top);
+                let mut left = tiles.start * cut.len;
+                offsets.as_mut().copy_from_slice(origin.as_ref());
+                offsets.advance(&rows.strides, top as isize);
+                offsets.advance(&cut.strides, left as isize);
+                while left < end {
+                    let width = widest.min(end - left);
+                    visit(&offsets, Extent { width, height });
+                    offsets.advance(&cut.strides, width as isize);
+                    left += width;
+                }
+            }
+        }
+    }
+}
+
+impl<S: Tracks> Nest<S> {
+    /// Removes the inner axes that together have at most `most` positions, and the one after them.
+    /// The first are not merged, so which axes they are depends on the lengths alone.
+    fn take_run(&mut self, most: usize) -> (Self, Axis<S>) {
+        let mut whole = Self::new(self.origin.zeroed(), []);
+        while self.axes.len() > 1 && whole.len() * self.axes[0].len <= most {
+            whole.axes.push(self.take(0));
+        }
+        (whole, self.take(0))
+    }
+}
+
+/// About `wanted` steps of an axis of `len`: all of it if that is near, or else a round number, so
+/// that every tile starts as well aligned as the first.
+fn rounded(wanted: usize, len: usize) -> usize {
+    let wanted = wanted.max(1);
+    if len <= wanted + wanted / 4 {
+        return len;
+    }
+    wanted - wanted % (1 << wanted.min(SHORT_RUN).ilog2())
+}

@@ -1,0 +1,94 @@
+//! Processors with one instruction set: NEON on AArch64, and elsewhere what the compiler finds.
+
+use std::mem::MaybeUninit;
+
+use super::vector::{LANE, Simd, Vectorise};
+
+const HAS_NEON: bool = cfg!(all(target_arch = "aarch64", target_endian = "little"));
+
+pub(super) const LANES: [usize; 1] = [1];
+pub(super) const PICKS: [bool; 1] = [HAS_NEON];
+pub(crate) const CAN_STREAM: bool = false;
+
+#[inline]
+pub(super) fn widest() -> u8 {
+    0
+}
+
+#[inline]
+pub(crate) fn reads_need_prefetching() -> bool {
+    false
+}
+
+#[inline]
+pub(crate) fn prefetch(_address: *const u8) {}
+
+#[inline]
+pub(crate) fn finish_streaming() {}
+
+/// # Safety
+/// There is nothing to keep: every processor of the target has the one level.
+#[inline(never)]
+pub(super) unsafe fn run<V: Vectorise>(_level: u8, work: V, out: &mut [MaybeUninit<V::Item>]) {
+    work.run::<Baseline>(out);
+}
+
+struct Baseline;
+
+#[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+impl Simd for Baseline {
+    const FMA: bool = true;
+    type Vector = std::arch::aarch64::uint8x16_t;
+
+    #[inline(always)]
+    fn riffle(size: usize, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2] {
+        use bytemuck::cast;
+        use std::arch::aarch64::*;
+
+        macro_rules! zip {
+            ($low:ident $high:ident) => {
+                [cast($low(cast(a), cast(b))), cast($high(cast(a), cast(b)))]
+            };
+        }
+        // SAFETY: NEON is part of AArch64.
+        unsafe {
+            match size {
+                1 => zip!(vzip1q_u8 vzip2q_u8),
+                2 => zip!(vzip1q_u16 vzip2q_u16),
+                4 => zip!(vzip1q_u32 vzip2q_u32),
+                _ => zip!(vzip1q_u64 vzip2q_u64),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn pick(
+        into: Self::Vector,
+        from: Self::Vector,
+        places: &[u8; LANE],
+        start: u8,
+    ) -> Self::Vector {
+        use std::arch::aarch64::*;
+
+        // SAFETY: NEON is part of AArch64.
+        unsafe {
+            vqtbx1q_u8(
+                into,
+                from,
+                vsubq_u8(bytemuck::cast(*places), vdupq_n_u8(start)),
+            )
+        }
+    }
+}
+
+#[cfg(not(all(target_arch = "aarch64", target_endian = "little")))]
+impl Simd for Baseline {
+    const FMA: bool = cfg!(target_feature = "fma");
+    type Vector = [u8; LANE];
+
+    #[inline(always)]
+    fn riffle(size: usize, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2] {
+        let byte = |at: usize| [a, b][at / size % 2][at / size / 2 * size + at % size];
+        [0, LANE].map(|start| std::array::from_fn(|at| byte(start + at)))
+    }
+}

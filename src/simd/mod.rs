@@ -1,0 +1,61 @@
+//! The one place that chooses an instruction set, and compiles a loop once for each.
+
+#[cfg_attr(target_arch = "x86_64", path = "x86.rs")]
+#[cfg_attr(not(target_arch = "x86_64"), path = "baseline.rs")]
+mod arch;
+pub(crate) mod halves;
+mod vector;
+
+use std::mem::MaybeUninit;
+
+pub(crate) use arch::{CAN_STREAM, finish_streaming, prefetch, reads_need_prefetching};
+pub(crate) use vector::{CACHE_LINE, LANE, Simd, Vectorise};
+
+/// An instruction set that this processor has, as its place in `arch::LANES`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Isa(u8);
+
+impl Isa {
+    /// What every processor of the build's target has. On AArch64 that is NEON.
+    pub(crate) const PORTABLE: Self = Self(0);
+
+    /// The widest that this processor has.
+    #[inline]
+    pub(crate) fn best() -> Self {
+        Self(arch::widest())
+    }
+
+    /// This one, and then each narrower one.
+    #[inline]
+    pub(crate) fn and_narrower(self) -> impl Iterator<Item = Self> {
+        (0..=self.0).rev().map(Self)
+    }
+
+    /// The size of a vector.
+    #[inline]
+    pub(crate) fn bytes(self) -> usize {
+        arch::LANES[usize::from(self.0)] * LANE
+    }
+
+    /// Whether [`Simd::pick`] is faster than moving bytes one by one.
+    #[inline]
+    pub(crate) fn picks(self) -> bool {
+        arch::PICKS[usize::from(self.0)]
+    }
+
+    #[inline]
+    pub(crate) fn run<V: Vectorise>(self, work: V, out: &mut [MaybeUninit<V::Item>]) {
+        // SAFETY: an `Isa` is never wider than `arch::widest` found.
+        unsafe { arch::run(self.0, work, out) }
+    }
+}
+
+/// Starts loading the `bytes` bytes at `address`, which need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch_all(address: *const u8, bytes: usize) {
+    let mut at = 0;
+    while at < bytes {
+        prefetch(address.wrapping_add(at));
+        at += CACHE_LINE;
+    }
+}

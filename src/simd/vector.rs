@@ -1,0 +1,100 @@
+//! What a loop may ask of an instruction set.
+
+use std::mem::MaybeUninit;
+
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
+pub(crate) const CACHE_LINE: usize = 64;
+
+/// The bytes in a *lane*. A vector has one or more, and shuffles work within each.
+pub(crate) const LANE: usize = 16;
+
+/// A loop to compile for every instruction set. Mark `run` as `#[inline(always)]`.
+pub(crate) trait Vectorise {
+    /// What the loop fills.
+    type Item;
+
+    /// `out` is an argument of its own because only then does the compiler know that nothing
+    /// aliases it, and vectorise without checking.
+    fn run<S: Simd>(self, out: &mut [MaybeUninit<Self::Item>]);
+}
+
+/// The operations that the compiler does not find by itself.
+///
+/// The types are private to this module, which hands one to [`Vectorise::run`] only on a processor
+/// that has it. No pointer need be aligned, unless that is stated.
+pub(crate) trait Simd {
+    /// Whether a fused multiply-add is a single instruction.
+    const FMA: bool;
+    const BYTES: usize = size_of::<Self::Vector>();
+
+    type Vector: bytemuck::Pod;
+
+    /// Reads each lane `pitch` bytes after the one before.
+    ///
+    /// # Safety
+    /// Those bytes are readable.
+    #[inline(always)]
+    unsafe fn load_lanes(from: *const u8, _pitch: isize) -> Self::Vector {
+        // SAFETY: the caller's promise. A vector of more than one lane has its own method.
+        unsafe { from.cast::<Self::Vector>().read_unaligned() }
+    }
+
+    /// Writes each lane `pitch` bytes after the one before.
+    ///
+    /// # Safety
+    /// Those bytes are writable.
+    #[inline(always)]
+    unsafe fn store_lanes(to: *mut u8, _pitch: isize, vector: Self::Vector) {
+        // SAFETY: as in `load_lanes`.
+        unsafe { to.cast::<Self::Vector>().write_unaligned(vector) }
+    }
+
+    /// Writes past the cache, if the processor can.
+    ///
+    /// # Safety
+    /// `to` is writable and aligned to a vector. Nothing touches it again until this thread has
+    /// called `finish_streaming`.
+    #[inline(always)]
+    unsafe fn stream(to: *mut u8, vector: Self::Vector) {
+        // SAFETY: the caller's promise.
+        unsafe { to.cast::<Self::Vector>().write(vector) }
+    }
+
+    /// In each lane, takes elements of 1, 2, 4 or 8 bytes from `a` and `b` in turn.
+    fn riffle(size: usize, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
+
+    /// In each lane, sets byte `i` of `into`, which is zero, to byte `places[i] - start` of `from`.
+    /// If there is no such byte, it is left as it was.
+    #[inline(always)]
+    fn pick(
+        mut into: Self::Vector,
+        from: Self::Vector,
+        places: &[u8; LANE],
+        start: u8,
+    ) -> Self::Vector {
+        let from = bytemuck::bytes_of(&from);
+        for (byte, place) in bytemuck::bytes_of_mut(&mut into).iter_mut().zip(places) {
+            *byte |= from
+                .get(usize::from(place.wrapping_sub(start)))
+                .unwrap_or(&0);
+        }
+        into
+    }
+
+    #[inline(always)]
+    fn widen(halves: [f16; 16]) -> [f32; 16] {
+        let mut singles = [0.0; 16];
+        halves.convert_to_f32_slice(&mut singles);
+        singles
+    }
+
+    /// Rounds to the nearest, ties to even.
+    #[inline(always)]
+    fn narrow(singles: [f32; 16]) -> [f16; 16] {
+        let mut halves = [f16::ZERO; 16];
+        halves.convert_from_f32_slice(&singles);
+        halves
+    }
+}

@@ -1,0 +1,239 @@
+//! SSE2, AVX2 and AVX-512.
+
+use std::arch::x86_64::*;
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use bytemuck::cast;
+use half::f16;
+
+use super::vector::{LANE, Simd, Vectorise};
+
+pub(super) const LANES: [usize; 3] = [1, 2, 4];
+pub(super) const PICKS: [bool; 3] = [false, true, true];
+pub(crate) const CAN_STREAM: bool = true;
+
+/// An atomic, since a fork could leave a `OnceLock` locked.
+#[inline]
+fn remembered(memory: &AtomicU8, find: fn() -> u8) -> u8 {
+    if memory.load(Relaxed) == u8::MAX {
+        memory.store(find(), Relaxed);
+    }
+    memory.load(Relaxed)
+}
+
+#[inline]
+pub(super) fn widest() -> u8 {
+    macro_rules! has {
+        ($($feature:tt)*) => { $(is_x86_feature_detected!($feature))&&* };
+    }
+    static WIDEST: AtomicU8 = AtomicU8::new(u8::MAX);
+    remembered(&WIDEST, || match has!("avx2" "fma" "f16c") {
+        true => 1 + u8::from(has!("avx512f" "avx512bw" "avx512dq" "avx512vl")),
+        false => 0,
+    })
+}
+
+/// A Xeon's own prefetching stops at the end of each page. An EPYC's keeps up by itself, and ours
+/// was measured to slow it by a fifth.
+#[inline]
+pub(crate) fn reads_need_prefetching() -> bool {
+    static IS_INTEL: AtomicU8 = AtomicU8::new(u8::MAX);
+    #[allow(unused_unsafe, reason = "safe only in later versions of Rust")]
+    // SAFETY: every x86-64 has the instruction.
+    let find = || u8::from(unsafe { __cpuid(0) }.ebx.to_le_bytes() == *b"Genu");
+    remembered(&IS_INTEL, find) == 1
+}
+
+/// Hints that an address, which need not be valid, will be read soon.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    // SAFETY: every x86-64 has SSE, and a prefetch never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) };
+}
+
+/// Orders this thread's streamed stores, which locks and atomics do not.
+#[inline]
+pub(crate) fn finish_streaming() {
+    // SAFETY: every x86-64 has SSE.
+    unsafe { _mm_sfence() };
+}
+
+/// # Safety
+/// `level` is at most [`widest`].
+#[inline(always)]
+pub(super) unsafe fn run<V: Vectorise>(level: u8, work: V, out: &mut [MaybeUninit<V::Item>]) {
+    match level {
+        0 => sse2(work, out),
+        // SAFETY: `widest` detected these features.
+        1 => unsafe { avx2(work, out) },
+        // SAFETY: `widest` detected these too.
+        _ => unsafe { avx512(work, out) },
+    }
+}
+
+#[inline(never)]
+fn sse2<V: Vectorise>(work: V, out: &mut [MaybeUninit<V::Item>]) {
+    work.run::<Sse2>(out);
+}
+
+#[target_feature(enable = "avx2,fma,f16c")]
+fn avx2<V: Vectorise>(work: V, out: &mut [MaybeUninit<V::Item>]) {
+    work.run::<Avx2>(out);
+}
+
+#[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")]
+fn avx512<V: Vectorise>(work: V, out: &mut [MaybeUninit<V::Item>]) {
+    work.run::<Avx512>(out);
+}
+
+/// The methods that differ only in the names of their instructions.
+macro_rules! stream_and_riffle {
+    ($stream:ident; $($size:pat => $low:ident $high:ident,)*) => {
+        #[inline(always)]
+        unsafe fn stream(to: *mut u8, vector: Self::Vector) {
+            // SAFETY: the caller's promise, on a processor that has `Self`.
+            unsafe { $stream(to.cast(), vector) }
+        }
+
+        #[inline(always)]
+        fn riffle(size: usize, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2] {
+            // SAFETY: the processor has `Self`.
+            unsafe { match size { $($size => [$low(a, b), $high(a, b)],)* } }
+        }
+    };
+}
+
+/// For a byte shuffle, which gives zero where the top bit is set.
+#[inline(always)]
+fn shuffle_mask(places: &[u8; LANE], start: u8) -> __m128i {
+    // SAFETY: every x86-64 has SSE2.
+    unsafe {
+        let within = _mm_sub_epi8(cast(*places), _mm_set1_epi8(start as i8));
+        _mm_adds_epu8(within, _mm_set1_epi8(0x70))
+    }
+}
+
+struct Sse2;
+
+impl Simd for Sse2 {
+    const FMA: bool = cfg!(target_feature = "fma");
+    type Vector = __m128i;
+
+    stream_and_riffle! { _mm_stream_si128;
+        1 => _mm_unpacklo_epi8 _mm_unpackhi_epi8,
+        2 => _mm_unpacklo_epi16 _mm_unpackhi_epi16,
+        4 => _mm_unpacklo_epi32 _mm_unpackhi_epi32,
+        _ => _mm_unpacklo_epi64 _mm_unpackhi_epi64,
+    }
+}
+
+struct Avx2;
+
+impl Simd for Avx2 {
+    const FMA: bool = true;
+    type Vector = __m256i;
+
+    stream_and_riffle! { _mm256_stream_si256;
+        1 => _mm256_unpacklo_epi8 _mm256_unpackhi_epi8,
+        2 => _mm256_unpacklo_epi16 _mm256_unpackhi_epi16,
+        4 => _mm256_unpacklo_epi32 _mm256_unpackhi_epi32,
+        _ => _mm256_unpacklo_epi64 _mm256_unpackhi_epi64,
+    }
+
+    #[inline(always)]
+    unsafe fn load_lanes(from: *const u8, pitch: isize) -> __m256i {
+        // SAFETY: the caller's promise, on a processor that has AVX2.
+        unsafe { _mm256_loadu2_m128i(from.offset(pitch).cast(), from.cast()) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_lanes(to: *mut u8, pitch: isize, vector: __m256i) {
+        // SAFETY: the caller's promise, on a processor that has AVX2.
+        unsafe { _mm256_storeu2_m128i(to.offset(pitch).cast(), to.cast(), vector) }
+    }
+
+    #[inline(always)]
+    fn pick(into: __m256i, from: __m256i, places: &[u8; LANE], start: u8) -> __m256i {
+        // SAFETY: the processor has AVX2.
+        unsafe {
+            let mask = _mm256_broadcastsi128_si256(shuffle_mask(places, start));
+            _mm256_or_si256(into, _mm256_shuffle_epi8(from, mask))
+        }
+    }
+
+    #[inline(always)]
+    fn widen(halves: [f16; 16]) -> [f32; 16] {
+        let [low, high]: [__m128i; 2] = cast(halves);
+        // SAFETY: the processor has F16C.
+        unsafe { cast([_mm256_cvtph_ps(low), _mm256_cvtph_ps(high)]) }
+    }
+
+    #[inline(always)]
+    fn narrow(singles: [f32; 16]) -> [f16; 16] {
+        let [low, high]: [__m256; 2] = cast(singles);
+        // SAFETY: the processor has F16C.
+        unsafe {
+            cast([
+                _mm256_cvtps_ph::<NEAREST>(low),
+                _mm256_cvtps_ph::<NEAREST>(high),
+            ])
+        }
+    }
+}
+
+const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT;
+
+struct Avx512;
+
+impl Simd for Avx512 {
+    const FMA: bool = true;
+    type Vector = __m512i;
+
+    stream_and_riffle! { _mm512_stream_si512;
+        1 => _mm512_unpacklo_epi8 _mm512_unpackhi_epi8,
+        2 => _mm512_unpacklo_epi16 _mm512_unpackhi_epi16,
+        4 => _mm512_unpacklo_epi32 _mm512_unpackhi_epi32,
+        _ => _mm512_unpacklo_epi64 _mm512_unpackhi_epi64,
+    }
+
+    #[inline(always)]
+    unsafe fn load_lanes(from: *const u8, pitch: isize) -> __m512i {
+        // SAFETY: the caller's promise, on a processor that has AVX-512, and so AVX2.
+        unsafe {
+            let low = _mm512_castsi256_si512(Avx2::load_lanes(from, pitch));
+            _mm512_inserti64x4::<1>(low, Avx2::load_lanes(from.offset(2 * pitch), pitch))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_lanes(to: *mut u8, pitch: isize, vector: __m512i) {
+        let [low, high]: [__m256i; 2] = cast(vector);
+        // SAFETY: the caller's promise, on a processor that has AVX-512, and so AVX2.
+        unsafe {
+            Avx2::store_lanes(to, pitch, low);
+            Avx2::store_lanes(to.offset(2 * pitch), pitch, high);
+        }
+    }
+
+    #[inline(always)]
+    fn pick(into: __m512i, from: __m512i, places: &[u8; LANE], start: u8) -> __m512i {
+        // SAFETY: the processor has AVX-512.
+        unsafe {
+            let mask = _mm512_broadcast_i32x4(shuffle_mask(places, start));
+            _mm512_or_si512(into, _mm512_shuffle_epi8(from, mask))
+        }
+    }
+
+    #[inline(always)]
+    fn widen(halves: [f16; 16]) -> [f32; 16] {
+        // SAFETY: the processor has AVX-512.
+        unsafe { cast(_mm512_cvtph_ps(cast(halves))) }
+    }
+
+    #[inline(always)]
+    fn narrow(singles: [f32; 16]) -> [f16; 16] {
+        // SAFETY: the processor has AVX-512.
+        unsafe { cast(_mm512_cvtps_ph::<NEAREST>(cast(singles))) }
+    }
+}

@@ -1,0 +1,263 @@
+//! The CPU's tiles and sweeps, at sizes on both sides of each of their thresholds.
+
+use devbuf::prelude::*;
+
+use crate::cases::{noise, shaped};
+
+/// The same values in several layouts: every order of the axes, padded, stepped and reversed.
+fn for_each_layout<T: Number>(
+    x: &Buffer<T, Cpu>,
+    mut check: impl FnMut(ViewMut<'_, T, Cpu>) -> Result<()>,
+) -> Result<()> {
+    let (rank, last) = (x.rank(), x.rank() - 1);
+    let rotations = (0..rank).map(|by| (0..rank).map(|axis| (axis + by) % rank).collect());
+    let mut orders: Vec<Vec<usize>> = rotations.collect();
+    orders.extend((rank > 2).then(|| (0..rank).rev().collect()));
+    let cases = orders.iter().map(|order| (order, 1, 0));
+    for (turn, (order, step, padding)) in cases
+        .chain([
+            (&orders[0], 1, 3),
+            (&orders[0], 2, 0),
+            (&orders[last], 1, 1),
+        ])
+        .enumerate()
+    {
+        let cpu = [
+            Cpu::new(),
+            Cpu::new().with_threads(1),
+            Cpu::new().portable(),
+        ][turn % 3];
+        let mut shape: Vec<usize> = order.iter().map(|&axis| x.shape()[axis]).collect();
+        let len = shape[last] * step;
+        shape[last] = len + padding;
+        let mut parent = Buffer::full(&cpu, &shape, T::lit(99.0))?;
+        let mut view = parent.view_mut().slice(last, ..len)?.step_by(last, step)?;
+        if padding == 1 {
+            view = view.reverse(0)?;
+        }
+        let back: Vec<usize> = (0..rank)
+            .map(|axis| order.iter().position(|&at| at == axis).unwrap())
+            .collect();
+        let mut view = view.permute(&back)?;
+        view.copy_from(x)?;
+        check(view)?;
+    }
+    Ok(())
+}
+
+fn filled<T: Number>(shape: &[usize], value: impl Fn(u32) -> f64) -> Result<Buffer<T, Cpu>> {
+    let values: Vec<T> = (0..shape.iter().product())
+        .map(|i| T::lit(value(noise(i))))
+        .collect();
+    shaped(&Cpu::new(), &values, shape)
+}
+
+fn shapes() -> impl Iterator<Item = Vec<usize>> {
+    let short =
+        [1, 2, 3, 5, 7, 8, 9, 16, 31, 33, 63, 64, 70].map(|len| [vec![150, len], vec![len, 41]]);
+    let long: [&[usize]; 14] = [
+        &[1024],
+        &[1281],
+        &[70_001],
+        &[127, 129],
+        &[2053, 3],
+        &[2, 2075],
+        &[1290, 66],
+        &[17_000, 5],
+        &[300, 520],
+        &[40, 1, 30],
+        &[9, 37, 35],
+        &[130, 6, 3],
+        &[3, 400, 3],
+        &[2, 3, 26, 27],
+    ];
+    short.into_iter().flatten().chain(long.map(<[_]>::to_vec))
+}
+
+/// The values behind each result, along `axis` or over everything.
+fn groups<T: Copy>(values: &[T], shape: &[usize], axis: Option<usize>) -> Vec<Vec<T>> {
+    let (len, step) = axis.map_or((values.len(), 1), |axis| {
+        (shape[axis], shape[axis + 1..].iter().product())
+    });
+    let group = |i: usize| {
+        (0..len)
+            .map(|k| values[(i / step * len + k) * step + i % step])
+            .collect()
+    };
+    (0..values.len() / len).map(group).collect()
+}
+
+fn axes(shape: &[usize]) -> impl Iterator<Item = Option<usize>> + use<> {
+    (0..shape.len()).map(Some).chain([None])
+}
+
+macro_rules! reduced {
+    ($x:expr, $reduction:expr, $axis:expr, $f:expr) => {
+        match $axis {
+            Some(axis) => $x.map_reduce_axis($reduction, axis, $f)?.to_vec()?,
+            None => $x.map_reduce($reduction, $f)?.to_vec()?,
+        }
+    };
+}
+
+fn check_float_folds<T: Float>(tolerance: f64) -> Result<()> {
+    for shape in shapes() {
+        let x = filled::<T>(&shape, |bits| 1.0 + f64::from(bits as i32) / 2e11)?;
+        for axis in axes(&shape) {
+            let folds = |x: View<'_, T, Cpu>| -> Result<_> {
+                Ok([
+                    reduced!(x, reduce::Sum, axis, |x| x),
+                    reduced!(x, reduce::Sum, axis, |x| x * x),
+                    reduced!(x, reduce::Product, axis, |x| x),
+                ])
+            };
+            let first = folds(x.view())?;
+            for (index, group) in groups(&x.to_vec()?, &shape, axis).iter().enumerate() {
+                let wide = || group.iter().map(|value| value.to_f64().unwrap());
+                let exact: [f64; 3] = [wide().sum(), wide().map(|x| x * x).sum(), wide().product()];
+                for (found, exact) in first.iter().zip(exact) {
+                    let error = found[index].to_f64().unwrap() / exact - 1.0;
+                    assert!(
+                        error.abs() < tolerance,
+                        "{shape:?} {axis:?}: off by {error}"
+                    );
+                }
+            }
+            for_each_layout(&x, |view| {
+                assert!(
+                    folds(view.view())? == first,
+                    "{shape:?} {axis:?} {:?}",
+                    view.strides()
+                );
+                Ok(())
+            })?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn sums_and_products_of_f32_are_right_and_have_the_same_bits_in_every_layout() -> Result<()> {
+    check_float_folds::<f32>(1e-6)
+}
+
+#[test]
+fn sums_and_products_of_f64_are_right_and_have_the_same_bits_in_every_layout() -> Result<()> {
+    check_float_folds::<f64>(1e-12)
+}
+
+#[test]
+fn extremes_and_their_first_positions_are_found_in_every_layout() -> Result<()> {
+    for shape in shapes() {
+        let x = filled::<f16>(&shape, |bits| f64::from(bits % 300))?;
+        for axis in axes(&shape) {
+            let groups = groups(&x.to_vec()?, &shape, axis);
+            let greatest: Vec<f16> = groups
+                .iter()
+                .map(|group| group.iter().copied().reduce(f16::max).unwrap())
+                .collect();
+            let first = groups
+                .iter()
+                .zip(&greatest)
+                .map(|(group, best)| group.iter().position(|x| x == best).unwrap() as i64);
+            let expected = (first.collect::<Vec<_>>(), greatest);
+            for_each_layout(&x, |x| {
+                let found = (
+                    reduced!(x, reduce::ArgMax, axis, |x| x),
+                    reduced!(x, reduce::Max, axis, |x| x),
+                );
+                assert!(found == expected, "{shape:?} {axis:?} {:?}", x.strides());
+                Ok(())
+            })?;
+        }
+    }
+    Ok(())
+}
+
+fn check_maps<T: Number>() -> Result<()> {
+    for shape in shapes() {
+        let (x, last) = (
+            filled::<T>(&shape, |bits| f64::from(bits % 50))?,
+            shape.len() - 1,
+        );
+        let row = filled::<T>(&shape[last..], |bits| f64::from(bits % 30))?;
+        let column = filled::<T>(&[&shape[..last], &[1]].concat(), |bits| {
+            f64::from(bits % 20)
+        })?;
+        let (values, rows, columns) = (x.to_vec()?, row.to_vec()?, column.to_vec()?);
+        let expected = values.iter().enumerate().map(|(i, &x)| {
+            x + rows[i % shape[last]] + columns[i / shape[last]] + T::lit((i % 7) as f64)
+        });
+        let expected: Vec<T> = expected.collect();
+        macro_rules! total {
+            () => {
+                |x, row, column| x + row + column + (element_index() % 7).cast::<T>()
+            };
+        }
+        for_each_layout(&x, |mut view| {
+            let label = format!("{shape:?} {:?}", view.strides());
+            assert!(
+                view.zip_map3(&row, &column, total!())?.to_vec()? == expected,
+                "from {label}"
+            );
+            view.zip_map3_in_place(&row, &column, total!())?;
+            assert!(view.to_vec()? == expected, "over {label}");
+            x.map_into(&mut view, |x| x)?;
+            assert!(view.to_vec()? == values, "into {label}");
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn maps_of_bytes_are_right_in_every_layout() -> Result<()> {
+    check_maps::<u8>()
+}
+
+#[test]
+fn maps_of_halves_are_right_in_every_layout() -> Result<()> {
+    check_maps::<bf16>()
+}
+
+#[test]
+fn maps_of_f32_are_right_in_every_layout() -> Result<()> {
+    check_maps::<f32>()
+}
+
+#[test]
+fn every_half_is_widened_and_its_neighbours_narrowed_as_the_half_crate_does() -> Result<()> {
+    macro_rules! check {
+        ($half:ty, $cpu:expr) => {
+            let halves: Vec<_> = (0..=u16::MAX).map(<$half>::from_bits).collect();
+            let singles = Buffer::from_slice($cpu, &halves)?.cast::<f32>()?.to_vec()?;
+            let same = |a: f32, b: f32| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
+            assert!(
+                halves
+                    .iter()
+                    .zip(&singles)
+                    .all(|(half, &single)| same(half.to_f32(), single))
+            );
+
+            let near = |single: &f32| {
+                [0, 1, 0xfff, 0x1000, 0x1001, 0x7fff, 0x8000, 0x8001]
+                    .map(|low| f32::from_bits(single.to_bits() | low))
+            };
+            let singles: Vec<_> = singles.iter().flat_map(near).collect();
+            let mut found = Buffer::<$half, _>::zeros($cpu, &[singles.len()])?;
+            Buffer::from_slice($cpu, &singles)?.map_into(&mut found, |x| x.cast())?;
+            let found = found.to_vec()?;
+            assert!(
+                singles
+                    .iter()
+                    .zip(found)
+                    .all(|(&single, half)| same(<$half>::from_f32(single).to_f32(), half.to_f32()))
+            );
+        };
+    }
+    for cpu in &[Cpu::new(), Cpu::new().portable()] {
+        check!(f16, cpu);
+        check!(bf16, cpu);
+    }
+    Ok(())
+}
