@@ -10,9 +10,9 @@
 //!   rounded to nearest, ties to even, on store. See [`Type::computed`].
 //! - A [`Type::Bool`] is one byte in memory. Any non-zero byte loads as true; true stores as 1.
 //! - Integers are two's complement, and wrap at their own width after every instruction.
-//! - Floats follow IEEE 754, with subnormals, infinities and NaN. A multiplication may be fused
-//!   with an addition or subtraction that uses it. Nothing else may be reordered or assumed.
-//!   The sign and payload of a NaN are unspecified.
+//! - Floats follow IEEE 754, with infinities and NaN, and with subnormals if the device has them.
+//!   A multiplication may be fused with an addition or subtraction that uses it. Nothing else may
+//!   be reordered or assumed. The sign and payload of a NaN are unspecified.
 //! - No instruction traps or has undefined behaviour, whatever its operands.
 
 /// The type of an operand in memory, or of a value in a [`Program`].
@@ -90,7 +90,7 @@ impl Id {
 
 /// An operation whose operand and result have one type.
 ///
-/// The functions from `Exp` on have C's special values (`ln(0)` is -∞, `sin(∞)` is NaN), and are
+/// The elementary functions have C's special values (`ln(0)` is -∞, `sin(∞)` is NaN), and are
 /// as accurate as the device's ordinary maths library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -125,6 +125,38 @@ pub enum UnaryOp {
     Tanh,
     /// Floats: the error function.
     Erf,
+    /// Floats: 2 to the power.
+    Exp2,
+    /// Floats: e to the power, less 1.
+    ExpM1,
+    /// Floats: the logarithm to base 2.
+    Log2,
+    /// Floats: the logarithm to base 10.
+    Log10,
+    /// Floats: the natural logarithm of `1 + x`.
+    Ln1p,
+    /// Floats: the tangent, of radians.
+    Tan,
+    /// Floats: the arcsine.
+    Asin,
+    /// Floats: the arccosine.
+    Acos,
+    /// Floats: the arctangent.
+    Atan,
+    /// Floats: the hyperbolic sine.
+    Sinh,
+    /// Floats: the hyperbolic cosine.
+    Cosh,
+    /// Floats: the nearest integer not further from zero.
+    Trunc,
+    /// Floats: the nearest integer, ties away from zero (C's `round`).
+    Round,
+    /// Integers: -1, 0 or 1. Floats: 1 with the sign of `x`, even of a zero, or NaN if `x` is.
+    Signum,
+    /// Integers: how many bits are set.
+    CountOnes,
+    /// Integers: how many bits are clear above the highest set one; the type's width for 0.
+    LeadingZeros,
 }
 
 /// An operation whose two operands and result have one type.
@@ -158,6 +190,14 @@ pub enum BinaryOp {
     Shl,
     /// Integers: `a >> (b & (BITS - 1))`. Signed types copy the sign bit.
     Shr,
+    /// Integers: the bits of `a`, rotated to the left by `b & (BITS - 1)`.
+    RotateLeft,
+    /// Floats: the angle of the point `(b, a)`, with the special values of C's `atan2(a, b)`.
+    Atan2,
+    /// Floats: √(a² + b²), with no overflow on the way. ∞ if either is infinite, even beside NaN.
+    Hypot,
+    /// Floats: the magnitude of `a` with the sign of `b`.
+    Copysign,
 }
 
 /// A comparison of two numbers of one type. With a NaN, only `Ne` is true.
@@ -207,6 +247,16 @@ pub enum Op {
     /// | `Bool`, number | 0 or 1 |
     /// | number, `Bool` | `x != 0`, so NaN gives true |
     Cast(Id),
+    /// Floats: `a * b + c`, rounded once.
+    MulAdd(Id, Id, Id),
+    /// The first value, a float, to the power of the second, an `I32`. Special values are as for
+    /// [`BinaryOp::Pow`].
+    Powi(Id, Id),
+    /// The bits that storing the value as this float type would write, as the unsigned integer of
+    /// that size.
+    ToBits(Type, Id),
+    /// What loading this float type would give, from the bits of an unsigned integer of its size.
+    FromBits(Type, Id),
 }
 
 impl Op {
@@ -214,9 +264,13 @@ impl Op {
     pub(super) fn operands(self) -> impl Iterator<Item = Id> {
         let ids = match self {
             Self::Input(_) | Self::Constant(_) | Self::Index => [None; 3],
-            Self::Unary(_, a) | Self::Cast(a) => [Some(a), None, None],
-            Self::Binary(_, a, b) | Self::Compare(_, a, b) => [Some(a), Some(b), None],
-            Self::Select(a, b, c) => [Some(a), Some(b), Some(c)],
+            Self::Unary(_, a) | Self::Cast(a) | Self::ToBits(_, a) | Self::FromBits(_, a) => {
+                [Some(a), None, None]
+            }
+            Self::Binary(_, a, b) | Self::Compare(_, a, b) | Self::Powi(a, b) => {
+                [Some(a), Some(b), None]
+            }
+            Self::Select(a, b, c) | Self::MulAdd(a, b, c) => [Some(a), Some(b), Some(c)],
         };
         ids.into_iter().flatten()
     }
@@ -339,9 +393,10 @@ impl Constant {
 #[non_exhaustive]
 pub enum ReduceOp {
     /// The sum. Integers wrap. Floats are added pairwise or in a wider type, in an order that
-    /// is the same on every run for one device and shape.
+    /// is the same on every run for one device, shape and strides. Negative zeros add up to -0.
     Sum,
-    /// The product. Integers wrap. The order is fixed as for `Sum`.
+    /// The product. Integers wrap. The order is fixed as for `Sum`, and floats overflow or
+    /// underflow only if the whole product does.
     Product,
     /// The least, or NaN if any is.
     Min,

@@ -28,7 +28,7 @@ mod reductions;
 mod scalar;
 mod task;
 
-pub use expr::primitive::{Bits, Float, Integer, Number, Primitive};
+pub use expr::primitive::{Bits, BitsOf, Computed, Float, Integer, Number, Primitive};
 pub use expr::{Expr, IntoExpr, Node, constant, element_index};
 pub use map::Arg;
 pub use reduce::Reduction;

@@ -5,7 +5,7 @@ use std::thread;
 use num_complex::Complex;
 
 use super::layouts::strided_work_touches_exactly_its_elements;
-use super::run;
+use super::report::run;
 use crate::prelude::*;
 
 /// Checks allocation, copies, views, scalars and transfers.

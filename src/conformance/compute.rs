@@ -1,17 +1,18 @@
 //! Checks a [`Compute`] implementation against the meaning of the IR.
 
-use half::f16;
+use half::{bf16, f16};
 
-use super::compute_table::every_operation_agrees_with_the_cpu;
-use super::run;
+use super::compute_table::{Table, compare_with_the_cpu, table};
+use super::report::run;
 use crate::buffer::Buffer;
-use crate::compute::{Compute, element_index, reduce};
+use crate::compute::{Compute, Float, Integer, element_index, reduce};
 use crate::element::Bool;
 use crate::error::Result;
 
 /// Checks maps and reductions on `device`: layouts, broadcasting, and the edges of arithmetic.
 ///
-/// Every operation is tried on every type. A device may answer `f64` with
+/// Every operation but those of [`maths`](super::maths()) is tried on every type.
+/// A device may answer `f64` with
 /// [`Error::Unsupported`](crate::Error::Unsupported).
 ///
 /// # Panics
@@ -141,4 +142,24 @@ fn float_sums_do_not_drift<D: Compute>(device: &D) -> Result<()> {
         assert!((sum - 1000.0).abs() < 2e-3, "10,000 tenths came to {sum}");
     }
     Ok(())
+}
+
+table! { OnIntegers for Integer, |a, b|
+    a + b, a - b, a * b, a / b, a % b, a.min(b), a.max(b), -a, a.abs(),
+    a & b, a | b, a ^ b, !a, a << b, a >> b,
+    a.eq(b), a.ne(b), a.lt(b), a.le(b), a.gt(b), a.ge(b),
+    a.cast::<i8>(), a.cast::<u16>(), a.cast::<f32>(), a.cast::<Bool>(),
+    a.lt(b) & a.cast::<Bool>(), a.lt(b) | a.cast::<Bool>(), a.lt(b) ^ a.cast::<Bool>(), !a.lt(b),
+}
+
+table! { OnFloats for Float, |a, b|
+    a + b, a - b, a * b, a / b, a % b, a.min(b), a.max(b), -a, a.abs(),
+    a.floor(), a.ceil(), a.round_ties_even(),
+    a.sqrt(), a.exp(), a.ln(), a.sin(), a.cos(), a.tanh(), a.erf(), a.pow(b),
+    a.eq(b), a.ne(b), a.lt(b), a.le(b), a.gt(b), a.ge(b),
+    a.cast::<u8>(), a.cast::<i32>(), a.cast::<f32>(), a.cast::<f16>(), a.cast::<bf16>(), a.cast::<Bool>(),
+}
+
+fn every_operation_agrees_with_the_cpu<D: Compute>(device: &D) -> Result<()> {
+    compare_with_the_cpu!(device, OnIntegers, OnFloats)
 }

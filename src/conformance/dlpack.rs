@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::buffers::counting;
-use super::run;
+use super::report::run;
 use crate::dlpack::{Flags, TensorBuilder, Version};
 use crate::prelude::*;
 

@@ -1,7 +1,7 @@
 //! What `HostAccess` must give.
 
 use super::buffers::counting;
-use super::run;
+use super::report::run;
 use crate::prelude::*;
 
 /// Checks host guards, including nested and forgotten ones.

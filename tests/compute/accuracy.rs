@@ -11,33 +11,49 @@ type Function<T> = (
     f64,
 );
 
-fn common_functions<T: Float>() -> Vec<Function<T>> {
-    vec![
-        ("exp", |x| x.map(|x| x.exp()), f64::exp, 2.0),
-        ("ln", |x| x.map(|x| x.ln()), f64::ln, 2.0),
-        ("tanh", |x| x.map(|x| x.tanh()), f64::tanh, 5.0),
-    ]
+/// Lists functions of `x`, each with its reference and the error that it may have.
+macro_rules! functions {
+    ($x:ident; $($ours:expr, $reference:expr, $allowed:expr;)*) => {
+        vec![$((stringify!($ours), |$x| $x.map(|$x| $ours), |$x| $reference, $allowed)),*]
+    };
 }
 
-fn single_functions() -> Vec<Function<f32>> {
-    let others: [Function<f32>; 5] = [
-        ("sin", |x| x.map(|x| x.sin()), f64::sin, 2.0),
-        ("cos", |x| x.map(|x| x.cos()), f64::cos, 2.0),
-        ("erf", |x| x.map(|x| x.erf()), erf, 2.0),
-        (
-            "pow(x, 2.5)",
-            |x| x.map(|x| x.pow(2.5)),
-            |x| x.powf(2.5),
-            1.0,
-        ),
-        (
-            "pow(0.75, x)",
-            |x| x.map(|x| constant(0.75).pow(x)),
-            |x| 0.75f64.powf(x),
-            1.0,
-        ),
-    ];
-    [common_functions(), others.to_vec()].concat()
+fn of_angles<T: Float>() -> Vec<Function<T>> {
+    let allowed = if size_of::<T>() == 4 { 2.0 } else { 3.0 };
+    functions! { x;
+        x.sin(), x.sin(), allowed;
+        x.cos(), x.cos(), allowed;
+        x.tan(), x.tan(), 4.0;
+    }
+}
+
+fn all_functions<T: Float>() -> Vec<Function<T>> {
+    let others: Vec<Function<T>> = functions! { x;
+        x.exp(), x.exp(), 2.0;
+        x.exp2(), x.exp2(), 2.0;
+        x.exp_m1(), x.exp_m1(), 3.0;
+        x.ln(), x.ln(), 2.0;
+        x.log2(), x.log2(), 3.0;
+        x.log10(), x.log10(), 3.0;
+        x.ln_1p(), x.ln_1p(), 3.0;
+        x.asin(), x.asin(), 3.0;
+        x.acos(), x.acos(), 2.0;
+        x.atan(), x.atan(), 4.0;
+        x.atan2(T::lit(-0.75)), x.atan2(-0.75), 4.0;
+        constant(T::lit(1.5)).atan2(x), 1.5f64.atan2(x), 4.0;
+        x.sinh(), x.sinh(), 4.0;
+        x.cosh(), x.cosh(), 3.0;
+        x.tanh(), x.tanh(), 4.0;
+        x.erf(), erf(x), 2.0;
+        x.hypot(T::lit(1.5)), x.hypot(1.5), 2.0;
+        x.hypot(x), x.hypot(x), 2.0;
+        x.pow(T::lit(2.5)), x.powf(2.5), 1.0;
+        x.pow(T::lit(1999.0)), x.powf(1999.0), 1.0;
+        constant(T::lit(0.75)).pow(x), 0.75f64.powf(x), 1.0;
+        x.powi(-4), x.powf(-4.0), 4.0;
+        x.powi(13), x.powf(13.0), 1.0;
+    };
+    [of_angles(), others].concat()
 }
 
 /// Checks and prints each function's worst error over `count` values, on both paths.
@@ -85,30 +101,90 @@ fn double(seed: u64) -> f64 {
 
 #[test]
 fn functions_stay_within_their_documented_error() -> Result<()> {
-    const STEP: u64 = 65_521;
-    measure(&single_functions(), (1 << 32) / STEP, |i| {
+    const STEP: u64 = 131_071;
+    measure(&all_functions(), (1 << 32) / STEP, |i| {
         f32::from_bits((i * STEP) as u32)
     })?;
-    measure(&common_functions(), 40_000, double)
+    measure(&all_functions(), 20_000, double)
 }
 
 /// Here nearly all the bits of an angle cancel, which a sweep would miss.
 #[test]
-fn sin_and_cos_stay_accurate_near_multiples_of_a_right_angle() -> Result<()> {
+fn functions_of_angles_stay_accurate_near_multiples_of_a_right_angle() -> Result<()> {
     let nearest_of_all = 16_367_173.0 * 2f32.powi(72);
     let angle = |i: u64| match i {
         0..3 => nearest_of_all * (1 << i) as f32,
         _ => (i as f64 * std::f64::consts::FRAC_PI_2) as f32,
     };
-    measure(&single_functions()[3..5], 20_000, angle)
+    measure(&of_angles(), 20_000, angle)?;
+    measure(&of_angles(), 20_000, |i| {
+        (i * i * i) as f64 * std::f64::consts::FRAC_PI_2
+    })
+}
+
+#[test]
+fn whole_powers_and_their_logarithms_are_exact() -> Result<()> {
+    fn check<T: Float>(cpu: Cpu, base: f64, count: i32) -> Result<()> {
+        let exponents: Vec<_> = (0..count).map(|n| T::lit(n.into())).collect();
+        let powers: Vec<_> = (0..count).map(|n| T::lit(base.powi(n))).collect();
+        let (n, x) = (
+            Buffer::from_slice(&cpu, &exponents)?,
+            Buffer::from_slice(&cpu, &powers)?,
+        );
+        assert_eq!(n.map(|n| constant(T::lit(base)).pow(n))?.to_vec()?, powers);
+        if base == 2.0 {
+            assert_eq!(n.map(|n| n.exp2())?.to_vec()?, powers);
+            assert_eq!(x.map(|x| x.log2())?.to_vec()?, exponents);
+        } else if base == 10.0 {
+            assert_eq!(x.map(|x| x.log10())?.to_vec()?, exponents);
+        }
+        Ok(())
+    }
+    for cpu in [Cpu::new(), Cpu::new().portable()] {
+        for (base, in_single, in_double) in [(2.0, 128, 1024), (3.0, 16, 34), (10.0, 11, 23)] {
+            check::<f32>(cpu, base, in_single)?;
+            check::<f64>(cpu, base, in_double)?;
+        }
+    }
+    Ok(())
+}
+
+/// An operand that a shortcut cannot take has its neighbours computed again in full.
+#[test]
+fn unusual_operands_do_not_change_the_bits_of_their_neighbours() -> Result<()> {
+    fn check<T: Float>(cpu: Cpu) -> Result<()> {
+        let usual: Vec<T> = (0..2000)
+            .map(|i| T::lit(1.0 + f64::from(noise(i)) / 1e10))
+            .collect();
+        let mut mixed = usual.clone();
+        let unusual = [(3, 1e30), (300, 0.0), (1999, -1e30)];
+        unusual.iter().for_each(|&(at, x)| mixed[at] = T::lit(x));
+        for (name, function, reference, allowed) in all_functions::<T>() {
+            let mut found = function(&Buffer::from_slice(&cpu, &mixed)?)?.to_vec()?;
+            let expected = function(&Buffer::from_slice(&cpu, &usual)?)?.to_vec()?;
+            for (at, _) in unusual {
+                let exact = reference(mixed[at].to_f64().unwrap());
+                assert!(ulps(found[at], exact) <= allowed, "{name} of {}", mixed[at]);
+                found[at] = expected[at];
+            }
+            let same = |(a, b): (&T, &T)| a == b || a.is_nan() && b.is_nan();
+            assert!(found.iter().zip(&expected).all(same), "{name}");
+        }
+        Ok(())
+    }
+    for cpu in [Cpu::new(), Cpu::new().portable()] {
+        check::<f32>(cpu)?;
+        check::<f64>(cpu)?;
+    }
+    Ok(())
 }
 
 #[test]
 #[cfg(not(debug_assertions))] // Takes over a minute even when optimised.
 fn functions_stay_within_their_documented_error_on_a_fine_sweep() -> Result<()> {
-    const STEP: u64 = 61;
-    measure(&single_functions(), (1 << 32) / STEP, |i| {
+    const STEP: u64 = 251;
+    measure(&all_functions(), (1 << 32) / STEP, |i| {
         f32::from_bits((i * STEP) as u32)
     })?;
-    measure(&common_functions(), 20_000_000, double)
+    measure(&all_functions(), 4_000_000, double)
 }

@@ -7,8 +7,10 @@ mod common;
 mod elementwise;
 mod engine;
 mod errors;
+mod functions;
 mod host;
 mod lowering;
+mod numbers;
 mod numerics;
 mod reductions;
 mod semantics;
@@ -24,6 +26,15 @@ macro_rules! compute_suite {
                 casts_behave_as_rusts_as
                 any_nonzero_byte_is_true
                 half_floats_round_once_on_store;
+            functions: further_functions_match_std
+                exact_functions_have_the_bits_of_std
+                powi_keeps_the_sign_and_range_of_any_power
+                bits_are_those_in_memory
+                integer_functions_match_std;
+            numbers: doubles_round_once_to_sixteen_bits
+                wide_integers_round_once_to_sixteen_bits
+                products_leave_the_range_only_at_the_end
+                products_keep_zeros_infinities_and_nan;
             elementwise: mixed_zips_match_the_reference_on_any_layout
                 in_place_maps_match_the_reference_on_any_layout
                 every_tail_length_and_alignment_is_right
@@ -41,6 +52,7 @@ macro_rules! compute_suite {
                 scalars_feed_the_next_expression
                 empty_sums_and_products_are_their_identities;
             numerics: example_layers_match_their_definitions
+                examples_keep_what_sixteen_bits_cannot_hold
                 example_solver_converges_and_stays_there
                 example_matmul_matches_plain_loops;
             errors: shapes_that_do_not_broadcast_leave_the_output_untouched
@@ -64,6 +76,8 @@ macro_rules! compute_suite {
             fn passes_the_conformance_suite() {
                 if let Some(device) = $device {
                     devbuf::conformance::compute(&device);
+                    devbuf::conformance::maths(&device);
+                    devbuf::conformance::numbers(&device);
                 }
             }
         }

@@ -37,6 +37,27 @@ pub fn example_layers_match_their_definitions(device: &impl Backend) -> Result<(
     Ok(())
 }
 
+pub fn examples_keep_what_sixteen_bits_cannot_hold(device: &impl Backend) -> Result<()> {
+    let x = shaped(device, &[300.0, -300.0].map(f16::from_f32), &[1, 2])?;
+    assert_close(
+        layer_norm(&x, 1, f16::EPSILON)?.to_vec()?,
+        &[1.0, -1.0],
+        1e-3,
+    );
+
+    let equal = Buffer::full(device, &[1 << 16], f16::ONE)?;
+    assert_close(vec![softmax(&equal, 0)?.sum()?], &[1.0], 1e-3);
+
+    let a = shaped(device, &[4.0, 1.0, 1.0, 3.0].map(f16::from_f32), &[2, 2])?;
+    let b = Buffer::from_slice(device, &[600.0, 700.0].map(f16::from_f32))?;
+    assert_close(
+        conjugate_gradients(&a, &b, 2)?.to_vec()?,
+        &[100.0, 200.0],
+        0.2,
+    );
+    Ok(())
+}
+
 pub fn example_solver_converges_and_stays_there(device: &impl Backend) -> Result<()> {
     let a = shaped(
         device,

@@ -17,8 +17,10 @@ macro_rules! pick {
     };
 }
 
+pub(crate) use pick;
+
 /// The numbers `0..count` down the first of `rank` axes.
-fn choices<D: Device>(device: &D, count: usize, rank: usize) -> Result<Buffer<u8, D>> {
+pub fn choices<D: Device>(device: &D, count: usize, rank: usize) -> Result<Buffer<u8, D>> {
     shaped(
         device,
         &(0..count as u8).collect::<Vec<_>>(),
@@ -27,7 +29,7 @@ fn choices<D: Device>(device: &D, count: usize, rank: usize) -> Result<Buffer<u8
 }
 
 /// Each choice with each pair of values, in the order of a broadcast result.
-fn triples<T: Copy>(count: usize, values: &[T]) -> impl Iterator<Item = (usize, T, T)> {
+pub fn triples<T: Copy>(count: usize, values: &[T]) -> impl Iterator<Item = (usize, T, T)> {
     let n = values.len();
     (0..count * n * n).map(move |i| (i / n / n, values[i / n % n], values[i % n]))
 }
@@ -109,7 +111,7 @@ pub fn integers_wrap_and_never_trap(device: &impl Backend) -> Result<()> {
     check_integers::<u64>(device)
 }
 
-fn float_edges<T: Float>() -> Vec<T> {
+pub fn float_edges<T: Float>() -> Vec<T> {
     let subnormal = T::min_positive_value() / T::lit(4.0);
     let ordinary = [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -3.0, 7.3].map(T::lit);
     [

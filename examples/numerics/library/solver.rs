@@ -1,21 +1,25 @@
 //! Conjugate gradients, with every step queued on the device.
 
 use devbuf::BufferRef;
+use devbuf::compute::Computed;
 use devbuf::prelude::*;
 
 /// Solves `a x = b` for a symmetric, positive definite `a`.
 ///
-/// The step sizes are [`Scalar`]s, so the host never waits for the device.
+/// The step sizes are [`Scalar`]s, so the host never waits for the device. Everything but
+/// the result is kept as [`Computed<T>`], since sums of squares soon overflow 16 bits.
 pub fn conjugate_gradients<T: Float, D: Backend>(
     a: &BufferRef<T, D>,
     b: &BufferRef<T, D>,
     steps: usize,
 ) -> Result<Buffer<T, D>> {
-    let mut x = Buffer::zeros(b.device(), b.shape())?;
-    let (mut residual, mut direction) = (b.to_contiguous()?, b.to_contiguous()?);
+    let mut x = Buffer::<Computed<T>, D>::zeros(b.device(), b.shape())?;
+    let (mut residual, mut direction) = (b.cast::<Computed<T>>()?, b.cast::<Computed<T>>()?);
     let mut error = dot(&residual, &residual)?;
     for _ in 0..steps {
-        let image = a.dot_axis(&direction, 1)?;
+        let image = a.zip_map_reduce_axis(&direction, reduce::Sum, 1, |a, d| {
+            a.cast::<Computed<T>>() * d
+        })?;
         let curvature = dot(&direction, &image)?;
         x.zip_map4_in_place(&direction, &error, &curvature, |x, d, e, c| {
             x + d * ratio(e, c)
@@ -26,7 +30,7 @@ pub fn conjugate_gradients<T: Float, D: Backend>(
         direction.zip_map4_in_place(&residual, &next, &error, |d, r, n, e| r + d * ratio(n, e))?;
         error = next;
     }
-    Ok(x)
+    x.cast()
 }
 
 fn dot<T: Float, D: Backend>(a: &Buffer<T, D>, b: &Buffer<T, D>) -> Result<Scalar<T, D>> {

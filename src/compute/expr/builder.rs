@@ -53,6 +53,11 @@ impl Builder {
         self.push(ty, Op::Constant(position))
     }
 
+    /// A constant that is part of an operation, and not the user's.
+    pub(super) fn fixed(&mut self, ty: Type, bits: u64) -> Id {
+        self.constant(ty, bits, Identity::FIXED)
+    }
+
     pub(super) fn bind(&mut self, name: Identity, ty: Type, value: Id) {
         self.bindings.push((name, ty, value));
     }

@@ -1,5 +1,6 @@
 //! A marker type for each operation, which ties its IR code to its code on the host.
 
+use super::scope::Scope;
 use crate::compute::ir::{BinaryOp, CompareOp, UnaryOp};
 use crate::compute::scalar::Register;
 
@@ -9,8 +10,10 @@ pub trait UnaryFn: Default + Copy + Send + Sync + 'static {
     const OP: Option<UnaryOp>;
     /// Roughly how much code the function is, in simple operations.
     const COST: usize;
+    /// Whether there is a quicker way for usual operands, which a scope may ask for.
+    const HAS_SHORTCUT: bool;
 
-    fn apply<R: Register, const FMA: bool>(a: R) -> R;
+    fn apply<R: Register, const FMA: bool, S: Scope>(scope: &S, a: R) -> R;
 }
 
 /// A function of two values.
@@ -18,8 +21,10 @@ pub trait BinaryFn: Copy + Send + Sync + 'static {
     const OP: BinaryOp;
     /// As [`UnaryFn::COST`].
     const COST: usize;
+    /// As [`UnaryFn::HAS_SHORTCUT`].
+    const HAS_SHORTCUT: bool;
 
-    fn apply<R: Register, const FMA: bool>(a: R, b: R) -> R;
+    fn apply<R: Register, const FMA: bool, S: Scope>(scope: &S, a: R, b: R) -> R;
 }
 
 /// A comparison.
@@ -35,66 +40,85 @@ pub struct Keep;
 impl UnaryFn for Keep {
     const OP: Option<UnaryOp> = None;
     const COST: usize = 0;
+    const HAS_SHORTCUT: bool = false;
 
     #[inline(always)]
-    fn apply<R: Register, const FMA: bool>(a: R) -> R {
+    fn apply<R: Register, const FMA: bool, S: Scope>(_: &S, a: R) -> R {
         a
     }
 }
 
-macro_rules! unary {
-    ($($name:ident $method:ident $cost:literal,)*) => {$(
+/// Defines markers, each as `Name method cost` or `Name method cost or shortcut`.
+macro_rules! functions {
+    ($Fn:ident $operands:tt; $($name:ident $method:ident $cost:literal $(or $shortcut:ident)?,)*) => {$(
         #[derive(Clone, Copy, Default)]
         pub struct $name;
 
-        impl UnaryFn for $name {
-            const OP: Option<UnaryOp> = Some(UnaryOp::$name);
+        impl $Fn for $name {
+            functions!(@op $Fn $name);
             const COST: usize = $cost;
-
-            #[inline(always)]
-            fn apply<R: Register, const FMA: bool>(a: R) -> R {
-                a.$method::<FMA>()
-            }
+            functions!(@apply $operands $method $($shortcut)?);
         }
     )*};
+    (@op UnaryFn $name:ident) => { const OP: Option<UnaryOp> = Some(UnaryOp::$name); };
+    (@op BinaryFn $name:ident) => { const OP: BinaryOp = BinaryOp::$name; };
+    (@apply ($($operand:ident),+) $method:ident) => {
+        const HAS_SHORTCUT: bool = false;
+
+        #[inline(always)]
+        fn apply<R: Register, const FMA: bool, S: Scope>(_: &S, $($operand: R),+) -> R {
+            R::$method::<FMA>($($operand),+)
+        }
+    };
+    (@apply ($($operand:ident),+) $method:ident $shortcut:ident) => {
+        const HAS_SHORTCUT: bool = true;
+
+        #[inline(always)]
+        fn apply<R: Register, const FMA: bool, S: Scope>(scope: &S, $($operand: R),+) -> R {
+            if S::TAKES_SHORTCUTS {
+                scope.accept(R::$shortcut::<FMA>($($operand),+))
+            } else {
+                R::$method::<FMA>($($operand),+)
+            }
+        }
+    };
 }
 
-unary! {
+functions! { UnaryFn(a);
     Neg neg 1,
     Abs abs 1,
+    Signum signum 3,
     Not not 1,
+    CountOnes count_ones 8,
+    LeadingZeros leading_zeros 8,
     Floor floor 1,
     Ceil ceil 1,
+    Trunc trunc 1,
+    Round round 3,
     RoundTiesEven round_ties_even 1,
-    RoundToF16 round_to_f16 20,
+    RoundToF16 round_to_f16 10,
     RoundToBF16 round_to_bf16 8,
     Sqrt sqrt 4,
     Exp exp 20,
-    Ln ln 30,
-    Sin sin 40,
-    Cos cos 40,
+    Exp2 exp2 20,
+    ExpM1 exp_m1 20,
+    Ln ln 30 or ln_shortcut,
+    Log2 log2 30 or log2_shortcut,
+    Log10 log10 30 or log10_shortcut,
+    Ln1p ln_1p 30,
+    Sin sin 40 or sin_shortcut,
+    Cos cos 40 or cos_shortcut,
+    Tan tan 40 or tan_shortcut,
+    Asin asin 25,
+    Acos acos 25,
+    Atan atan 25,
+    Sinh sinh 30,
+    Cosh cosh 30,
     Tanh tanh 20,
     Erf erf 30,
 }
 
-macro_rules! binary {
-    ($($name:ident $method:ident $cost:literal,)*) => {$(
-        #[derive(Clone, Copy, Default)]
-        pub struct $name;
-
-        impl BinaryFn for $name {
-            const OP: BinaryOp = BinaryOp::$name;
-            const COST: usize = $cost;
-
-            #[inline(always)]
-            fn apply<R: Register, const FMA: bool>(a: R, b: R) -> R {
-                a.$method::<FMA>(b)
-            }
-        }
-    )*};
-}
-
-binary! {
+functions! { BinaryFn(a, b);
     Add add 1,
     Sub sub 1,
     Mul mul 1,
@@ -102,12 +126,26 @@ binary! {
     Rem rem 4,
     Min min 2,
     Max max 2,
-    Pow pow 60,
+    Pow pow 60 or pow_shortcut,
+    Atan2 atan2 30,
+    Hypot hypot 20,
+    Copysign copysign 1,
     And and 1,
     Or or 1,
     Xor xor 1,
     Shl shl 1,
     Shr shr 1,
+    RotateLeft rotate_left 3,
+}
+
+/// Has no marker, as its operands differ in type.
+#[inline(always)]
+pub(super) fn powi<R: Register, const FMA: bool, S: Scope>(scope: &S, a: R, n: i32) -> R {
+    if S::TAKES_SHORTCUTS {
+        scope.accept(a.powi_shortcut::<FMA>(n))
+    } else {
+        a.powi::<FMA>(n)
+    }
 }
 
 macro_rules! compare {

@@ -10,6 +10,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 pub struct Identity(u32);
 
 impl Identity {
+    /// For constants that are part of an operation, which their values tell apart.
+    pub(super) const FIXED: Self = Self(u32::MAX);
+
     /// Unique among all threads, since a name is all that tells variables apart.
     #[inline]
     pub(super) fn of_variable() -> Self {

@@ -6,9 +6,10 @@
 
 use std::marker::PhantomData;
 
+use super::conversion::Cast;
 use super::identity::Identity;
-use super::node::{Binary, Cast, Compare, Let, Select, Unary, Variable};
-use super::primitive::{Float, Number, Primitive};
+use super::node::{Binary, Compare, Let, Select, Unary, Variable};
+use super::primitive::{Integer, Number, Primitive};
 use super::{Expr, IntoExpr, Node, function};
 use crate::element::Bool;
 
@@ -35,6 +36,8 @@ macro_rules! binary {
     )*};
 }
 
+pub(super) use {binary, unary};
+
 macro_rules! compare {
     ($($(#[$doc:meta])* $method:ident $function:ident;)*) => {$(
         $(#[$doc])*
@@ -51,12 +54,12 @@ macro_rules! compare {
 impl<T: Primitive, N: Node> Expr<T, N> {
     /// Converts to `U` as Rust's `as` does: floats saturate at an integer's limits, and NaN gives 0.
     ///
-    /// A [`Bool`] gives 0 or 1, and anything but zero gives true. A cast to `f16` or `bf16` goes
-    /// through `f32`, and rounds at once.
+    /// A [`Bool`] gives 0 or 1, and anything but zero gives true. A cast to `f16` or `bf16` rounds
+    /// there and then, straight to the nearest.
     #[inline]
     pub fn cast<U: Primitive>(
         self,
-    ) -> Expr<U, Unary<U::DevbufRounding, Cast<T::DevbufRegister, N>>> {
+    ) -> Expr<U, Unary<U::DevbufRounding, Cast<T::DevbufRegister, N, U::DevbufRounding>>> {
         Expr::new(Unary(
             U::DevbufRounding::default(),
             Cast(PhantomData, self.node),
@@ -104,6 +107,8 @@ impl<T: Number, N: Node> Expr<T, N> {
     unary! {
         /// The magnitude. That of a signed integer's `MIN` wraps to `MIN`.
         abs Abs;
+        /// -1, 0 or 1 for an integer. For a float, 1 with its sign, even that of a zero, or NaN.
+        signum Signum;
     }
 
     binary! {
@@ -139,39 +144,29 @@ impl<T: Number, N: Node> Expr<T, N> {
     }
 }
 
-impl<T: Float, N: Node> Expr<T, N> {
-    unary! {
-        /// The nearest integer that is not greater.
-        floor Floor;
-        /// The nearest integer that is not less.
-        ceil Ceil;
-        /// The nearest integer, and of two the even one.
-        round_ties_even RoundTiesEven;
-        /// The square root.
-        sqrt Sqrt;
-        /// e to this power.
-        exp Exp;
-        /// The natural logarithm.
-        ln Ln;
-        /// The sine, of radians.
-        sin Sin;
-        /// The cosine, of radians.
-        cos Cos;
-        /// The hyperbolic tangent.
-        tanh Tanh;
-        /// The error function.
-        erf Erf;
-    }
-
-    binary! {
-        /// This to the power `exponent`, as [`f32::powf`]. For a square, `x * x` is far cheaper.
-        pow(exponent) Pow;
-    }
-
-    /// Whether this is NaN.
+impl<T: Integer, N: Node> Expr<T, N> {
+    /// How many bits are set.
     #[inline]
-    pub fn is_nan(self) -> Expr<Bool, Compare<function::Ne, T::DevbufRegister, N, N>> {
-        self.ne(self)
+    pub fn count_ones(self) -> Expr<u32, Cast<T::DevbufRegister, Unary<function::CountOnes, N>>> {
+        Expr::new(Cast(PhantomData, Unary(function::CountOnes, self.node)))
+    }
+
+    /// How many bits are clear above the highest set one. For 0, that is all of them.
+    #[inline]
+    pub fn leading_zeros(
+        self,
+    ) -> Expr<u32, Cast<T::DevbufRegister, Unary<function::LeadingZeros, N>>> {
+        Expr::new(Cast(PhantomData, Unary(function::LeadingZeros, self.node)))
+    }
+
+    /// Shifts to the left by `n` modulo the width, and puts the bits that leave back on the right.
+    #[inline]
+    pub fn rotate_left<B: IntoExpr<u32>>(
+        self,
+        n: B,
+    ) -> Expr<T, Binary<function::RotateLeft, N, Cast<u32, B::Node>>> {
+        let n = Cast(PhantomData, n.into_expr().node);
+        Expr::new(Binary(function::RotateLeft, self.node, n))
     }
 }
 

@@ -6,9 +6,12 @@
 )]
 
 mod builder;
+pub(super) mod conversion;
+mod floats;
 pub(super) mod function;
 mod identity;
 mod methods;
+mod narrow;
 pub(super) mod node;
 mod operators;
 pub(super) mod primitive;

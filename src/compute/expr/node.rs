@@ -5,7 +5,7 @@
 use std::marker::PhantomData;
 
 use super::builder::Builder;
-use super::function::{BinaryFn, CompareFn, UnaryFn};
+use super::function::{self, BinaryFn, CompareFn, Pow, UnaryFn};
 use super::identity::Identity;
 use super::primitive::Primitive;
 use super::reads::{INDEX_SLOT, Reads};
@@ -19,6 +19,8 @@ pub trait Tree: Copy + Send + Sync + 'static {
     const COST: usize;
     /// The inputs that the tree reads, and as which types.
     const READS: Reads;
+    /// Whether any function in it has a shortcut.
+    const HAS_SHORTCUT: bool = false;
     /// Whether this is just the first input.
     const IS_FIRST_INPUT: bool = false;
 
@@ -104,10 +106,11 @@ pub struct Unary<F, A>(pub(super) F, pub(super) A);
 impl<F: UnaryFn, A: Tree> Tree for Unary<F, A> {
     const COST: usize = A::COST.saturating_add(F::COST);
     const READS: Reads = A::READS;
+    const HAS_SHORTCUT: bool = A::HAS_SHORTCUT | F::HAS_SHORTCUT;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
-        F::apply::<R, FMA>(self.1.eval::<R, FMA>(scope))
+        F::apply::<R, FMA, _>(scope, self.1.eval::<R, FMA>(scope))
     }
 
     fn lower<R: Register>(&self, builder: &mut Builder) -> Id {
@@ -123,10 +126,15 @@ pub struct Binary<F, A, B>(pub(super) F, pub(super) A, pub(super) B);
 impl<F: BinaryFn, A: Tree, B: Tree> Tree for Binary<F, A, B> {
     const COST: usize = A::COST.saturating_add(B::COST).saturating_add(F::COST);
     const READS: Reads = A::READS.and(B::READS);
+    const HAS_SHORTCUT: bool = A::HAS_SHORTCUT | B::HAS_SHORTCUT | F::HAS_SHORTCUT;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
-        F::apply::<R, FMA>(self.1.eval::<R, FMA>(scope), self.2.eval::<R, FMA>(scope))
+        F::apply::<R, FMA, _>(
+            scope,
+            self.1.eval::<R, FMA>(scope),
+            self.2.eval::<R, FMA>(scope),
+        )
     }
 
     fn lower<R: Register>(&self, builder: &mut Builder) -> Id {
@@ -148,6 +156,7 @@ pub struct Compare<F, V, A, B>(
 impl<F: CompareFn, V: Register, A: Tree, B: Tree> Tree for Compare<F, V, A, B> {
     const COST: usize = A::COST.saturating_add(B::COST).saturating_add(1);
     const READS: Reads = A::READS.and(B::READS);
+    const HAS_SHORTCUT: bool = A::HAS_SHORTCUT | B::HAS_SHORTCUT;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
@@ -170,6 +179,7 @@ impl<C: Tree, A: Tree, B: Tree> Tree for Select<C, A, B> {
         .saturating_add(B::COST)
         .saturating_add(1);
     const READS: Reads = C::READS.and(A::READS).and(B::READS);
+    const HAS_SHORTCUT: bool = C::HAS_SHORTCUT | A::HAS_SHORTCUT | B::HAS_SHORTCUT;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
@@ -190,25 +200,46 @@ impl<C: Tree, A: Tree, B: Tree> Tree for Select<C, A, B> {
     }
 }
 
-/// Converts a value of type `V`.
+/// `a * b + c`, rounded once.
 #[derive(Clone, Copy)]
-pub struct Cast<V, A>(pub(super) PhantomData<V>, pub(super) A);
+pub struct MulAdd<A, B, C>(pub(super) A, pub(super) B, pub(super) C);
 
-impl<V: Register, A: Tree> Tree for Cast<V, A> {
-    const COST: usize = A::COST.saturating_add(1);
-    const READS: Reads = A::READS;
+impl<A: Tree, B: Tree, C: Tree> Tree for MulAdd<A, B, C> {
+    const COST: usize = Select::<A, B, C>::COST;
+    const READS: Reads = Select::<A, B, C>::READS;
+    const HAS_SHORTCUT: bool = Select::<A, B, C>::HAS_SHORTCUT;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
-        self.1.eval::<V, FMA>(scope).convert()
+        let (a, b) = (self.0.eval::<R, FMA>(scope), self.1.eval::<R, FMA>(scope));
+        a.mul_add::<FMA>(b, self.2.eval::<R, FMA>(scope))
     }
 
     fn lower<R: Register>(&self, builder: &mut Builder) -> Id {
-        let a = self.1.lower::<V>(builder);
-        if V::TYPE == R::TYPE {
-            return a;
-        }
-        builder.push(R::TYPE, Op::Cast(a))
+        let (a, b) = (self.0.lower::<R>(builder), self.1.lower::<R>(builder));
+        let c = self.2.lower::<R>(builder);
+        builder.push(R::TYPE, Op::MulAdd(a, b, c))
+    }
+}
+
+/// A float to the power of an `i32`.
+#[derive(Clone, Copy)]
+pub struct Powi<A, B>(pub(super) A, pub(super) B);
+
+impl<A: Tree, B: Tree> Tree for Powi<A, B> {
+    const COST: usize = Binary::<Pow, A, B>::COST;
+    const READS: Reads = A::READS.and(B::READS);
+    const HAS_SHORTCUT: bool = true;
+
+    #[inline(always)]
+    fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
+        let (a, n) = (self.0.eval::<R, FMA>(scope), self.1.eval::<i32, FMA>(scope));
+        function::powi::<R, FMA, _>(scope, a, n)
+    }
+
+    fn lower<R: Register>(&self, builder: &mut Builder) -> Id {
+        let (a, n) = (self.0.lower::<R>(builder), self.1.lower::<i32>(builder));
+        builder.push(R::TYPE, Op::Powi(a, n))
     }
 }
 
@@ -224,6 +255,7 @@ pub struct Let<V, A, B> {
 impl<V: Register, A: Tree, B: Tree> Tree for Let<V, A, B> {
     const COST: usize = A::COST.saturating_add(B::COST);
     const READS: Reads = A::READS.and(B::READS);
+    const HAS_SHORTCUT: bool = A::HAS_SHORTCUT | B::HAS_SHORTCUT;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {

@@ -1,5 +1,6 @@
 //! The element types that expressions work on, grouped by what they can do.
 
+use std::convert::identity;
 use std::fmt::{Debug, Display};
 
 use half::{bf16, f16};
@@ -14,7 +15,7 @@ use crate::element::{Bool, Element};
 ///
 /// Its items are in scope wherever `T: Float` is, so their names keep clear of a user's own.
 #[doc(hidden)]
-pub trait Computed: Sized {
+pub trait Stored: Sized {
     /// The type in memory.
     const DEVBUF_TYPE: Type;
     /// The type in a register.
@@ -33,7 +34,7 @@ pub trait Computed: Sized {
     message = "expressions cannot compute with `{Self}`",
     note = "they work on integers up to 64 bits, `f16`, `bf16`, `f32`, `f64` and `Bool`"
 )]
-pub trait Primitive: Element + Computed {}
+pub trait Primitive: Element + Stored {}
 
 /// An [`Integer`] or a [`Float`].
 pub trait Number: Primitive + NumAssign + NumCast + PartialOrd + Default + Debug + Display {
@@ -49,7 +50,42 @@ pub trait Number: Primitive + NumAssign + NumCast + PartialOrd + Default + Debug
 }
 
 /// `f16`, `bf16`, `f32` or `f64`.
-pub trait Float: Number + num_traits::Float + FloatConst {}
+pub trait Float: Number + num_traits::Float + FloatConst {
+    #[doc(hidden)]
+    type DevbufComputed: Float<DevbufComputed = Self::DevbufComputed>;
+    #[doc(hidden)]
+    type DevbufBits: Integer;
+
+    /// The bits that storing `value` would write.
+    #[doc(hidden)]
+    fn devbuf_to_bits(value: Self::DevbufRegister) -> u64;
+    /// What loading these bits would give.
+    #[doc(hidden)]
+    fn devbuf_from_bits(bits: u64) -> Self::DevbufRegister;
+}
+
+/// The float that a `T` is computed in: `f32` for `f16` and `bf16`, and otherwise `T` itself.
+///
+/// Generic code keeps constants and intermediate buffers in it, where 16 bits would round them too
+/// coarsely or overflow. A cast to it costs nothing.
+///
+/// ```
+/// use devbuf::compute::Computed;
+/// use devbuf::prelude::*;
+///
+/// fn forgotten<T: Float, D: Backend>(x: &Buffer<T, D>) -> Result<Buffer<T, D>> {
+///     let decay = Computed::<T>::lit(0.999); // `T::lit(0.999)` is 1 in `bf16`
+///     x.map(|x| x.cast::<Computed<T>>().reuse(|x| x - x * decay).cast())
+/// }
+///
+/// let x = Buffer::from_slice(&Cpu::new(), &[bf16::lit(1000.0)])?;
+/// assert_eq!(forgotten(&x)?.to_vec()?, [bf16::ONE]);
+/// # Ok::<(), Error>(())
+/// ```
+pub type Computed<T> = <T as Float>::DevbufComputed;
+
+/// The unsigned integer that is as wide as the float `T`, which [`to_bits`](super::Expr::to_bits) gives.
+pub type BitsOf<T> = <T as Float>::DevbufBits;
 
 /// A signed or unsigned integer of 8, 16, 32 or 64 bits.
 pub trait Integer: Number + Bits + PrimInt {}
@@ -65,8 +101,8 @@ impl Type {
 }
 
 macro_rules! native {
-    ($($ty:ident as $stored:ident: $($kind:ident)+;)*) => {$(
-        impl Computed for $ty {
+    ($($ty:ident as $stored:ident: $($kind:ident)*;)*) => {$(
+        impl Stored for $ty {
             const DEVBUF_TYPE: Type = Type::$stored;
             type DevbufRegister = Self;
             type DevbufRounding = Keep;
@@ -86,7 +122,7 @@ macro_rules! native {
             }
         }
 
-        $(impl $kind for $ty {})+
+        $(impl $kind for $ty {})*
     )*};
 }
 
@@ -99,13 +135,13 @@ native! {
     u16 as U16: Integer Bits;
     u32 as U32: Integer Bits;
     u64 as U64: Integer Bits;
-    f32 as F32: Float;
-    f64 as F64: Float;
+    f32 as F32:;
+    f64 as F64:;
 }
 
 macro_rules! widened {
     ($($ty:ident as $stored:ident by $rounding:ident;)*) => {$(
-        impl Computed for $ty {
+        impl Stored for $ty {
             const DEVBUF_TYPE: Type = Type::$stored;
             type DevbufRegister = f32;
             type DevbufRounding = $rounding;
@@ -121,11 +157,9 @@ macro_rules! widened {
         impl Number for $ty {
             #[inline]
             fn lit(value: f64) -> Self {
-                Self::from_f64(value)
+                Self::from_f32(value.to_odd_f32())
             }
         }
-
-        impl Float for $ty {}
     )*};
 }
 
@@ -134,7 +168,34 @@ widened! {
     bf16 as BF16 by RoundToBF16;
 }
 
-impl Computed for Bool {
+macro_rules! floats {
+    ($($ty:ident in $computed:ident, $bits:ident: $narrow:path, $widen:path;)*) => {$(
+        impl Float for $ty {
+            type DevbufComputed = $computed;
+            type DevbufBits = $bits;
+
+            #[inline(always)]
+            fn devbuf_to_bits(value: $computed) -> u64 {
+                $narrow(value).to_bits().into()
+            }
+
+            #[inline(always)]
+            fn devbuf_from_bits(bits: u64) -> $computed {
+                $widen(Self::from_bits(bits as $bits))
+            }
+        }
+    )*};
+}
+
+// The `const` conversions are plain arithmetic, with no test of the processor in a loop.
+floats! {
+    f16 in f32, u16: f16::from_f32_const, f16::to_f32_const;
+    bf16 in f32, u16: bf16::from_f32_const, bf16::to_f32_const;
+    f32 in f32, u32: identity, identity;
+    f64 in f64, u64: identity, identity;
+}
+
+impl Stored for Bool {
     const DEVBUF_TYPE: Type = Type::Bool;
     type DevbufRegister = bool;
     type DevbufRounding = Keep;

@@ -7,6 +7,11 @@ use crate::compute::scalar::Register;
 pub trait Scope: Copy {
     /// The types that have a variable here, one bit each.
     const BOUND_TYPES: u32;
+    /// Whether functions take their shortcuts, and pass the outcomes to [`Self::accept`].
+    const TAKES_SHORTCUTS: bool;
+
+    /// Gives back a shortcut's result, and remembers if it was not right.
+    fn accept<R>(&self, outcome: (R, bool)) -> R;
 
     fn input<R: Register>(&self, slot: usize) -> R;
 
@@ -26,6 +31,12 @@ pub struct Binding<V, S> {
 
 impl<V: Register, S: Scope> Scope for Binding<V, S> {
     const BOUND_TYPES: u32 = S::BOUND_TYPES | 1 << V::TYPE as u32;
+    const TAKES_SHORTCUTS: bool = S::TAKES_SHORTCUTS;
+
+    #[inline(always)]
+    fn accept<R>(&self, outcome: (R, bool)) -> R {
+        self.outer.accept(outcome)
+    }
 
     #[inline(always)]
     fn input<R: Register>(&self, slot: usize) -> R {

@@ -37,7 +37,7 @@ impl<'a> Evaluator<'a> {
     pub(crate) fn new<T: Primitive, N: Node>(expr: &'a Expr<T, N>) -> Self {
         // The condition is constant so that the other side is never compiled.
         let how = if const { N::COST <= MOST_INLINED } {
-            How::Inlined(&expr.node, run_tree::<T::DevbufRegister, N>)
+            How::Inlined(&expr.node, run_tree::<T::DevbufRegister, N, true>)
         } else {
             // Inputs arrive in their computed types, which the instructions give.
             let (program, constants) = expr.lower(&[]);

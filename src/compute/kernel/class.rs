@@ -83,9 +83,13 @@ pub(super) fn reports_position(op: ReduceOp) -> bool {
     matches!(op, ReduceOp::ArgMin | ReduceOp::ArgMax)
 }
 
+pub(super) fn carries_exponent(op: ReduceOp, ty: Type) -> bool {
+    op == ReduceOp::Product && ty.is_float()
+}
+
 /// The size of a kernel's `Partial`: the result so far of reducing values of type `ty`.
 pub(super) fn partial_size(op: ReduceOp, ty: Type) -> usize {
-    if reports_position(op) {
+    if reports_position(op) || carries_exponent(op, ty) {
         2 * size_of::<i64>()
     } else {
         ty.computed().size()

@@ -1,6 +1,8 @@
 //! What each operation of the IR does to single values on the host.
 
 mod maths;
+mod narrow;
 mod register;
 
+pub(super) use narrow::DROPPED_BITS;
 pub(crate) use register::Register;

@@ -1,14 +1,12 @@
 //! What every operation does to single values on the host.
 
-use half::{bf16, f16};
-
-use super::maths;
+use super::{maths, narrow};
 use crate::compute::ir::Type;
 
 /// Declares operations that only some registers have. The bounds on `Expr` keep the rest out.
 macro_rules! optional {
-    ($($name:ident($($other:ident)?))*) => {$(
-        fn $name<const FMA: bool>(self $(, $other: Self)?) -> Self {
+    ($result:ty: $($name:ident($($other:ty),*))*) => {$(
+        fn $name<const FMA: bool>(self $(, _: $other)*) -> $result {
             unreachable!("{:?} has no {}", Self::TYPE, stringify!($name))
         }
     )*};
@@ -16,13 +14,23 @@ macro_rules! optional {
 
 /// Defines operations of a [`Register`], each as `name(operands) => result`.
 macro_rules! define {
-    ($fma:ident; $($name:ident($a:ident $(, $b:ident)?) => $result:expr;)*) => {$(
+    ($fma:ident; $($name:ident($a:ident $(, $b:ident)*) => $result:expr;)*) => {$(
         #[inline(always)]
-        fn $name<const $fma: bool>(self $(, $b: Self)?) -> Self {
+        fn $name<const $fma: bool>(self $(, $b: Self)*) -> Self {
             let $a = self;
             $result
         }
     )*};
+}
+
+/// Defines operations of a float as the functions of the same names in `maths`.
+macro_rules! forward {
+    ($maths:ident, $result:ty: $($module:ident { $($name:ident($($b:ident: $other:ty)?))* })*) => {$($(
+        #[inline(always)]
+        fn $name<const FMA: bool>(self $(, $b: $other)?) -> $result {
+            maths::$maths::$module::$name::<FMA>(self $(, $b)?)
+        }
+    )*)*};
 }
 
 /// A type that values are computed in: an integer, `f32`, `f64` or `bool`.
@@ -55,11 +63,27 @@ pub trait Register: Copy + PartialOrd + Send + Sync + 'static {
     fn from_f32(value: f32) -> Self;
     fn from_f64(value: f64) -> Self;
 
-    optional! {
-        neg() abs() not() floor() ceil() round_ties_even() round_to_f16() round_to_bf16()
-        sqrt() exp() ln() sin() cos() tanh() erf()
-        add(_b) sub(_b) mul(_b) div(_b) rem(_b) min(_b) max(_b) pow(_b)
-        and(_b) or(_b) xor(_b) shl(_b) shr(_b)
+    /// Converts to an `f32` that rounds to the same 16-bit floats as the value itself.
+    #[inline(always)]
+    fn to_odd_f32(self) -> f32 {
+        self.convert()
+    }
+
+    optional! { Self:
+        neg() abs() signum() not() count_ones() leading_zeros()
+        floor() ceil() trunc() round() round_ties_even() round_to_f16() round_to_bf16()
+        sqrt() exp() exp2() exp_m1() ln() log2() log10() ln_1p()
+        sin() cos() tan() asin() acos() atan() sinh() cosh() tanh() erf()
+        add(Self) sub(Self) mul(Self) div(Self) rem(Self) min(Self) max(Self) mul_add(Self, Self)
+        pow(Self) powi(i32) atan2(Self) hypot(Self) copysign(Self)
+        and(Self) or(Self) xor(Self) shl(Self) shr(Self) rotate_left(Self)
+    }
+
+    // A shortcut leaves out what only unusual operands need, and says whether it got away with
+    // that. If so, its result has the same bits as the full operation's.
+    optional! { (Self, bool):
+        ln_shortcut() log2_shortcut() log10_shortcut() sin_shortcut() cos_shortcut() tan_shortcut()
+        pow_shortcut(Self) powi_shortcut(i32)
     }
 }
 
@@ -97,7 +121,16 @@ macro_rules! integers {
 
             casts!($from);
 
+            #[inline(always)]
+            fn to_odd_f32(self) -> f32 {
+                narrow::integer_to_odd(self as u64, self as f32) as Self as f32
+            }
+
             define! { FMA;
+                signum(a) => (a > 0) as Self - (a < Self::default()) as Self;
+                count_ones(a) => a.count_ones() as Self;
+                leading_zeros(a) => a.leading_zeros() as Self;
+                rotate_left(a, b) => a.rotate_left(b as u32);
                 neg(a) => a.wrapping_neg();
                 abs(a) => $abs(a);
                 not(a) => !a;
@@ -146,21 +179,33 @@ macro_rules! floats {
 
             casts!($from);
 
+            #[inline(always)]
+            fn to_odd_f32(self) -> f32 {
+                narrow::float_to_odd(self.into())
+            }
+
+            forward! { $maths, Self:
+                rounding { floor() ceil() trunc() round() round_ties_even() }
+                exponential { exp() exp2() exp_m1() sinh() cosh() tanh() erf() }
+                logarithm { ln() log2() log10() ln_1p() }
+                trigonometric { sin() cos() tan() }
+                inverse_trigonometric { asin() acos() atan() atan2(b: Self) }
+                power { pow(b: Self) powi(n: i32) hypot(b: Self) }
+            }
+
+            forward! { $maths, (Self, bool):
+                logarithm { ln_shortcut() log2_shortcut() log10_shortcut() }
+                trigonometric { sin_shortcut() cos_shortcut() tan_shortcut() }
+                power { pow_shortcut(b: Self) powi_shortcut(n: i32) }
+            }
+
             define! { FMA;
                 neg(a) => -a;
                 abs(a) => a.abs();
-                floor(a) => a.floor();
-                ceil(a) => a.ceil();
-                round_ties_even(a) => a.round_ties_even();
-                round_to_f16(a) => f16::from_f32_const(a as f32).to_f32_const().into();
-                round_to_bf16(a) => bf16::from_f32_const(a as f32).to_f32_const().into();
+                signum(a) => a.signum();
+                round_to_f16(a) => narrow::round_to_f16(a as f32).into();
+                round_to_bf16(a) => narrow::round_to_bf16(a as f32).into();
                 sqrt(a) => a.sqrt();
-                exp(a) => maths::$maths::exp::<FMA>(a);
-                ln(a) => maths::$maths::ln::<FMA>(a);
-                sin(a) => maths::$maths::sin::<FMA>(a);
-                cos(a) => maths::$maths::cos::<FMA>(a);
-                tanh(a) => maths::$maths::tanh::<FMA>(a);
-                erf(a) => maths::$maths::erf::<FMA>(a);
                 add(a, b) => a + b;
                 sub(a, b) => a - b;
                 mul(a, b) => a * b;
@@ -168,7 +213,8 @@ macro_rules! floats {
                 rem(a, b) => a % b;
                 min(a, b) => if (a < b) | a.is_nan() { a } else { b };
                 max(a, b) => if (a > b) | a.is_nan() { a } else { b };
-                pow(a, b) => maths::$maths::pow::<FMA>(a, b);
+                copysign(a, b) => a.copysign(b);
+                mul_add(a, b, c) => a.mul_add(b, c);
             }
         }
     )*};

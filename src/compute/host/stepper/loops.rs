@@ -2,9 +2,14 @@
 //!
 //! They are all compiled with devbuf, so types that can share a loop do.
 
+use half::{bf16, f16};
+
+use crate::compute::expr::conversion::{Cast, FromBits, ToBits};
 use crate::compute::expr::function;
-use crate::compute::expr::node::{Binary, Cast, Compare, Literal, Select, Slot, Tree, Unary};
-use crate::compute::host::values::{Loop, run_tree, run_tree_portably};
+use crate::compute::expr::node::{
+    Binary, Compare, Literal, MulAdd, Powi, Select, Slot, Tree, Unary,
+};
+use crate::compute::host::values::{Loop, run_tree};
 use crate::compute::ir::{BinaryOp, CompareOp, Instruction, Op, Program, Type, UnaryOp};
 use crate::compute::scalar::Register;
 
@@ -45,9 +50,9 @@ macro_rules! with {
 /// ones fill as many lanes with the target's own.
 fn of<V: Register, R: Register, N: Tree>() -> Option<Loop> {
     Some(if const { size_of::<V>() >= 4 } {
-        run_tree::<R, N>
+        run_tree::<R, N, true>
     } else {
-        run_tree_portably::<R, N>
+        run_tree::<R, N, false>
     })
 }
 
@@ -55,13 +60,24 @@ fn of<V: Register, R: Register, N: Tree>() -> Option<Loop> {
 /// An input's loop copies it.
 pub(super) fn for_instruction(program: &Program, Instruction { ty, op }: Instruction) -> Loop {
     let found = match op {
-        Op::Input(_) | Op::Index => with!(ty, R in floats | widths | bool => of::<u8, R, A>()),
+        Op::Input(_)
+        | Op::Index
+        | Op::ToBits(Type::F32 | Type::F64, _)
+        | Op::FromBits(Type::F32 | Type::F64, _) => {
+            with!(ty, R in floats | widths | bool => of::<u8, R, A>())
+        }
         Op::Constant(_) => with!(ty, R in floats | widths | bool => of::<R, R, Literal<u64>>()),
         Op::Unary(op, _) => unary(op, ty),
         Op::Binary(op, ..) => binary(op, ty),
         Op::Compare(op, a, _) => compare(op, program.type_of(a)),
         Op::Select(..) => with!(ty, R in floats | widths | bool => of::<R, R, Select<A, B, C>>()),
         Op::Cast(a) => with!(program.type_of(a), V in floats | integers | bool => cast::<V>(ty)),
+        Op::MulAdd(..) => with!(ty, R in floats => of::<R, R, MulAdd<A, B, C>>()),
+        Op::Powi(..) => with!(ty, R in floats => of::<R, R, Powi<A, B>>()),
+        Op::ToBits(Type::F16, _) => of::<f32, u16, ToBits<f16, A>>(),
+        Op::ToBits(..) => of::<f32, u16, ToBits<bf16, A>>(),
+        Op::FromBits(Type::F16, _) => of::<u16, f32, FromBits<f16, A>>(),
+        Op::FromBits(..) => of::<u16, f32, FromBits<bf16, A>>(),
     };
     found.expect("a program is well typed")
 }
@@ -85,19 +101,21 @@ macro_rules! table {
 
 table! { unary(UnaryOp): R, F => of::<R, R, Unary<F, A>>();
     [Neg] for [floats | widths]
-    [Abs] for [floats | integers]
+    [Abs Signum] for [floats | integers]
+    [CountOnes LeadingZeros] for [widths]
     [Not] for [widths | bool]
     [RoundToF16 RoundToBF16] for [[F32: f32]]
-    [Floor Ceil RoundTiesEven Sqrt Exp Ln Sin Cos Tanh Erf] for [floats]
+    [Floor Ceil Trunc Round RoundTiesEven Sqrt Exp Exp2 ExpM1 Ln Log2 Log10 Ln1p] for [floats]
+    [Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Erf] for [floats]
 }
 
 table! { binary(BinaryOp): R, F => of::<R, R, Binary<F, A, B>>();
     [Add Sub Mul] for [floats | widths]
     [Div Rem Min Max] for [floats | integers]
     [And Or Xor] for [widths | bool]
-    [Shl] for [widths]
+    [Shl RotateLeft] for [widths]
     [Shr] for [integers]
-    [Pow] for [floats]
+    [Pow Atan2 Hypot Copysign] for [floats]
 }
 
 table! { compare(CompareOp): V, F => of::<V, bool, Compare<F, V, A, B>>();
@@ -112,5 +130,8 @@ fn cast<V: Register>(to: Type) -> Option<Loop> {
     } else {
         with!(to, R in widths => of::<u8, R, Cast<V, A>>())
     };
-    integer.or(with!(to, R in floats | bool => of::<R, R, Cast<V, A>>()))
+    let float = with!(to, R in floats => of::<V, R, Cast<V, A>>());
+    integer
+        .or(float)
+        .or(with!(to, R in bool => of::<u8, R, Cast<V, A>>()))
 }

@@ -18,3 +18,7 @@ typedef float f32;
 #define HIGH_HALF __umul64hi
 #define F32_FROM_BITS __uint_as_float
 #define BITS_FROM_F32 __float_as_uint
+#define F64_FROM_BITS __longlong_as_double
+#define BITS_FROM_F64 __double_as_longlong
+#define COUNT_ONES __popcll
+#define LEADING_ZEROS __clzll

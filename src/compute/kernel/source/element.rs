@@ -53,7 +53,12 @@ pub(super) fn header(dialect: Dialect, program: &Program) -> String {
             .instructions()
             .iter()
             .map(|instruction| instruction.op);
-        program.uses(ty) || ops.any(|op| matches!(op, Op::Unary(op, _) if op == rounding))
+        program.uses(ty)
+            || ops.any(|op| match op {
+                Op::Unary(op, _) => op == rounding,
+                Op::ToBits(float, _) | Op::FromBits(float, _) => float == ty,
+                _ => false,
+            })
     };
     let mut text = base.to_owned();
     if program.uses(Type::F64) {
@@ -120,6 +125,24 @@ pub(super) fn store(ty: Type, value: &str) -> String {
         Type::F16 => format!("to_f16({value})"),
         Type::BF16 => format!("to_bf16({value})"),
         _ => value.to_owned(),
+    }
+}
+
+/// The bits of a float in memory.
+pub(super) fn to_bits(ty: Type, value: &str) -> String {
+    match ty {
+        Type::F32 => format!("BITS_FROM_F32({value})"),
+        Type::F64 => format!("BITS_FROM_F64({value})"),
+        _ => store(ty, value),
+    }
+}
+
+/// Undoes [`to_bits`].
+pub(super) fn from_bits(ty: Type, bits: &str) -> String {
+    match ty {
+        Type::F32 => format!("F32_FROM_BITS({bits})"),
+        Type::F64 => format!("F64_FROM_BITS({bits})"),
+        _ => load(ty, bits),
     }
 }
 

@@ -18,3 +18,7 @@ typedef float f32;
 #define HIGH_HALF mul_hi
 #define F32_FROM_BITS as_float
 #define BITS_FROM_F32 as_uint
+#define F64_FROM_BITS as_double
+#define BITS_FROM_F64 as_ulong
+#define COUNT_ONES popcount
+#define LEADING_ZEROS clz

@@ -10,7 +10,7 @@ use super::text::{lines, unrolled};
 use super::value::Arithmetic;
 use super::writer::{NAMES, Writer};
 use crate::compute::ir::{BinaryOp, ReduceOp};
-use crate::compute::kernel::class::{Form, OUTPUT, POSITION, reports_position};
+use crate::compute::kernel::class::{Form, OUTPUT, POSITION, carries_exponent, reports_position};
 
 /// The most values that are added one after another without compensation.
 const RUN: usize = 16;
@@ -36,6 +36,9 @@ pub(super) fn functions(w: &Writer<'_>, op: ReduceOp) -> String {
     let name = value_type(ty);
     let (least, greatest) = extremes(ty);
     let (identity, combine) = match op {
+        // Adding +0 would change a -0.
+        ReduceOp::Sum if ty.is_float() => (format!("({name})-0.0f"), BinaryOp::Add),
+        ReduceOp::Product if carries_exponent(op, ty) => return scaled_product_functions(w),
         ReduceOp::Sum => ("0".to_owned(), BinaryOp::Add),
         ReduceOp::Product => ("1".to_owned(), BinaryOp::Mul),
         ReduceOp::Min => (greatest, BinaryOp::Min),
@@ -57,6 +60,39 @@ pub(super) fn functions(w: &Writer<'_>, op: ReduceOp) -> String {
         } else {
             ""
         },
+    )
+}
+
+/// A product of floats keeps its exponent apart, so that only the final result can leave the range.
+///
+/// A fraction is from a half up to 1, or else is a zero, an infinity or NaN, whatever the exponent.
+fn scaled_product_functions(w: &Writer<'_>) -> String {
+    let (dialect, ty) = (w.dialect, w.program.output().computed());
+    let (name, arithmetic) = (value_type(ty), Arithmetic { dialect, ty });
+    format!(
+        "typedef struct {{ i64 exponent; {name} fraction; }} Partial;
+        FUNCTION Partial scaled({name} fraction, i64 exponent) {{
+            const Partial made = {{ exponent, fraction }};
+            return made;
+        }}
+        FUNCTION Partial factor({name} value) {{
+            int exponent = 0;
+            const {name} fraction = {frexp};
+            return scaled(fraction, exponent);
+        }}
+        FUNCTION Partial identity() {{\nreturn scaled(0.5f, 1);\n}}
+        FUNCTION Partial combine(Partial a, Partial b) {{
+            const {name} product = a.fraction * b.fraction;
+            const bool is_small = {size} < 0.5f;
+            return scaled(is_small ? product + product : product, a.exponent + b.exponent - is_small);
+        }}
+        FUNCTION {name} unscaled(Partial a) {{
+            const int exponent = (int)(a.exponent < -1100 ? -1100 : a.exponent > 1100 ? 1100 : a.exponent);
+            return {ldexp};
+        }}",
+        frexp = arithmetic.library("frexp", "value, &exponent"),
+        size = arithmetic.library("fabs", "product"),
+        ldexp = arithmetic.library("ldexp", "a.fraction, exponent"),
     )
 }
 
@@ -190,6 +226,9 @@ impl Reduction<'_> {
         let value = self.w.call(&current);
         match reports_position(self.op) {
             true => format!("candidate({value}, {})", current(POSITION)),
+            false if carries_exponent(self.op, self.w.program.output()) => {
+                format!("factor({value})")
+            }
             false => value,
         }
     }
@@ -315,10 +354,11 @@ impl Reduction<'_> {
     }
 
     fn finish(&self) -> String {
-        let offset = self.output_offset();
+        let (offset, ty) = (self.output_offset(), self.w.program.output());
         let result = match reports_position(self.op) {
             true => "total[k].position".to_owned(),
-            false => store(self.w.stored(OUTPUT), "total[k]"),
+            false if carries_exponent(self.op, ty) => store(ty, "unscaled(total[k])"),
+            false => store(ty, "total[k]"),
         };
         let skip_repeats = match self.is_rows {
             true => String::new(),

@@ -1,6 +1,6 @@
 //! Instructions in C, with exactly the meaning that the IR gives them.
 
-use super::element::{INFINITY, extremes, integer_range, value_type};
+use super::element::{INFINITY, extremes, from_bits, integer_range, to_bits, value_type};
 use super::text::lines;
 use crate::compute::ir::{BinaryOp, CompareOp, Id, Op, Program, Type, UnaryOp};
 use crate::compute::kernel::profile::Dialect;
@@ -27,6 +27,12 @@ pub(super) fn statements(dialect: Dialect, program: &Program) -> String {
                     Op::Compare(op, a, b) => format!("{} {} {}", name(a), comparison(op), name(b)),
                     Op::Select(test, a, b) => format!("{} ? {} : {}", name(test), name(a), name(b)),
                     Op::Cast(a) => arithmetic.cast(program.type_of(a), &name(a)),
+                    Op::MulAdd(a, b, c) => {
+                        arithmetic.library("fma", &[a, b, c].map(name).join(", "))
+                    }
+                    Op::Powi(a, n) => arithmetic.powi(&name(a), &name(n)),
+                    Op::ToBits(float, a) => to_bits(float, &name(a)),
+                    Op::FromBits(float, a) => from_bits(float, &name(a)),
                 };
                 format!(
                     "const {} v{position} = {value};",
@@ -95,6 +101,29 @@ impl Arithmetic {
             UnaryOp::Sin => self.library("sin", a),
             UnaryOp::Cos => self.library("cos", a),
             UnaryOp::Erf => self.library("erf", a),
+            UnaryOp::Exp2 => self.library("exp2", a),
+            UnaryOp::ExpM1 => self.library("expm1", a),
+            UnaryOp::Log2 => self.library("log2", a),
+            UnaryOp::Log10 => self.library("log10", a),
+            UnaryOp::Ln1p => self.library("log1p", a),
+            UnaryOp::Tan => self.library("tan", a),
+            UnaryOp::Asin => self.library("asin", a),
+            UnaryOp::Acos => self.library("acos", a),
+            UnaryOp::Atan => self.library("atan", a),
+            UnaryOp::Sinh => self.library("sinh", a),
+            UnaryOp::Cosh => self.library("cosh", a),
+            UnaryOp::Trunc => self.library("trunc", a),
+            UnaryOp::Round => self.library("round", a),
+            UnaryOp::Signum if ty.is_float() => {
+                let one = self.library("copysign", &format!("({name})1, {a}"));
+                format!("{a} != {a} ? {a} : {one}")
+            }
+            UnaryOp::Signum => format!("({name})({a} > 0 ? 1 : {a} == 0 ? 0 : -1)"),
+            UnaryOp::CountOnes => format!("({name})COUNT_ONES({})", self.zero_extended(a)),
+            UnaryOp::LeadingZeros => {
+                let (wide, extra) = (self.zero_extended(a), 64 - 8 * ty.size());
+                format!("({name})(LEADING_ZEROS({wide}) - {extra})")
+            }
         }
     }
 
@@ -129,7 +158,36 @@ impl Arithmetic {
             BinaryOp::Xor => format!("({name})({a} ^ {b})"),
             BinaryOp::Shl => self.infix(a, "<<", &shift),
             BinaryOp::Shr => format!("({name})({a} >> {shift})"),
+            BinaryOp::RotateLeft => {
+                let (wide, last) = (self.zero_extended(a), 8 * ty.size() - 1);
+                format!("({name})({wide} << {shift} | {wide} >> ((0 - (u32){b}) & {last}))")
+            }
+            BinaryOp::Atan2 => self.library("atan2", &format!("{a}, {b}")),
+            // A library's last ulp could turn the largest float into infinity.
+            BinaryOp::Hypot => {
+                let bound = [a, b].map(|side| self.library("fabs", side)).join(" + ");
+                let hypot = self.library("hypot", &format!("{a}, {b}"));
+                self.library("fmin", &format!("{hypot}, {bound}"))
+            }
+            BinaryOp::Copysign => self.library("copysign", &format!("{a}, {b}")),
         }
+    }
+
+    fn powi(&self, a: &str, n: &str) -> String {
+        let wide = format!("pow((double){a}, (double){n})");
+        let power = match (self.dialect, self.ty) {
+            (Dialect::OpenCl, _) => format!("pown({a}, {n})"),
+            // `f32` has every integer up to 2^24.
+            (Dialect::Cuda, Type::F32) => {
+                format!("{n} > -16777216 && {n} < 16777216 ? powf({a}, (f32){n}) : (f32){wide}")
+            }
+            (Dialect::Cuda, _) => wide,
+        };
+        format!("{n} == 2 ? {a} * {a} : {power}")
+    }
+
+    fn zero_extended(&self, a: &str) -> String {
+        format!("(u64)(u{}){a}", 8 * self.ty.size())
     }
 
     fn cast(&self, from: Type, a: &str) -> String {
@@ -162,7 +220,7 @@ impl Arithmetic {
         )
     }
 
-    fn library(&self, function: &str, arguments: &str) -> String {
+    pub(super) fn library(&self, function: &str, arguments: &str) -> String {
         match (self.dialect, self.ty) {
             (Dialect::Cuda, Type::F32) => format!("{function}f({arguments})"),
             _ => format!("{function}({arguments})"),

@@ -1,0 +1,58 @@
+//! Powers and `hypot`, given a way to raise a magnitude to a power.
+
+use super::basic::*;
+use super::rounding::round_ties_even;
+use super::{Real, raise};
+
+#[inline(always)]
+pub fn pow_shortcut<const FMA: bool>(x: Real, y: Real) -> (Real, bool) {
+    let (result, is_right) = raise::<FMA, true>(x, y as f64);
+    (result, is_right & (y.abs() < Real::INFINITY))
+}
+
+#[inline(always)]
+pub fn pow<const FMA: bool>(x: Real, y: Real) -> Real {
+    // Both would be 0 times infinity, or NaN.
+    let is_one = (y == 0.0) | (x == 1.0) | (x == -1.0) & !y.is_nan();
+    let size = select(is_one, 1.0, raise::<FMA, false>(x.abs(), y as f64).0);
+    let is_whole = round_ties_even::<FMA>(y) == y;
+    let is_odd = is_whole & (round_ties_even::<FMA>(0.5 * y) != 0.5 * y);
+    let is_negative = (-x).to_bits().wrapping_sub(1) < Real::MAX.to_bits();
+    let signed = select(is_odd, size.copysign(x), size);
+    select(is_negative & !is_whole, Real::NAN, signed)
+}
+
+/// Multiplies, and says whether that is accurate: each product adds to the error.
+#[inline(always)]
+pub fn powi_shortcut<const FMA: bool>(x: Real, n: i32) -> (Real, bool) {
+    let count = n.unsigned_abs();
+    let square = select(count > 1, x * x, 1.0);
+    let other = select(count & 1 == 1, x, 1.0);
+    let power = square * select(count == 4, square, other);
+    let is_out_of_range = (power.abs() < Real::MIN_POSITIVE) | (power.abs() > Real::MAX);
+    (
+        select(n < 0, 1.0 / power, power),
+        (count <= 4) & !((n < 0) & is_out_of_range),
+    )
+}
+
+#[inline(always)]
+pub fn powi<const FMA: bool>(x: Real, n: i32) -> Real {
+    let (product, is_right) = powi_shortcut::<FMA>(x, n);
+    let size = raise::<FMA, false>(x.abs(), n.into()).0;
+    let signed = select(n & 1 == 1, size.copysign(x), size);
+    select(is_right, product, signed)
+}
+
+#[inline(always)]
+pub fn hypot<const FMA: bool>(x: Real, y: Real) -> Real {
+    // Scaling the larger into the middle of the range keeps its square from leaving it.
+    const LEAST: Real = Real::MIN_POSITIVE;
+    const MOST: Real = power_of_two(BIAS - 1);
+    let larger = at_most(at_least(at_least(x.abs(), y.abs()), LEAST), MOST);
+    let up = bits(larger) & -1 << FRACTION_BITS;
+    let down = from_bits(((2 * BIAS) << FRACTION_BITS).wrapping_sub(up));
+    let (a, b) = (x * down, y * down);
+    let result = mul_add::<FMA>(a, a, b * b).sqrt() * from_bits(up);
+    select(x.is_infinite() | y.is_infinite(), Real::INFINITY, result)
+}

@@ -1,0 +1,45 @@
+//! Rounding to integers. An x86 processor without FMA may have no instruction for it either.
+
+use super::Real;
+use super::basic::{FRACTION_BITS, power_of_two};
+
+/// From here on, every float is an integer.
+const WHOLE: Real = power_of_two(FRACTION_BITS as _);
+
+#[inline(always)]
+pub fn round_ties_even<const FMA: bool>(x: Real) -> Real {
+    if FMA {
+        return x.round_ties_even();
+    }
+    let rounded = ((x.abs() + WHOLE) - WHOLE).copysign(x);
+    if x.abs() < WHOLE { rounded } else { x }
+}
+
+#[inline(always)]
+pub fn floor<const FMA: bool>(x: Real) -> Real {
+    if FMA {
+        return x.floor();
+    }
+    let nearest = round_ties_even::<FMA>(x);
+    nearest - if nearest > x { 1.0 } else { 0.0 }
+}
+
+#[inline(always)]
+pub fn ceil<const FMA: bool>(x: Real) -> Real {
+    if FMA { x.ceil() } else { -floor::<FMA>(-x) }
+}
+
+#[inline(always)]
+pub fn trunc<const FMA: bool>(x: Real) -> Real {
+    if FMA {
+        x.trunc()
+    } else {
+        floor::<FMA>(x.abs()).copysign(x)
+    }
+}
+
+/// Adding a whole half would also round up the float just under a half.
+#[inline(always)]
+pub fn round<const FMA: bool>(x: Real) -> Real {
+    trunc::<FMA>(x + const { (0.5 as Real).next_down() }.copysign(x))
+}

@@ -1,0 +1,60 @@
+//! Converts to `f32` on the way to a 16-bit float, so that the two steps round as one would.
+//!
+//! Rounding to nearest could land on a tie that the number itself was not. These round to odd: an
+//! inexact result has its last bit set, which no tie between 16-bit floats has.
+
+/// From each magnitude on, an integer drops so many bits. That leaves between 10 and 24, which is
+/// two more than `bf16` has, and no more than `f32` has.
+pub(in crate::compute) const DROPPED_BITS: [(f32, u32); 3] = [
+    ((1u64 << 24) as f32, 14),
+    ((1u64 << 38) as f32, 28),
+    ((1u64 << 52) as f32, 42),
+];
+
+#[inline(always)]
+pub(super) fn float_to_odd(value: f64) -> f32 {
+    let nearest = value as f32;
+    let went_up = f64::from(nearest).abs() > value.abs();
+    let is_inexact = f64::from(nearest) != value;
+    f32::from_bits(nearest.to_bits().wrapping_sub(went_up.into()) | u32::from(is_inexact))
+}
+
+/// Rounds the two's complement `bits` of an integer that is about `nearest`.
+#[inline(always)]
+pub(super) fn integer_to_odd(bits: u64, nearest: f32) -> u64 {
+    let mut mask = 0;
+    for (from, dropped) in DROPPED_BITS {
+        if nearest.abs() >= from {
+            mask = (1 << dropped) - 1;
+        }
+    }
+    (bits | ((bits & mask) + mask)) & !mask
+}
+
+/// What storing as `f16` and loading again would give.
+#[inline(always)]
+pub(super) fn round_to_f16(value: f32) -> f32 {
+    // Adding a power of two pushes out the digits that `f16` lacks at this magnitude.
+    let size = value.abs();
+    let exponent = (size.to_bits() >> 23).clamp(127 - 14, 127 + 16);
+    let shifter = f32::from_bits((exponent + 13) << 23);
+    let rounded = (size + shifter) - shifter;
+    (if rounded > 65504.0 {
+        f32::INFINITY
+    } else {
+        rounded
+    })
+    .copysign(value)
+}
+
+/// What storing as `bf16` and loading again would give.
+#[inline(always)]
+pub(super) fn round_to_bf16(value: f32) -> f32 {
+    let bits = value.to_bits();
+    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1)) & 0xffff_0000;
+    f32::from_bits(if value.is_nan() {
+        bits | 1 << 22
+    } else {
+        rounded
+    })
+}
