@@ -12,6 +12,9 @@ with_tools_unbuilt() { DEVBUF_SKIP_BUILD=python,cuda-sim with_tools "$@"; }
 # For Rust tests, which never load the extension.
 with_drivers() { DEVBUF_SKIP_BUILD=python with_tools "$@"; }
 
+# The status of a stage that could not run here, and has said why.
+skipped=77
+
 # run_stages "ALL STAGES" [STAGE…]: calls `stage_STAGE` for each one named, or for all.
 # A failed stage does not stop the others, so that one run shows everything that is wrong.
 run_stages() {
@@ -35,11 +38,15 @@ run_stages() {
         )
         status=$?
         set -e
-        if ((status)); then status=FAILED failed=1; else status=passed; fi
+        case $status in
+        0) status=passed ;;
+        "$skipped") status=skipped ;;
+        *) status=FAILED failed=1 ;;
+        esac
         summary+=("$stage" "$status" $((SECONDS - started)))
     done
     printf '\n=== summary\n'
-    printf '%-10s %s in %d s\n' "${summary[@]}"
+    printf '%-13s %s in %d s\n' "${summary[@]}"
     return "$failed"
 }
 
