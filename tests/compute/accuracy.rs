@@ -50,8 +50,10 @@ fn all_functions<T: Float>() -> Vec<Function<T>> {
         x.pow(T::lit(2.5)), x.powf(2.5), 1.0;
         x.pow(T::lit(1999.0)), x.powf(1999.0), 1.0;
         constant(T::lit(0.75)).pow(x), 0.75f64.powf(x), 1.0;
-        x.powi(-4), x.powf(-4.0), 4.0;
-        x.powi(13), x.powf(13.0), 1.0;
+        x.powi(4), x.powf(4.0), 3.0;
+        x.powi(-15), x.powf(-15.0), 4.0;
+        x.powi(17), x.powf(17.0), 1.0;
+        x.powi(13), x.powf(13.0), 3.0;
     };
     [of_angles(), others].concat()
 }

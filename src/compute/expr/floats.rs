@@ -76,7 +76,7 @@ impl<T: Float, N: Node> Expr<T, N> {
         copysign(sign) Copysign;
     }
 
-    /// This to the power `n`. On the CPU, powers from -4 to 4 are far cheaper than others.
+    /// This to the power `n`. On the CPU, small powers are far cheaper than by [`pow`](Self::pow).
     #[inline]
     pub fn powi<B: IntoExpr<i32>>(self, n: B) -> Expr<T, Powi<N, B::Node>> {
         Expr::new(Powi(self.node, n.into_expr().node))

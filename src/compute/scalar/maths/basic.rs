@@ -119,3 +119,24 @@ pub fn odd_polynomial<const FMA: bool, const N: usize>(
 ) -> Real {
     mul_add::<FMA>(x * square, polynomial::<FMA, N>(square, terms), x)
 }
+
+/// `a + b`, and what rounding it lost, if `a` is the larger or 0.
+#[inline(always)]
+pub fn sum(a: Real, b: Real) -> (Real, Real) {
+    (a + b, (a - (a + b)) + b)
+}
+
+/// `a * b`, and what rounding it lost.
+#[inline(always)]
+pub fn product<const FMA: bool>(a: Real, b: Real) -> (Real, Real) {
+    let rounded = a * b;
+    if FMA {
+        return (rounded, a.mul_add(b, -rounded));
+    }
+    // Dekker's way, with halves whose products are exact.
+    const HIGH_HALF: Int = -1 << Real::MANTISSA_DIGITS.div_ceil(2);
+    let (a_high, b_high) = (from_bits(bits(a) & HIGH_HALF), from_bits(bits(b) & HIGH_HALF));
+    let (a_low, b_low) = (a - a_high, b - b_high);
+    let lost = (a_high * b_high - rounded) + a_high * b_low + a_low * b_high;
+    (rounded, lost + a_low * b_low)
+}

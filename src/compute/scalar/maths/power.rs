@@ -22,18 +22,28 @@ pub fn pow<const FMA: bool>(x: Real, y: Real) -> Real {
     select(is_negative & !is_whole, Real::NAN, signed)
 }
 
-/// Multiplies, and says whether that is accurate: each product adds to the error.
+/// Multiplies, which suits small powers. `n` is usually the same throughout a loop, so the compiler
+/// can move this branch out of it.
 #[inline(always)]
 pub fn powi_shortcut<const FMA: bool>(x: Real, n: i32) -> (Real, bool) {
+    if matches!(n, 0..=4) {
+        let square = select(n > 1, x * x, 1.0);
+        return (square * select(n == 4, square, select(n & 1 == 1, x, 1.0)), true);
+    }
+    // More products would add up to too large an error, so keep what each one loses.
     let count = n.unsigned_abs();
-    let square = select(count > 1, x * x, 1.0);
-    let other = select(count & 1 == 1, x, 1.0);
-    let power = square * select(count == 4, square, other);
-    let is_out_of_range = (power.abs() < Real::MIN_POSITIVE) | (power.abs() > Real::MAX);
-    (
-        select(n < 0, 1.0 / power, power),
-        (count <= 4) & !((n < 0) & is_out_of_range),
-    )
+    let (mut power, mut rest, mut bit) = (select(count & 8 == 0, 1.0, x), 0.0, 4);
+    while bit > 0 {
+        let (square, lost) = product::<FMA>(power, power);
+        let square_rest = mul_add::<FMA>(power + power, rest, lost);
+        let factor = select(count & bit == 0, 1.0, x);
+        let (next, lost) = product::<FMA>(square, factor);
+        (power, rest, bit) = (next, mul_add::<FMA>(square_rest, factor, lost), bit >> 1);
+    }
+    let power = (power + rest).copysign(power);
+    let least = select(n < 0, Real::MIN_POSITIVE, 0.0);
+    let is_right = (count < 16) & (power.abs() >= least) & (power.abs() <= Real::MAX);
+    (select(n < 0, 1.0 / power, power), is_right)
 }
 
 #[inline(always)]

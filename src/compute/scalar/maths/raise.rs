@@ -100,23 +100,3 @@ fn extended_ln<const FMA: bool>((f, k): (f64, f64)) -> (f64, f64) {
     let rest = mul_add::<FMA>(k, LN_2_PIECES[1], rest) + (first_lost + second_lost);
     sum(total, mul_add::<FMA>(cube, series, rest))
 }
-
-/// `a + b`, and what rounding it lost, if `a` is the larger or 0.
-#[inline(always)]
-fn sum(a: f64, b: f64) -> (f64, f64) {
-    (a + b, (a - (a + b)) + b)
-}
-
-/// `a * b`, and what rounding it lost.
-#[inline(always)]
-fn product<const FMA: bool>(a: f64, b: f64) -> (f64, f64) {
-    let rounded = a * b;
-    if FMA {
-        return (rounded, a.mul_add(b, -rounded));
-    }
-    // Dekker's way, with halves whose products are exact.
-    let (a_high, b_high) = (from_bits(bits(a) & -1 << 27), from_bits(bits(b) & -1 << 27));
-    let (a_low, b_low) = (a - a_high, b - b_high);
-    let lost = (a_high * b_high - rounded) + a_high * b_low + a_low * b_high;
-    (rounded, lost + a_low * b_low)
-}
