@@ -9,6 +9,7 @@ mod engine;
 mod errors;
 mod functions;
 mod host;
+mod interpreted;
 mod lowering;
 mod numbers;
 mod numerics;

@@ -1,10 +1,10 @@
 //! Conversions to 16-bit floats, and products, where the plain way would be wrong.
 
 use devbuf::bytemuck;
-use devbuf::compute::Primitive;
 use devbuf::prelude::*;
 
 use crate::cases::{scaled, shaped, with_f64};
+use crate::interpreted::enlarged;
 
 /// Pairs of neighbouring positive floats, up to infinity, each with the number halfway between.
 fn ties<T: Float>(step: usize) -> impl Iterator<Item = (T, f64, T)> {
@@ -28,11 +28,8 @@ fn rounded<T: Float>(below: T, above: T) -> [T; 3] {
 
 /// Casts in a small expression, and in one so large that the CPU interprets its program.
 fn check_casts<S: Number, T: Float>(device: &impl Backend, cases: &[(S, T)]) -> Result<()> {
-    fn twice<T: Primitive>(x: Expr<T, impl Node>) -> Expr<T, impl Node> {
-        constant(Bool::TRUE).select(x, x)
-    }
     let x = Buffer::from_slice(device, &cases.iter().map(|case| case.0).collect::<Vec<_>>())?;
-    let large = x.map(|x| twice(twice(twice(twice(twice(x.cast::<T>()))))))?;
+    let large = x.map(|x| enlarged(x.cast::<T>()))?;
     for found in [x.cast::<T>()?, large] {
         for (found, &(x, expected)) in found.to_vec()?.into_iter().zip(cases) {
             let same = bytemuck::cast::<_, u16>(found) == bytemuck::cast(expected);

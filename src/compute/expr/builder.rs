@@ -1,7 +1,6 @@
 //! Collects the instructions of a tree, keeping one of each.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::identity::Identity;
@@ -23,7 +22,7 @@ impl Builder {
     /// A builder of instructions. The default one collects only constants and choices.
     pub(crate) fn of_instructions() -> Self {
         Self {
-            known: Some(HashMap::new()),
+            known: Some(HashMap::default()),
             ..Self::default()
         }
     }

@@ -120,12 +120,6 @@ pub fn odd_polynomial<const FMA: bool, const N: usize>(
     mul_add::<FMA>(x * square, polynomial::<FMA, N>(square, terms), x)
 }
 
-/// `a + b`, and what rounding it lost, if `a` is the larger or 0.
-#[inline(always)]
-pub fn sum(a: Real, b: Real) -> (Real, Real) {
-    (a + b, (a - (a + b)) + b)
-}
-
 /// `a * b`, and what rounding it lost.
 #[inline(always)]
 pub fn product<const FMA: bool>(a: Real, b: Real) -> (Real, Real) {

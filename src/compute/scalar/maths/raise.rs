@@ -100,3 +100,9 @@ fn extended_ln<const FMA: bool>((f, k): (f64, f64)) -> (f64, f64) {
     let rest = mul_add::<FMA>(k, LN_2_PIECES[1], rest) + (first_lost + second_lost);
     sum(total, mul_add::<FMA>(cube, series, rest))
 }
+
+/// `a + b`, and what rounding it lost, if `a` is the larger or 0.
+#[inline(always)]
+fn sum(a: f64, b: f64) -> (f64, f64) {
+    (a + b, (a - (a + b)) + b)
+}
