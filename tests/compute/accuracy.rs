@@ -172,6 +172,11 @@ fn unusual_operands_do_not_change_the_bits_of_their_neighbours() -> Result<()> {
             let same = |(a, b): (&T, &T)| a == b || a.is_nan() && b.is_nan();
             assert!(found.iter().zip(&expected).all(same), "{name}");
         }
+        // The second pass must see the operands, and not the first pass's results.
+        let mut x = Buffer::from_slice(&cpu, &mixed)?;
+        let expected = x.map(|x| x.sin())?.to_vec()?;
+        x.map_in_place(|x| x.sin())?;
+        assert!(x.to_vec()? == expected, "sin in place");
         Ok(())
     }
     for cpu in [Cpu::new(), Cpu::new().portable()] {

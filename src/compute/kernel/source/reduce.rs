@@ -5,11 +5,11 @@
 //! the groups store partial results, and a second launch of the same kernel joins those. No step
 //! depends on which thread runs first.
 
-use super::element::{extremes, store, value_type};
+use super::element::{extremes, from_bits, store, to_bits, value_type};
 use super::text::{lines, unrolled};
 use super::value::Arithmetic;
 use super::writer::{NAMES, Writer};
-use crate::compute::ir::{BinaryOp, ReduceOp};
+use crate::compute::ir::{BinaryOp, ReduceOp, Type};
 use crate::compute::kernel::class::{Form, OUTPUT, POSITION, carries_exponent, reports_position};
 
 /// The most values that are added one after another without compensation.
@@ -69,6 +69,11 @@ pub(super) fn functions(w: &Writer<'_>, op: ReduceOp) -> String {
 fn scaled_product_functions(w: &Writer<'_>) -> String {
     let (dialect, ty) = (w.dialect, w.program.output().computed());
     let (name, arithmetic) = (value_type(ty), Arithmetic { dialect, ty });
+    // Where the exponent's field is. `frexp` would find it, but Oclgrind cannot run that here.
+    let (word, shift, full) = match ty {
+        Type::F32 => ("u32", 23, 0xff),
+        _ => ("u64", 52, 0x7ff),
+    };
     format!(
         "typedef struct {{ i64 exponent; {name} fraction; }} Partial;
         FUNCTION Partial scaled({name} fraction, i64 exponent) {{
@@ -76,9 +81,11 @@ fn scaled_product_functions(w: &Writer<'_>) -> String {
             return made;
         }}
         FUNCTION Partial factor({name} value) {{
-            int exponent = 0;
-            const {name} fraction = {frexp};
-            return scaled(fraction, exponent);
+            const bool is_tiny = value > -1e-30f && value < 1e-30f;
+            const {name} normal = is_tiny ? value * 18446744073709551616.0f : value;
+            const {word} bits = {bits}, field = bits >> {shift} & {full};
+            const {word} halved = bits ^ (field ^ {half}) << {shift};
+            return scaled(field == 0 || field == {full} ? normal : {fraction}, (i64)field - {half} - (is_tiny ? 64 : 0));
         }}
         FUNCTION Partial identity() {{\nreturn scaled(0.5f, 1);\n}}
         FUNCTION Partial combine(Partial a, Partial b) {{
@@ -90,7 +97,9 @@ fn scaled_product_functions(w: &Writer<'_>) -> String {
             const int exponent = (int)(a.exponent < -1100 ? -1100 : a.exponent > 1100 ? 1100 : a.exponent);
             return {ldexp};
         }}",
-        frexp = arithmetic.library("frexp", "value, &exponent"),
+        bits = to_bits(ty, "normal"),
+        fraction = from_bits(ty, "halved"),
+        half = full / 2 - 1,
         size = arithmetic.library("fabs", "product"),
         ldexp = arithmetic.library("ldexp", "a.fraction, exponent"),
     )

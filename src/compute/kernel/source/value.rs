@@ -158,6 +158,7 @@ impl Arithmetic {
             BinaryOp::Xor => format!("({name})({a} ^ {b})"),
             BinaryOp::Shl => self.infix(a, "<<", &shift),
             BinaryOp::Shr => format!("({name})({a} >> {shift})"),
+            BinaryOp::RotateLeft if self.dialect == Dialect::OpenCl => format!("rotate({a}, {b})"),
             BinaryOp::RotateLeft => {
                 let (wide, last) = (self.zero_extended(a), 8 * ty.size() - 1);
                 format!("({name})({wide} << {shift} | {wide} >> ((0 - (u32){b}) & {last}))")
