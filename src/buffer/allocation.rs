@@ -1,7 +1,9 @@
 //! Who owns a block of memory, and what may be done with it.
 
 use std::fmt;
+use std::hint::unreachable_unchecked;
 use std::mem;
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicIsize, Ordering};
 
 use super::{Handle, Owner};
@@ -33,8 +35,21 @@ impl Rights {
 enum Backing<D: Device> {
     Own(D::Storage),
     /// Another allocation's storage, under this one's device value and rights.
-    Shared(Handle<D>, Option<Separate<D>>),
+    Shared {
+        origin: Handle<D>,
+        /// The last of the origins, whose storage is its own.
+        root: Root<D>,
+        separate: Option<Separate<D>>,
+    },
 }
+
+/// It spares each use of a storage a walk, which the compiler could not leave out.
+struct Root<D: Device>(NonNull<Allocation<D>>);
+
+// SAFETY: it stands for a `&Allocation`, which is `Send` and `Sync`.
+unsafe impl<D: Device> Send for Root<D> {}
+// SAFETY: as above.
+unsafe impl<D: Device> Sync for Root<D> {}
 
 /// Makes a second storage over a layout's memory, its layout there, and what keeps it valid.
 type Separate<D> = fn(&Allocation<D>, &Layout) -> Result<(<D as Device>::Storage, Layout, Owner)>;
@@ -81,14 +96,20 @@ impl<D: Device> Allocation<D> {
         rights: Rights,
         separate: Option<Separate<D>>,
     ) -> Self {
-        Self::backed_by(Backing::Shared(origin, separate), device, owner, rights)
+        let root = Root(NonNull::from(origin.root().0));
+        let backing = Backing::Shared {
+            origin,
+            root,
+            separate,
+        };
+        Self::backed_by(backing, device, owner, rights)
     }
 
     /// Reads `origin`'s storage. If `origin` only does the same, it is not held.
     #[inline]
     pub(crate) fn reading(device: &D, origin: Handle<D>) -> Self {
         let origin = match (&origin.backing, &origin.owner, origin.rights) {
-            (Backing::Shared(first, _), Owner::None, Rights::ReadOnly) => first.clone(),
+            (Backing::Shared { origin: first, .. }, Owner::None, Rights::ReadOnly) => first.clone(),
             _ => origin,
         };
         Self::sharing(device, origin, Owner::None, Rights::ReadOnly, None)
@@ -134,19 +155,24 @@ impl<D: Device> Allocation<D> {
     pub fn storage_mut(&mut self) -> &mut D::Storage {
         match &mut self.backing {
             Backing::Own(storage) => storage,
-            Backing::Shared(..) => panic!("{} failed while its memory was lent", self.device.id()),
+            Backing::Shared { .. } => {
+                panic!("{} failed while its memory was lent", self.device.id())
+            }
         }
     }
 
     /// The allocation whose storage this is, and that storage.
     #[inline]
     fn root(&self) -> (&Self, &D::Storage) {
-        let mut allocation = self;
-        loop {
-            match &allocation.backing {
-                Backing::Own(storage) => return (allocation, storage),
-                Backing::Shared(origin, _) => allocation = origin,
-            }
+        let root = match &self.backing {
+            Backing::Own(_) => self,
+            // SAFETY: the origin holds a count of it, so it lives and nobody changes it.
+            Backing::Shared { root, .. } => unsafe { root.0.as_ref() },
+        };
+        match &root.backing {
+            Backing::Own(storage) => (root, storage),
+            // SAFETY: `sharing` took the root from this function.
+            Backing::Shared { .. } => unsafe { unreachable_unchecked() },
         }
     }
 
@@ -155,7 +181,7 @@ impl<D: Device> Allocation<D> {
     pub(crate) fn lenders(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |allocation| match &allocation.backing {
             Backing::Own(_) => None,
-            Backing::Shared(origin, _) => Some(&**origin),
+            Backing::Shared { origin, .. } => Some(&**origin),
         })
     }
 
@@ -178,7 +204,10 @@ impl<D: Device> Allocation<D> {
 
     /// Gives a shared storage's place to one of its own, which a backend may change.
     pub(super) fn separate(&mut self, layout: &mut Layout) {
-        if let Backing::Shared(_, Some(separate)) = self.backing
+        if let Backing::Shared {
+            separate: Some(separate),
+            ..
+        } = self.backing
             && let Ok((storage, moved, owner)) = separate(self, layout)
         {
             let earlier = mem::replace(&mut self.owner, Owner::None);

@@ -50,6 +50,7 @@ impl<D: Device> Handle<D> {
         unsafe { self.allocation.as_mut() }
     }
 
+    #[inline]
     pub(crate) fn is_unique(&mut self) -> bool {
         self.arc()
             .is_some_and(|mut arc| Arc::get_mut(&mut arc).is_some())

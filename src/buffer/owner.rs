@@ -84,6 +84,7 @@ fn unlink(link: impl Any) {
     struct Restore(usize);
 
     impl Drop for Restore {
+        #[inline]
         fn drop(&mut self) {
             DEPTH.set(self.0);
         }

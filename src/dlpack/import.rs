@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::custody::{self, Claimed, Keeper};
 use super::descriptor::Descriptor;
-use super::lease::{Leased, take_back};
+use super::lease::Returned;
 use super::{DlpackImport, Flags, ForeignMemory, ManagedTensor};
 use crate::buffer::{Allocation, Buffer, Handle, Owner, RawBuffer, Rights, SharedBuffer};
 use crate::element::{DType, Element, Footprint};
@@ -128,34 +128,14 @@ impl Target {
     pub(crate) unsafe fn adopt<D: DlpackImport>(
         self,
         device: &D,
-        mut tensor: ManagedTensor,
+        tensor: ManagedTensor,
     ) -> Result<RawBuffer<D>, Rejected<ManagedTensor>> {
         // SAFETY: the same contract.
         unsafe {
-            match tensor.contents() {
-                Some(leased) => self.adopt_own(device, tensor, leased),
-                None if self.is_usual(device, &tensor) => self.adopt_usual(device, tensor),
-                None => self.adopt_any(device, tensor),
+            match self.is_usual(device, &tensor) {
+                true => self.adopt_usual(device, tensor),
+                false => self.adopt_any(device, tensor),
             }
-        }
-    }
-
-    /// # Safety
-    /// As [`adopt`](Self::adopt), and `leased` is what the tensor holds.
-    #[inline(never)]
-    unsafe fn adopt_own<D: DlpackImport>(
-        self,
-        device: &D,
-        tensor: ManagedTensor,
-        leased: NonNull<Leased<D>>,
-    ) -> Result<RawBuffer<D>, Rejected<ManagedTensor>> {
-        if let Err(error) = self.check(device, &tensor.descriptor, tensor.is_read_only()) {
-            return Err(Rejected::new(tensor, error));
-        }
-        // SAFETY: the caller's contract, and the dtype and the overlap were just checked.
-        unsafe {
-            take_back(tensor, leased, device, self.element, self.rights)
-                .or_else(|tensor| self.adopt_any(device, tensor))
         }
     }
 
@@ -163,7 +143,9 @@ impl Target {
     #[inline(always)]
     fn is_usual<D: DlpackImport>(self, device: &D, tensor: &ManagedTensor) -> bool {
         let Descriptor { layout, .. } = &tensor.descriptor;
-        tensor.dtype() == self.dtype
+        // Behind a handle, only the storage knows the alignment.
+        D::DEVICE_TYPE.uses_addresses()
+            && tensor.dtype() == self.dtype
             && layout.is_contiguous()
             && layout.is_inline()
             && !layout.is_empty()
@@ -187,18 +169,23 @@ impl Target {
     unsafe fn adopt_usual<D: DlpackImport>(
         self,
         device: &D,
-        tensor: ManagedTensor,
+        mut tensor: ManagedTensor,
     ) -> Result<RawBuffer<D>, Rejected<ManagedTensor>> {
+        let bytes = tensor.descriptor.layout.byte_len();
+        if let Some(ours) = Returned::find(&mut tensor, bytes, device, self.element, self.rights) {
+            // SAFETY: a usual tensor has this dtype and no overlap.
+            return Ok(unsafe { ours.take_back(tensor, device, self.element, self.rights) });
+        }
         let memory = ForeignMemory {
             label: tensor.device(),
             data: tensor.data(),
-            bytes: tensor.descriptor.layout.byte_len(),
+            bytes,
             start: 0,
             has_gaps: false,
             access: self.rights.access(),
         };
         // SAFETY: the device accepts the label, and the allocation takes over the tensor.
-        match unsafe { device.import(memory) }.and_then(|storage| self.aligned(device, storage)) {
+        match unsafe { device.import(memory) } {
             Ok(mut storage) => {
                 let (owner, layout) = take_over::<D>(tensor, &mut storage);
                 // It is inline, so a panic leaks nothing, and its drop would lend it out.
@@ -219,8 +206,15 @@ impl Target {
     unsafe fn adopt_any<D: DlpackImport>(
         self,
         device: &D,
-        tensor: ManagedTensor,
+        mut tensor: ManagedTensor,
     ) -> Result<RawBuffer<D>, Rejected<ManagedTensor>> {
+        let bytes = tensor.descriptor.layout.span().end;
+        if let Some(ours) = Returned::find(&mut tensor, bytes, device, self.element, self.rights)
+            && (self.check(device, &tensor.descriptor, tensor.is_read_only())).is_ok()
+        {
+            // SAFETY: the dtype and the overlap were just checked.
+            return Ok(unsafe { ours.take_back(tensor, device, self.element, self.rights) });
+        }
         // SAFETY: the allocation takes over the tensor, which keeps the memory valid.
         match unsafe { self.wrap_checked(device, &tensor) } {
             Ok((mut storage, layout)) => {

@@ -1,7 +1,7 @@
 //! What an export in place holds, and how an import takes it back.
 
 use std::any::Any;
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
 
 use super::descriptor::Descriptor;
@@ -10,7 +10,6 @@ use super::{DlpackExport, ExportRequest, Exported, ManagedTensor, Purpose};
 use crate::buffer::{Allocation, Handle, RawBuffer, Rights};
 use crate::device::{Access, Device};
 use crate::element::Footprint;
-use crate::layout::Layout;
 
 /// Holds the memory for a consumer, and tells the device when that ends.
 pub(super) struct Lease<D: DlpackExport>(Leased<D>);
@@ -65,82 +64,91 @@ impl<D: DlpackExport> KeepAlive for Lease<D> {
     }
 }
 
-impl<D: Device> Leased<D> {
-    /// The tensor's layout within the leased storage, unless C code has made it describe more.
-    #[inline]
-    fn locate(&self, descriptor: &Descriptor) -> Option<Layout> {
-        let layout = descriptor.layout.clone();
-        if layout.is_empty() {
-            return Some(layout);
-        }
-        let from_base = descriptor.data.addr().checked_sub(self.base)?;
-        if from_base != 0 && descriptor.device.device_type().uses_handles() {
-            return None;
-        }
-        let lowest = (from_base + descriptor.byte_offset).checked_sub(layout.offset())?;
-        let layout = layout.shifted(lowest).ok()?;
-        (layout.span().end <= self.end).then_some(layout)
-    }
+/// A tensor of ours whose storage can be used again, instead of being imported.
+pub(super) struct Returned<D: Device> {
+    leased: NonNull<Leased<D>>,
+    /// Where the first element is in the storage.
+    offset: usize,
+}
 
-    /// The layout under which `device` can have the memory itself, with these rights.
-    #[inline]
-    fn fit(
-        &mut self,
+impl<D: Device> Returned<D> {
+    /// `None` unless `device` can have the memory itself, aligned and with these rights. `span` is
+    /// the bytes from the lowest element to the end of the highest.
+    #[inline(always)]
+    pub(super) fn find(
+        tensor: &mut ManagedTensor,
+        span: usize,
         device: &D,
-        descriptor: &Descriptor,
         element: Footprint,
         rights: Rights,
-    ) -> Option<Layout> {
-        let layout = self.locate(descriptor)?;
-        let handle = &mut self.handle;
-        let address_bits = handle.device().alignment(handle.storage()) | layout.offset();
-        let fits = descriptor.device == self.request.label
+    ) -> Option<Self> {
+        let mut leased = tensor.contents::<Leased<D>>()?;
+        // SAFETY: the tensor holds it, and is borrowed exclusively.
+        let held = unsafe { leased.as_mut() };
+        let offset = held.locate(&tensor.descriptor, span)?;
+        let handle = &mut held.handle;
+        let address_bits = handle.device().alignment(handle.storage()) | offset;
+        let fits = tensor.device() == held.request.label
             && device.same_context(handle.device())
-            && (layout.is_empty() || address_bits & (element.align() - 1) == 0)
+            && address_bits & (element.align() - 1) == 0
             // Other writers of the memory count on an import's drop to wait for its work.
-            && match self.request.access {
+            && match held.request.access {
                 Access::Write => handle.is_unique(),
-                _ => rights == Rights::ReadOnly && !self.holds_a_turn,
+                _ => rights == Rights::ReadOnly && !held.holds_a_turn,
             };
-        fits.then(|| layout.with_footprint(element))
+        fits.then_some(Self { leased, offset })
+    }
+
+    /// Ends the export, and gives a buffer on `device` over the storage. So a round trip keeps
+    /// nothing, and the storage's own record of queued work goes on ordering it.
+    ///
+    /// # Safety
+    /// The arguments are those of [`find`](Self::find). The tensor's elements have that size and,
+    /// if the rights allow writing, do not overlap.
+    #[inline(always)]
+    pub(super) unsafe fn take_back(
+        mut self,
+        tensor: ManagedTensor,
+        device: &D,
+        element: Footprint,
+        rights: Rights,
+    ) -> RawBuffer<D> {
+        // SAFETY: we own the tensor, and so what it holds.
+        let held = unsafe { self.leased.as_mut() };
+        if !tensor.came_raw {
+            held.request.purpose = Purpose::Recalled;
+        }
+        // SAFETY: the lease ends below, while the count that it gave up is held.
+        let uncounted = unsafe { held.handle.borrow() };
+        let mut handle = mem::replace(&mut held.handle, uncounted);
+        // Its drop after a panic would lend it out, and so keep it from staying in registers.
+        let layout = ManuallyDrop::new(tensor.into_layout());
+        if rights == Rights::ReadOnly {
+            handle = Handle::new(Allocation::reading(device, handle));
+        } else {
+            // SAFETY: `find` saw that the handle is unique, and the device of its context.
+            unsafe { handle.get_mut() }.reassign(device, rights);
+        }
+        let layout = ManuallyDrop::into_inner(layout).with_footprint(element);
+        RawBuffer {
+            handle,
+            layout: layout.with_offset(self.offset),
+        }
     }
 }
 
-/// Ends an export, and gives a buffer on `device` over the storage that was exported. So a round
-/// trip keeps nothing, and the storage's own record of queued work goes on ordering it.
-///
-/// # Errors
-/// Hands the tensor back if it has to be imported as any other.
-///
-/// # Safety
-/// `leased` is what `tensor` holds, whose elements have this size. If the rights allow writing,
-/// they do not overlap.
-#[inline]
-#[expect(clippy::result_large_err, reason = "it is inlined")]
-pub(super) unsafe fn take_back<D: Device>(
-    tensor: ManagedTensor,
-    mut leased: NonNull<Leased<D>>,
-    device: &D,
-    element: Footprint,
-    rights: Rights,
-) -> Result<RawBuffer<D>, ManagedTensor> {
-    // SAFETY: we own the tensor, and so what it holds.
-    let leased = unsafe { leased.as_mut() };
-    let Some(layout) = leased.fit(device, &tensor.descriptor, element, rights) else {
-        return Err(tensor);
-    };
-    if !tensor.came_raw {
-        leased.request.purpose = Purpose::Recalled;
+impl<D: Device> Leased<D> {
+    /// The first element's offset in the storage, unless C code has made the tensor describe more.
+    #[inline(always)]
+    fn locate(&self, descriptor: &Descriptor, span: usize) -> Option<usize> {
+        let layout = &descriptor.layout;
+        if layout.is_empty() {
+            return Some(0);
+        }
+        let from_base = descriptor.data.addr().checked_sub(self.base)?;
+        let offset = from_base + descriptor.byte_offset;
+        let lowest = offset.checked_sub(layout.offset())?;
+        let is_another_handle = from_base != 0 && descriptor.device.device_type().uses_handles();
+        (!is_another_handle && span <= self.end.checked_sub(lowest)?).then_some(offset)
     }
-    // SAFETY: the lease ends on the next line but one, while the count that it gave up is held.
-    let uncounted = unsafe { leased.handle.borrow() };
-    let mut handle = mem::replace(&mut leased.handle, uncounted);
-    drop(tensor);
-    if rights == Rights::ReadOnly {
-        handle = Handle::new(Allocation::reading(device, handle));
-    } else {
-        // SAFETY: `fit` found the handle unique, and the device to be of its context.
-        unsafe { handle.get_mut() }.reassign(device, rights);
-    }
-    Ok(RawBuffer { handle, layout })
 }

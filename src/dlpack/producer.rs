@@ -1,6 +1,6 @@
 //! The one heap block behind each tensor that this crate makes.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::borrow::Borrow;
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -33,12 +33,6 @@ impl<V: Send + 'static> KeepAlive for Kept<V> {
     }
 }
 
-/// The functions that know the type of a block's keep-alive.
-struct Kind {
-    delete: unsafe fn(NonNull<()>),
-    contents: unsafe fn(NonNull<()>) -> NonNull<dyn Any>,
-}
-
 /// The part of a block that does not depend on its keep-alive's type.
 #[repr(C)]
 pub(super) struct Header {
@@ -50,7 +44,9 @@ pub(super) struct Header {
     inline: MaybeUninit<[i64; 2 * INLINE_RANK]>,
     spilled: Option<Box<[i64]>>,
     pending: Option<Arc<dyn Pending>>,
-    kind: &'static Kind,
+    delete: unsafe fn(NonNull<()>),
+    /// What the keep-alive shows of itself, if that is of this type. As C's, it cannot unwind.
+    contents: unsafe extern "C" fn(NonNull<()>, &TypeId) -> Option<NonNull<()>>,
 }
 
 #[repr(C)]
@@ -83,7 +79,8 @@ pub(super) fn produce<K: KeepAlive>(
     unsafe {
         (&raw mut (*block.as_ptr()).keep_alive).write(keep_alive);
         (&raw mut (*header).pending).write(pending);
-        (&raw mut (*header).kind).write(&Block::<K>::KIND);
+        (&raw mut (*header).delete).write(Block::<K>::delete);
+        (&raw mut (*header).contents).write(Block::<K>::contents);
         (&raw mut (*header).spilled).write(None);
         let (shape, strides) = if layout.is_inline() {
             let shape = (&raw mut (*header).inline).cast::<i64>();
@@ -168,9 +165,9 @@ impl Header {
     /// The caller owns the block, and nothing else is using its keep-alive.
     #[inline]
     pub(super) unsafe fn contents<V: Any>(header: NonNull<Self>) -> Option<NonNull<V>> {
-        // SAFETY: the caller's contract, and the block's kind matches its type.
-        let contents = unsafe { ((*header.as_ptr()).kind.contents)(header.cast()).as_mut() };
-        contents.downcast_mut().map(NonNull::from)
+        // SAFETY: the caller's contract, and the block's function matches its type.
+        unsafe { ((*header.as_ptr()).contents)(header.cast(), &TypeId::of::<V>()) }
+            .map(NonNull::cast)
     }
 
     /// The same block as a legacy tensor, which takes over its deletion.
@@ -193,20 +190,29 @@ impl Header {
 }
 
 impl<K: KeepAlive> Block<K> {
-    const KIND: Kind = Kind {
-        delete: match K::MAY_HOLD_A_TENSOR {
-            // SAFETY: the caller of `delete` gives up such a block. An owner bounds the recursion.
-            true => |block| drop(unsafe { Owner::foreign(block, Self::free) }),
-            false => Self::free,
-        },
-        contents: |block| {
-            // SAFETY: the caller of `contents` has the keep-alive of such a block to itself.
-            NonNull::from(unsafe { &mut (*block.cast::<Self>().as_ptr()).keep_alive }.contents())
-        },
-    };
+    /// # Safety
+    /// `block` is a `Self` whose keep-alive nothing else is using.
+    unsafe extern "C" fn contents(block: NonNull<()>, wanted: &TypeId) -> Option<NonNull<()>> {
+        // SAFETY: the caller's contract.
+        let contents = unsafe { &mut (*block.cast::<Self>().as_ptr()).keep_alive }.contents();
+        ((*contents).type_id() == *wanted).then(|| NonNull::from(contents).cast())
+    }
+
+    /// # Safety
+    /// As [`free`](Self::free).
+    unsafe fn delete(block: NonNull<()>) {
+        // SAFETY: the same contract. An owner bounds the recursion.
+        unsafe {
+            match K::MAY_HOLD_A_TENSOR {
+                true => drop(Owner::foreign(block, Self::free)),
+                false => Self::free(block),
+            }
+        }
+    }
 
     /// # Safety
     /// `block` is a `Self` that is not used again.
+    #[inline]
     unsafe fn free(block: NonNull<()>) {
         // SAFETY: `produce` leaked this box.
         let block = unsafe { Box::from_raw(block.cast::<Self>().as_ptr()) };
@@ -221,8 +227,8 @@ impl<K: KeepAlive> Block<K> {
 /// `tensor` is null, or came from `produce` and is not used again.
 unsafe extern "C" fn delete_versioned(tensor: *mut DLManagedTensorVersioned) {
     if let Some(header) = NonNull::new(tensor.cast::<Header>()) {
-        // SAFETY: the tensor starts its block, whose kind matches its type.
-        unsafe { ((*header.as_ptr()).kind.delete)(header.cast()) }
+        // SAFETY: the tensor starts its block, whose `delete` matches its type.
+        unsafe { ((*header.as_ptr()).delete)(header.cast()) }
     }
 }
 

@@ -252,7 +252,13 @@ impl ManagedTensor {
         self.into_parts().0
     }
 
-    /// Keeps that duty, and the layout.
+    /// Calls the deleter, and keeps the layout.
+    #[inline(always)]
+    pub(super) fn into_layout(self) -> Layout {
+        self.descriptor.layout
+    }
+
+    /// Keeps the duty to call the deleter, and the layout.
     #[inline(always)]
     pub(super) fn into_parts(self) -> (Owner, Layout) {
         // SAFETY: each function rebuilds the pointer that is forgotten here, and so

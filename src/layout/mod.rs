@@ -322,6 +322,13 @@ impl Layout {
         self
     }
 
+    /// The same layout with its first element at `offset`, where the caller has found room for it.
+    #[inline(always)]
+    pub(crate) fn with_offset(mut self, offset: usize) -> Self {
+        self.offset = offset;
+        self
+    }
+
     /// The same layout with its lowest element at byte 0.
     #[inline(always)]
     pub(crate) fn rebased(&self) -> Self {

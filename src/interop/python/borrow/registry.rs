@@ -118,10 +118,11 @@ fn lock_across_forks() -> PyResult<()> {
     }
 
     static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
+    if IS_REGISTERED.swap(true, Ordering::Relaxed) {
+        return Ok(());
+    }
     // SAFETY: the handlers only lock and unlock a mutex, on the thread that forks.
-    if !IS_REGISTERED.swap(true, Ordering::Relaxed)
-        && unsafe { libc::pthread_atfork(Some(lock), Some(unlock), Some(unlock)) } != 0
-    {
+    if unsafe { libc::pthread_atfork(Some(lock), Some(unlock), Some(unlock)) } != 0 {
         IS_REGISTERED.store(false, Ordering::Relaxed);
         return Err(pyo3::exceptions::PyMemoryError::new_err(
             "cannot register a fork handler",
