@@ -18,9 +18,14 @@ def work(length=4):
     return demo.total(np.from_dlpack(demo.scale(out, 1)))
 
 def in_child(check):
+    wait_for(start_child(check))
+
+def wait_for(child):
+    assert os.waitpid(child, 0)[1] == 0, "the child hung or failed"
+
+def start_child(check):
     if child := os.fork():
-        assert os.waitpid(child, 0)[1] == 0, "the child hung or failed"
-        return
+        return child
     signal.alarm(20)
     try:
         check()
@@ -63,11 +68,17 @@ def test_a_child_can_borrow_while_other_threads_were_returning_borrows():
 
 def test_a_child_works_if_another_thread_was_making_the_first_call():
     run("""
-        sys.setswitchinterval(60)
-        first = threading.Thread(target=work)
+        # So this thread takes over whenever the other lets go of the GIL.
+        sys.setswitchinterval(1e-6)
+        first, children = threading.Thread(target=lambda: demo.total(array)), []
+        array = floats(4)
         first.start()
         while first.is_alive():
-            in_child(lambda: expect(work(), 12))
+            # This keeps the GIL, and gives the other thread time to reach what it will wait in.
+            sum(range(100_000))
+            children.append(start_child(lambda: expect(work(), 12)))
+        for child in children:
+            wait_for(child)
     """)
 
 
