@@ -21,16 +21,14 @@ mod expr;
 pub(crate) mod host;
 pub mod ir;
 pub mod kernel;
-mod launch;
-mod map;
+mod methods;
 pub mod reduce;
-mod reductions;
 mod scalar;
 mod task;
 
 pub use expr::primitive::{Bits, BitsOf, Computed, Float, Integer, Number, Primitive};
 pub use expr::{Expr, IntoExpr, Node, constant, element_index};
-pub use map::Arg;
+pub use methods::Arg;
 pub use reduce::Reduction;
 pub use task::{Compute, ProgramKey, Task};
 

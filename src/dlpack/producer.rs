@@ -50,7 +50,7 @@ pub(super) struct Header {
 }
 
 #[repr(C)]
-struct Block<K> {
+struct Produced<K> {
     header: Header,
     keep_alive: K,
 }
@@ -69,7 +69,7 @@ pub(super) fn produce<K: KeepAlive>(
     pending: Option<Arc<dyn Pending>>,
     keep_alive: K,
 ) -> NonNull<DLManagedTensorVersioned> {
-    let block = NonNull::from(Box::leak(Box::<Block<K>>::new_uninit())).cast::<Block<K>>();
+    let block = NonNull::from(Box::leak(Box::<Produced<K>>::new_uninit())).cast::<Produced<K>>();
     let header = block.cast::<Header>().as_ptr();
     let layout = descriptor.layout.borrow();
     let rank = layout.rank();
@@ -79,8 +79,8 @@ pub(super) fn produce<K: KeepAlive>(
     unsafe {
         (&raw mut (*block.as_ptr()).keep_alive).write(keep_alive);
         (&raw mut (*header).pending).write(pending);
-        (&raw mut (*header).delete).write(Block::<K>::delete);
-        (&raw mut (*header).contents).write(Block::<K>::contents);
+        (&raw mut (*header).delete).write(Produced::<K>::delete);
+        (&raw mut (*header).contents).write(Produced::<K>::contents);
         (&raw mut (*header).spilled).write(None);
         let (shape, strides) = if layout.is_inline() {
             let shape = (&raw mut (*header).inline).cast::<i64>();
@@ -189,7 +189,7 @@ impl Header {
     }
 }
 
-impl<K: KeepAlive> Block<K> {
+impl<K: KeepAlive> Produced<K> {
     /// # Safety
     /// `block` is a `Self` whose keep-alive nothing else is using.
     unsafe extern "C" fn contents(block: NonNull<()>, wanted: &TypeId) -> Option<NonNull<()>> {

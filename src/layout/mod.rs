@@ -1,6 +1,7 @@
 //! Shapes, strides and all their checked arithmetic.
 
 pub(crate) mod nest;
+pub(crate) mod strip;
 pub(crate) mod tiles;
 mod transform;
 mod walk;
@@ -94,6 +95,12 @@ impl Layout {
             Some(per_axis(strides)),
         )
         .map_err(|flaw| flaw.into_error(shape))
+    }
+
+    /// One `T`, at rank 0.
+    #[inline(always)]
+    pub(crate) fn single<T: Element>() -> Self {
+        Self::usual(Footprint::of::<T>(), 0, |_| 1, |_, _| true).expect("an element has a size")
     }
 
     #[inline]

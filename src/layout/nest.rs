@@ -5,8 +5,8 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 /// One number for each *track*: anything that moves by a stride along each axis, such as an
-/// operand's offset or an element's index. An array if the tracks are known, or else a vector.
-pub(crate) trait Tracks: Clone + AsRef<[isize]> + AsMut<[isize]> {
+/// operand's offset or an element's index.
+pub(crate) trait Tracks: Copy + AsRef<[isize]> + AsMut<[isize]> {
     /// Moves `steps` along an axis. It wraps, since a loop's last step may leave the operand.
     #[inline(always)]
     fn advance(&mut self, strides: &Self, steps: isize) {
@@ -17,13 +17,13 @@ pub(crate) trait Tracks: Clone + AsRef<[isize]> + AsMut<[isize]> {
 
     #[inline]
     fn zeroed(&self) -> Self {
-        let mut zeroed = self.clone();
+        let mut zeroed = *self;
         zeroed.as_mut().fill(0);
         zeroed
     }
 }
 
-impl<S: Clone + AsRef<[isize]> + AsMut<[isize]>> Tracks for S {}
+impl<S: Copy + AsRef<[isize]> + AsMut<[isize]>> Tracks for S {}
 
 /// One loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,7 +141,7 @@ impl<S: Tracks> Nest<S> {
     /// Where each track is at `position`.
     #[inline]
     pub(crate) fn at(&self, mut position: usize) -> S {
-        let mut offsets = self.origin.clone();
+        let mut offsets = self.origin;
         for axis in &self.axes {
             if position < axis.len {
                 offsets.advance(&axis.strides, position as isize);

@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use super::nest::{Axis, Nest, Tracks, passes};
 
-/// A loop that is shorter than this costs more to start and finish than to run.
-pub(crate) const SHORT_RUN: usize = 64;
+/// What a tile's rows are cut to a multiple of, if they are long enough.
+const ROUND: usize = 64;
+
+/// The most rows that a tile has, unless it crosses an operand.
+const USUAL_ROWS: usize = 64;
 
 /// The axes of a box. Its *run* is all of `whole` and some steps along `cut`, and it has a run for
 /// each of some steps along `rows`. Those two axes have the lengths of the largest box.
@@ -36,6 +39,13 @@ impl<S: Tracks> TileShape<S> {
         whole.chain([(width, &self.cut)])
     }
 
+    /// Whether `track` stays still along a run.
+    #[inline]
+    pub(crate) fn repeats_along_runs(&self, track: usize) -> bool {
+        self.run_axes(self.cut.len)
+            .all(|(len, axis)| len == 1 || axis.stride(track) == 0)
+    }
+
     /// Whether `track` counts up by one along a run.
     pub(crate) fn has_dense_runs(&self, track: usize) -> bool {
         let mut dense = 1;
@@ -50,9 +60,11 @@ impl<S: Tracks> TileShape<S> {
 /// How many positions a tile should have.
 #[derive(Clone, Copy)]
 pub(crate) struct TileSize {
+    /// Shorter rows are folded together.
+    pub(crate) short_row: usize,
     pub(crate) usual: usize,
     /// For a tile that crosses an operand's memory, and so must be long in two directions.
-    pub(crate) crossing: usize,
+    pub(crate) large: usize,
 }
 
 /// A nest as tiles, numbered along `cut`, then along `rows`, then along the other axes.
@@ -89,22 +101,22 @@ impl<S: Tracks> Tiling<S> {
                 .into_iter()
                 .find_map(|track| nest.closer_than(inner, track))
         });
-        let (whole, cut) = nest.take_run(SHORT_RUN - 1);
+        let (whole, cut) = nest.take_run(size.short_row - 1);
         let (depth, inside) = (whole.axes.len(), whole.len());
         let rows_index = crossing.and_then(|index| index.checked_sub(depth + 1));
         let rows = nest.take(rows_index.unwrap_or(0));
 
         let (positions, run) = match (crossing, rows_index) {
             (Some(index), None) if index == depth => {
-                let run = size.usual.max(inside * SHORT_RUN);
+                let run = size.usual.max(inside * ROUND);
                 (run, run)
             }
             (_, Some(_)) => {
-                let height = rows.len.min(size.crossing.isqrt() / 2);
-                let positions = size.crossing.min(size.usual.max(height * height * 8));
+                let height = rows.len.min(size.large.isqrt() / 2);
+                let positions = size.large.min(size.usual.max(height * height * 8));
                 (positions, positions / height)
             }
-            _ => (size.usual, size.usual),
+            _ => (size.usual.min(inside * cut.len * USUAL_ROWS), size.usual),
         };
         let width = rounded(run / inside, cut.len);
         let height = rounded(positions / (width * inside), rows.len);
@@ -155,14 +167,14 @@ impl<S: Tracks> Tiling<S> {
         mut visit: impl FnMut(&S, Extent),
     ) {
         let (TileShape { cut, rows, .. }, (across, down)) = (&self.shape, self.grid());
-        let (mut offsets, widest) = (self.outer.origin.clone(), self.width_of(span));
+        let widest = self.width_of(span);
         for (plane, tiles) in passes(tiles, across * down) {
             let origin = self.outer.at(plane);
             for (band, tiles) in passes(tiles, across) {
                 let (top, end) = (band * rows.len, self.full.width.min(tiles.end * cut.len));
                 let height = rows.len.min(self.full.height - top);
                 let mut left = tiles.start * cut.len;
-                offsets.as_mut().copy_from_slice(origin.as_ref());
+                let mut offsets = origin;
                 offsets.advance(&rows.strides, top as isize);
                 offsets.advance(&cut.strides, left as isize);
                 while left < end {
@@ -190,10 +202,11 @@ impl<S: Tracks> Nest<S> {
 
 /// About `wanted` steps of an axis of `len`: all of it if that is near, or else a round number, so
 /// that every tile starts as well aligned as the first.
-fn rounded(wanted: usize, len: usize) -> usize {
+#[inline]
+pub(crate) fn rounded(wanted: usize, len: usize) -> usize {
     let wanted = wanted.max(1);
     if len <= wanted + wanted / 4 {
         return len;
     }
-    wanted - wanted % (1 << wanted.min(SHORT_RUN).ilog2())
+    wanted - wanted % (1 << wanted.min(ROUND).ilog2())
 }

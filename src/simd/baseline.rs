@@ -38,6 +38,7 @@ struct Baseline;
 #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
 impl Simd for Baseline {
     const FMA: bool = true;
+    type Narrow = Self;
     type Vector = std::arch::aarch64::uint8x16_t;
 
     #[inline(always)]
@@ -84,11 +85,13 @@ impl Simd for Baseline {
 #[cfg(not(all(target_arch = "aarch64", target_endian = "little")))]
 impl Simd for Baseline {
     const FMA: bool = cfg!(target_feature = "fma");
-    type Vector = [u8; LANE];
+    type Narrow = Self;
+    type Vector = u128;
 
     #[inline(always)]
     fn riffle(size: usize, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2] {
-        let byte = |at: usize| [a, b][at / size % 2][at / size / 2 * size + at % size];
-        [0, LANE].map(|start| std::array::from_fn(|at| byte(start + at)))
+        let both = [a, b].map(u128::to_ne_bytes);
+        let byte = |at: usize| both[at / size % 2][at / size / 2 * size + at % size];
+        [0, LANE].map(|start| u128::from_ne_bytes(std::array::from_fn(|at| byte(start + at))))
     }
 }

@@ -1,90 +1,110 @@
 //! Converts arrays between `f32` and the 16-bit floats.
 
 use std::mem::MaybeUninit;
-use std::slice;
 
-use half::{bf16, f16};
+use bytemuck::cast;
 
+use super::Isa;
 use super::vector::{Simd, Vectorise};
 
-/// A 16-bit float. `GROUP` of them are converted at once.
-pub(crate) trait Half: bytemuck::Pod {
-    fn widen<S: Simd>(halves: [Self; GROUP]) -> [f32; GROUP];
-    fn narrow<S: Simd>(singles: [f32; GROUP]) -> [Self; GROUP];
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Format {
+    F16,
+    BF16,
 }
 
-const GROUP: usize = 16;
+/// How many are converted at once.
+const STEP: usize = 16;
 
-impl Half for f16 {
-    #[inline(always)]
-    fn widen<S: Simd>(halves: [Self; GROUP]) -> [f32; GROUP] {
-        S::widen(halves)
-    }
-
-    #[inline(always)]
-    fn narrow<S: Simd>(singles: [f32; GROUP]) -> [Self; GROUP] {
-        S::narrow(singles)
-    }
-}
-
-// The `half` crate's own conversions branch on NaN, and do not vectorise.
-impl Half for bf16 {
-    #[inline(always)]
-    fn widen<S: Simd>(halves: [Self; GROUP]) -> [f32; GROUP] {
-        let mut singles = [0.0; GROUP];
-        for at in 0..GROUP {
-            singles[at] = f32::from_bits(u32::from(halves[at].to_bits()) << 16);
-        }
-        singles
-    }
-
-    #[inline(always)]
-    fn narrow<S: Simd>(singles: [f32; GROUP]) -> [Self; GROUP] {
-        let mut halves = [Self::ZERO; GROUP];
-        for at in 0..GROUP {
-            let bits = singles[at].to_bits();
-            let (rounded, quiet) = (bits.wrapping_add(0x7fff + (bits >> 16 & 1)), bits | 1 << 22);
-            let kept = if singles[at].is_nan() { quiet } else { rounded };
-            halves[at] = Self::from_bits((kept >> 16) as u16);
-        }
-        halves
-    }
-}
-
-/// Fills an array of `f32` from one that is as long.
-pub(crate) struct Widen<'a, H>(pub(crate) &'a [H]);
-
-/// Fills an array of `H` from one that is as long.
-pub(crate) struct Narrow<'a, H>(pub(crate) &'a [f32], pub(crate) std::marker::PhantomData<H>);
-
-macro_rules! conversion {
-    ($work:ident, $method:ident, $item:ty) => {
-        impl<H: Half> Vectorise for $work<'_, H> {
-            type Item = $item;
-
-            #[inline(always)]
-            fn run<S: Simd>(self, out: &mut [MaybeUninit<$item>]) {
-                let Some(&last) = self.0.last_chunk::<GROUP>() else {
-                    let mut padded = [bytemuck::Zeroable::zeroed(); GROUP];
-                    padded[..self.0.len()].copy_from_slice(self.0);
-                    return write(out, &H::$method::<S>(padded)[..self.0.len()]);
-                };
-                let groups = out.as_chunks_mut::<GROUP>().0.iter_mut();
-                for (out, &group) in groups.zip(self.0.as_chunks().0) {
-                    write(out, &H::$method::<S>(group));
-                }
-                // The last group steps back over its neighbour, so no edge is left.
-                write(&mut out[self.0.len() - GROUP..], &H::$method::<S>(last));
+/// # Safety
+/// Both are aligned arrays of `len`, which is a multiple of 16, and they are apart. The first is
+/// initialised, and the second writable.
+#[inline(always)]
+pub(crate) unsafe fn widen<S: Simd>(format: Format, from: *const u16, to: *mut f32, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if format == Format::F16 {
+            for at in 0..len / STEP {
+                *to.cast::<[f32; STEP]>().add(at) =
+                    S::widen(cast(*from.cast::<[u16; STEP]>().add(at)));
             }
+        } else {
+            for at in 0..len {
+                *to.add(at) = f32::from_bits(u32::from(*from.add(at)) << 16);
+            }
+        }
+    }
+}
+
+/// Rounds to the nearest, ties to even.
+///
+/// # Safety
+/// As for [`widen`].
+#[inline(always)]
+pub(crate) unsafe fn narrow<S: Simd>(format: Format, from: *const f32, to: *mut u16, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if format == Format::F16 {
+            for at in 0..len / STEP {
+                *to.cast::<[u16; STEP]>().add(at) =
+                    cast(S::narrow(*from.cast::<[f32; STEP]>().add(at)));
+            }
+        } else {
+            for at in 0..len {
+                *to.add(at) = bf16_bits(*from.add(at));
+            }
+        }
+    }
+}
+
+/// The `half` crate's own conversion branches, and does not vectorise.
+#[inline(always)]
+pub(crate) fn bf16_bits(value: f32) -> u16 {
+    let bits = value.to_bits();
+    let (rounded, quiet) = (bits.wrapping_add(0x7fff + (bits >> 16 & 1)), bits | 1 << 22);
+    ((if value.is_nan() { quiet } else { rounded }) >> 16) as u16
+}
+
+macro_rules! for_any_length {
+    ($name:ident, $convert:ident, $from:ty, $to:ty) => {
+        /// # Safety
+        /// As for [`widen`], but `len` may be any.
+        pub(crate) unsafe fn $name(
+            isa: Isa,
+            format: Format,
+            from: *const $from,
+            to: *mut $to,
+            len: usize,
+        ) {
+            struct Conversion(Format, *const $from, *mut $to, usize);
+
+            impl Vectorise for Conversion {
+                type Item = ();
+
+                #[inline(always)]
+                fn run<S: Simd>(self, _: &mut [MaybeUninit<()>]) {
+                    let Self(format, from, to, len) = self;
+                    let (whole, mut last, mut converted) = (
+                        len - len % STEP,
+                        [<$from>::default(); STEP],
+                        [<$to>::default(); STEP],
+                    );
+                    // SAFETY: the contract of the function that made `self`. The rest is under a step.
+                    unsafe {
+                        $convert::<S>(format, from, to, whole);
+                        last.as_mut_ptr()
+                            .copy_from_nonoverlapping(from.add(whole), len - whole);
+                        $convert::<S>(format, last.as_ptr(), converted.as_mut_ptr(), STEP);
+                        to.add(whole)
+                            .copy_from_nonoverlapping(converted.as_ptr(), len - whole);
+                    }
+                }
+            }
+
+            isa.run(Conversion(format, from, to, len), &mut []);
         }
     };
 }
 
-conversion!(Widen, widen, f32);
-conversion!(Narrow, narrow, H);
-
-#[inline(always)]
-fn write<T: Copy>(out: &mut [MaybeUninit<T>], values: &[T]) {
-    // SAFETY: `MaybeUninit<T>` has the layout of `T`, and this slice is only read.
-    out.copy_from_slice(unsafe { slice::from_raw_parts(values.as_ptr().cast(), values.len()) });
-}
+for_any_length!(widen_all, widen, u16, f32);
+for_any_length!(narrow_all, narrow, f32, u16);

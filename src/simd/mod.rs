@@ -9,7 +9,11 @@ mod vector;
 use std::mem::MaybeUninit;
 
 pub(crate) use arch::{CAN_STREAM, finish_streaming, prefetch, reads_need_prefetching};
-pub(crate) use vector::{CACHE_LINE, LANE, Simd, Vectorise};
+pub(crate) use vector::{CACHE_LINE, FloatOp, LANE, Simd, Vectorise};
+
+/// The unit of scratch memory.
+#[repr(align(64))]
+pub(crate) struct Line(#[expect(dead_code, reason = "reached through pointers")] [u8; CACHE_LINE]);
 
 /// An instruction set that this processor has, as its place in `arch::LANES`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 
+use bytemuck::Pod;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
@@ -20,6 +21,14 @@ pub(crate) trait Vectorise {
     fn run<S: Simd>(self, out: &mut [MaybeUninit<Self::Item>]);
 }
 
+/// An extreme is NaN if either operand is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FloatOp {
+    Add,
+    Min,
+    Max,
+}
+
 /// The operations that the compiler does not find by itself.
 ///
 /// The types are private to this module, which hands one to [`Vectorise::run`] only on a processor
@@ -29,7 +38,28 @@ pub(crate) trait Simd {
     const FMA: bool;
     const BYTES: usize = size_of::<Self::Vector>();
 
-    type Vector: bytemuck::Pod;
+    type Vector: Pod;
+    /// The same processor, with vectors of at most 32 bytes.
+    type Narrow: Simd;
+
+    /// Brings the second `bytes` bytes to the front. It is a power of two, less than a vector.
+    #[inline(always)]
+    fn second(mut vector: Self::Vector, bytes: usize) -> Self::Vector {
+        bytemuck::bytes_of_mut(&mut vector).copy_within(bytes..2 * bytes, 0);
+        vector
+    }
+
+    /// Combines floats of 4 or 8 bytes, if there is a better way than one by one. Left to itself, the
+    /// compiler often splits the vectors that a loop carries.
+    #[inline(always)]
+    fn combine(
+        _op: FloatOp,
+        _size: usize,
+        _a: Self::Vector,
+        _b: Self::Vector,
+    ) -> Option<Self::Vector> {
+        None
+    }
 
     /// Reads each lane `pitch` bytes after the one before.
     ///

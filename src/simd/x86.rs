@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use bytemuck::cast;
 use half::f16;
 
-use super::vector::{LANE, Simd, Vectorise};
+use super::vector::{FloatOp, LANE, Simd, Vectorise};
 
 pub(super) const LANES: [usize; 3] = [1, 2, 4];
 pub(super) const PICKS: [bool; 3] = [false, true, true];
@@ -104,6 +104,19 @@ macro_rules! stream_and_riffle {
     };
 }
 
+/// Shifts each lane down, unless the second lane is what is wanted.
+macro_rules! second {
+    ($vector:ident, $bytes:ident, $shift:ident, $second_lane:expr) => {
+        match $bytes {
+            1 => $shift::<1>($vector),
+            2 => $shift::<2>($vector),
+            4 => $shift::<4>($vector),
+            8 => $shift::<8>($vector),
+            _ => $second_lane,
+        }
+    };
+}
+
 /// For a byte shuffle, which gives zero where the top bit is set.
 #[inline(always)]
 fn shuffle_mask(places: &[u8; LANE], start: u8) -> __m128i {
@@ -118,6 +131,7 @@ struct Sse2;
 
 impl Simd for Sse2 {
     const FMA: bool = cfg!(target_feature = "fma");
+    type Narrow = Self;
     type Vector = __m128i;
 
     stream_and_riffle! { _mm_stream_si128;
@@ -132,7 +146,43 @@ struct Avx2;
 
 impl Simd for Avx2 {
     const FMA: bool = true;
+    type Narrow = Self;
     type Vector = __m256i;
+
+    #[inline(always)]
+    fn second(vector: __m256i, bytes: usize) -> __m256i {
+        // SAFETY: the processor has AVX2.
+        unsafe {
+            second!(
+                vector,
+                bytes,
+                _mm256_bsrli_epi128,
+                _mm256_permute2x128_si256::<1>(vector, vector)
+            )
+        }
+    }
+
+    #[inline(always)]
+    fn combine(op: FloatOp, size: usize, a: __m256i, b: __m256i) -> Option<__m256i> {
+        // An extreme keeps a NaN in its second operand. All ones is a NaN too.
+        macro_rules! with {
+            ($add:ident $min:ident $max:ident $compare:ident $or:ident) => {{
+                let (a, b) = (cast(a), cast(b));
+                cast(match op {
+                    FloatOp::Add => $add(a, b),
+                    FloatOp::Min => $or($min(b, a), $compare::<_CMP_UNORD_Q>(b, b)),
+                    FloatOp::Max => $or($max(b, a), $compare::<_CMP_UNORD_Q>(b, b)),
+                })
+            }};
+        }
+        // SAFETY: the processor has AVX2.
+        Some(unsafe {
+            match size {
+                4 => with!(_mm256_add_ps _mm256_min_ps _mm256_max_ps _mm256_cmp_ps _mm256_or_ps),
+                _ => with!(_mm256_add_pd _mm256_min_pd _mm256_max_pd _mm256_cmp_pd _mm256_or_pd),
+            }
+        })
+    }
 
     stream_and_riffle! { _mm256_stream_si256;
         1 => _mm256_unpacklo_epi8 _mm256_unpackhi_epi8,
@@ -188,7 +238,46 @@ struct Avx512;
 
 impl Simd for Avx512 {
     const FMA: bool = true;
+    type Narrow = Avx2;
     type Vector = __m512i;
+
+    #[inline(always)]
+    fn second(vector: __m512i, bytes: usize) -> __m512i {
+        // SAFETY: the processor has AVX-512.
+        unsafe {
+            match bytes {
+                32 => _mm512_shuffle_i64x2::<0x4e>(vector, vector),
+                _ => second!(
+                    vector,
+                    bytes,
+                    _mm512_bsrli_epi128,
+                    _mm512_shuffle_i64x2::<0xb1>(vector, vector)
+                ),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn combine(op: FloatOp, size: usize, a: __m512i, b: __m512i) -> Option<__m512i> {
+        // An extreme keeps a NaN in its second operand, and the mask one in `b`.
+        macro_rules! with {
+            ($add:ident $min:ident $max:ident $compare:ident) => {{
+                let (a, b) = (cast(a), cast(b));
+                cast(match op {
+                    FloatOp::Add => $add(a, b),
+                    FloatOp::Min => $min(b, $compare::<_CMP_ORD_Q>(b, b), b, a),
+                    FloatOp::Max => $max(b, $compare::<_CMP_ORD_Q>(b, b), b, a),
+                })
+            }};
+        }
+        // SAFETY: the processor has AVX-512.
+        Some(unsafe {
+            match size {
+                4 => with!(_mm512_add_ps _mm512_mask_min_ps _mm512_mask_max_ps _mm512_cmp_ps_mask),
+                _ => with!(_mm512_add_pd _mm512_mask_min_pd _mm512_mask_max_pd _mm512_cmp_pd_mask),
+            }
+        })
+    }
 
     stream_and_riffle! { _mm512_stream_si512;
         1 => _mm512_unpacklo_epi8 _mm512_unpackhi_epi8,

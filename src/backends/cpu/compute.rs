@@ -1,10 +1,9 @@
 //! Runs expressions on the host's cores: an expression's own loop is the engine's inner loop.
 
 use super::Cpu;
-use super::copy::Stores;
 use super::engine::{Engine, Operand, Role};
-use super::reduction::{self, Folder};
-use crate::compute::host::{Evaluator, INDEX_SLOT, Inputs};
+use super::reduction::{self, Folder, Folding};
+use crate::compute::host::{self, Evaluator, FirstInput, Fused, INDEX_SLOT, OPERANDS, OUTPUT};
 use crate::compute::ir::Type;
 use crate::compute::{Compute, Expr, Node, Primitive, Reduction, Task};
 use crate::device::{Device, Region};
@@ -53,8 +52,12 @@ impl Cpu {
         expr: &Expr<T, N>,
         task: &Task<'_, impl Device>,
     ) -> Result<()> {
-        // SAFETY: the caller's promise, and the output holds the expression's type.
-        unsafe { self.run(&Evaluator::new(expr), task, Type::of::<T>(), None) }
+        let (engine, operands) = (
+            self.engine(host::cost::<N>()),
+            operands(task, &const { host::reads::<N>() })?,
+        );
+        // SAFETY: the promises of `Task` make the operands valid for this expression.
+        unsafe { map(engine, task.shape(), &operands, &Evaluator::new(expr)) }
     }
 
     /// Does [`Compute::reduce`] for another device, with this value's threads.
@@ -70,86 +73,98 @@ impl Cpu {
         expr: &Expr<T, N>,
         task: &Task<'_, impl Device>,
     ) -> Result<()> {
-        let folder = reduction::folder::<R, T::DevbufRegister>();
-        let output = if folder.traits().finds_position {
-            Type::I64
-        } else {
-            Type::of::<T>()
+        let (engine, mut operands) = (
+            self.engine(host::cost::<N>()),
+            operands(task, &const { host::reads::<N>() })?,
+        );
+        let mut reduce = |folder: &dyn Folder, evaluator: Option<&Evaluator<'_>>| {
+            let half =
+                host::half_format(Type::of::<T>()).filter(|_| !folder.traits().finds_position);
+            let folding = Folding {
+                engine,
+                folder,
+                evaluator,
+                half,
+            };
+            // SAFETY: the promises of `Task` make the operands valid for this expression, and each
+            // folder below takes its values.
+            unsafe { reduction::run(&folding, task.shape(), task.axis(), &mut operands) }
         };
-        // SAFETY: the caller's promise, and the expression's values are `T::DevbufRegister`s.
-        unsafe { self.run(&Evaluator::new(expr), task, output, Some(folder)) }
+        // The conditions are constant so that the other sides are never compiled.
+        let plain = FirstInput::<T::DevbufRegister>::NEW;
+        if const { Fused::<T, N>::IS_FIRST_INPUT } {
+            reduction::with_folder::<R, _, _>(plain, |folder| reduce(folder, None))
+        } else if const { Fused::<T, N>::SUITS && reduction::is_cheap(R::OP) } {
+            reduction::with_folder::<R, _, _>(Fused(*expr), |folder| reduce(folder, None))
+        } else {
+            let evaluator = Evaluator::unrounded(expr);
+            reduction::with_folder::<R, _, _>(plain, |folder| reduce(folder, Some(&evaluator)))
+        }
     }
 
-    /// # Safety
-    /// `task` was made for the expression, and for `folder`'s reduction of its values or else for
-    /// `evaluate`. Its output holds elements of type `output`.
-    #[inline(never)]
-    unsafe fn run<D: Device>(
-        &self,
-        evaluator: &Evaluator<'_>,
-        task: &Task<'_, D>,
-        output: Type,
-        folder: Option<&dyn Folder>,
-    ) -> Result<()> {
-        // The inputs that are read, then the index if it is, then the output.
-        let mut operands = [Operand::INDEX; INDEX_SLOT + 2];
-        let (mut slots, mut count) = ([INDEX_SLOT; INDEX_SLOT + 1], 0);
-        for (slot, (&region, &ty)) in task.inputs().iter().zip(task.input_types()).enumerate() {
-            if evaluator.reads(slot) {
-                (operands[count], slots[count]) = (operand(region, ty, Role::Input)?, slot);
-                count += 1;
-            }
-        }
-        count += usize::from(evaluator.reads(INDEX_SLOT));
-        let role = match task.is_in_place() && evaluator.reads(0) {
-            true => Role::StagedOutput(Stores::Cached),
-            false => Role::Output,
-        };
-        operands[count] = operand(task.output(), output, role)?;
-
-        let engine = Engine {
+    #[inline]
+    fn engine(&self, cost: usize) -> Engine {
+        Engine {
             isa: if self.is_portable() {
                 Isa::PORTABLE
             } else {
                 Isa::best()
             },
             threads: self.threads(),
-            cost: evaluator.cost(),
-        };
-        let evaluate = |arrays: &[*mut u8], out: *mut u8, len: usize| {
-            let mut inputs: Inputs = [std::ptr::null(); _];
-            for (&slot, &array) in slots[..count].iter().zip(arrays) {
-                inputs[slot] = array;
-            }
-            // SAFETY: both callers give the operands above, as dense arrays of their computed
-            // types, and an `out` that is apart from them.
-            unsafe { evaluator.run(engine.isa, &inputs, out, len) }
-        };
-        // SAFETY: the promises of `Task` make the operands valid.
-        unsafe {
-            let Some(folder) = folder else {
-                return engine.for_each(task.shape(), &operands[..=count], &|arrays, len| {
-                    evaluate(arrays, arrays[count], len)
-                });
-            };
-            let job = reduction::Job {
-                engine,
-                folder,
-                inputs: &operands[..count],
-                evaluate: (!evaluator.is_first_input()).then_some(&evaluate),
-            };
-            reduction::run(&job, task.shape(), task.axis(), &operands[count])
+            cost,
         }
     }
 }
 
+/// # Safety
+/// The operands are valid and have this shape. They are what the evaluator reads and writes.
+unsafe fn map(
+    engine: Engine,
+    shape: &[usize],
+    operands: &[Operand<'_>; OPERANDS],
+    evaluator: &Evaluator<'_>,
+) -> Result<()> {
+    // SAFETY: the caller's promise, and the engine's tiles are as the evaluator needs them.
+    unsafe { engine.for_each(shape, operands, &|tile| evaluator.run(engine.isa, tile)) }
+}
+
+/// The inputs that are read, the index if it is, and the output, each in its slot.
 #[inline]
-fn operand<D: Device>(region: Region<'_, D>, ty: Type, role: Role) -> Result<Operand<'_>> {
-    match region.device().host_address(region.storage()) {
-        Some(start) => Ok(Operand::new(start.as_ptr(), region.layout(), ty, role)),
-        None => Err(Error::unsupported(
-            "run an expression on the CPU",
-            format_args!("the memory of {} has no host address", region.device().id()),
-        )),
+fn operands<'a, D: Device>(
+    task: &Task<'a, D>,
+    reads: &[Option<Type>; OUTPUT],
+) -> Result<[Operand<'a>; OPERANDS]> {
+    let mut operands = [Operand::UNUSED; OPERANDS];
+    for (slot, &region) in task
+        .inputs()
+        .iter()
+        .enumerate()
+        .filter(|pair| reads[pair.0].is_some())
+    {
+        operands[slot] = operand(region, Role::Input).ok_or_else(|| not_on_host(region))?;
     }
+    if reads[INDEX_SLOT].is_some() {
+        operands[INDEX_SLOT] = Operand::INDEX;
+    }
+    let role = if task.is_in_place() && reads[0].is_some() {
+        Role::Update
+    } else {
+        Role::Output
+    };
+    operands[OUTPUT] = operand(task.output(), role).ok_or_else(|| not_on_host(task.output()))?;
+    Ok(operands)
+}
+
+#[inline]
+fn operand<D: Device>(region: Region<'_, D>, role: Role) -> Option<Operand<'_>> {
+    let start = region.device().host_address(region.storage())?;
+    Some(Operand::new(start.as_ptr(), region.layout(), role))
+}
+
+#[cold]
+fn not_on_host(region: Region<'_, impl Device>) -> Error {
+    Error::unsupported(
+        "run an expression on the CPU",
+        format_args!("the memory of {} has no host address", region.device().id()),
+    )
 }

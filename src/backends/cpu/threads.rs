@@ -21,7 +21,8 @@ const PARTS_PER_THREAD: usize = 8;
 /// How long to wait for the last parts without sleeping. Waking takes about as long.
 const SPIN: Duration = Duration::from_micros(100);
 
-type Job<'a> = dyn Fn(Range<usize>) + Sync + 'a;
+/// Does one range of the work.
+type Part<'a> = dyn Fn(Range<usize>) + Sync + 'a;
 
 /// A pointer that the threads of one job may share.
 #[derive(Clone, Copy)]
@@ -41,7 +42,7 @@ impl Address {
 /// Calls `job` on disjoint ranges that together cover `0..len`, and returns when all are done.
 ///
 /// At most `threads` threads take part (0 means one for each core), and at most one for each
-/// `min_len` of the work. Work too small to share runs here and never touches a pool.
+/// `min_len` of the work. Shares too small to share runs here and never touches a pool.
 #[inline]
 pub(super) fn split(threads: usize, len: usize, min_len: usize, job: impl Fn(Range<usize>) + Sync) {
     let worthwhile = len / min_len.max(1);
@@ -52,7 +53,7 @@ pub(super) fn split(threads: usize, len: usize, min_len: usize, job: impl Fn(Ran
     }
 }
 
-fn share(threads: usize, len: usize, job: &Job<'_>) {
+fn share(threads: usize, len: usize, job: &Part<'_>) {
     if let Some(has_backlog) = rayon_core::current_thread_has_pending_tasks() {
         // The caller's own pool knows which cores are free: only an idle worker takes an offer.
         let threads = if has_backlog {
@@ -79,11 +80,11 @@ fn share(threads: usize, len: usize, job: &Job<'_>) {
 }
 
 /// Has `spawn` invite `threads - 1` helpers, and works alongside those that come.
-fn offer(threads: usize, len: usize, job: &Job<'_>, spawn: impl Fn(Arc<Offer>, usize)) {
+fn offer(threads: usize, len: usize, job: &Part<'_>, spawn: impl Fn(Arc<Offer>, usize)) {
     if threads < 2 {
         return job(0..len);
     }
-    let work = Work {
+    let work = Shares {
         job,
         len,
         claimed: (0..threads).map(|_| AtomicUsize::new(0)).collect(),
@@ -92,7 +93,7 @@ fn offer(threads: usize, len: usize, job: &Job<'_>, spawn: impl Fn(Arc<Offer>, u
     {
         // SAFETY: only the lifetimes change. Helpers use the reference under the read lock, and
         // `Withdrawal` removes it under the write lock before `work` is dropped, even on a panic.
-        let lent = unsafe { std::mem::transmute::<&Work<'_>, &'static Work<'static>>(&work) };
+        let lent = unsafe { std::mem::transmute::<&Shares<'_>, &'static Shares<'static>>(&work) };
         let offer = Withdrawal(Arc::new(Offer(RwLock::new(Some(lent)))));
         (1..threads).for_each(|home| spawn(offer.0.clone(), home));
         work.claim_all(0);
@@ -102,15 +103,15 @@ fn offer(threads: usize, len: usize, job: &Job<'_>, spawn: impl Fn(Arc<Offer>, u
     }
 }
 
-struct Work<'a> {
-    job: &'a Job<'a>,
+struct Shares<'a> {
+    job: &'a Part<'a>,
     len: usize,
     /// How many parts of each thread's share have been claimed.
     claimed: Vec<AtomicUsize>,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-impl Work<'_> {
+impl Shares<'_> {
     /// Starts with the share `home`, which this core's cache may hold from an earlier call.
     fn claim_all(&self, home: usize) {
         let parts = self.claimed.len() * PARTS_PER_THREAD;
@@ -126,8 +127,8 @@ impl Work<'_> {
     }
 }
 
-/// Work, for as long as its caller is still there.
-struct Offer(RwLock<Option<&'static Work<'static>>>);
+/// Shares, for as long as its caller is still there.
+struct Offer(RwLock<Option<&'static Shares<'static>>>);
 
 impl Offer {
     fn accept(&self, home: usize) {

@@ -10,7 +10,7 @@ use super::identity::Identity;
 use super::primitive::Primitive;
 use super::reads::{INDEX_SLOT, Reads};
 use super::scope::{Binding, Scope};
-use crate::compute::ir::{Id, Op, Type};
+use crate::compute::ir::{Id, Op, Type, UnaryOp};
 use crate::compute::scalar::Register;
 
 /// What a [`Node`](super::Node) can do. Unnameable, so it seals that trait.
@@ -25,6 +25,12 @@ pub trait Tree: Copy + Send + Sync + 'static {
     const IS_FIRST_INPUT: bool = false;
 
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R;
+
+    /// As `eval`, for a value that is about to be rounded by a store.
+    #[inline(always)]
+    fn eval_to_store<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
+        self.eval::<R, FMA>(scope)
+    }
 
     /// Adds the tree to a program.
     fn lower<R: Register>(&self, builder: &mut Builder) -> Id;
@@ -111,6 +117,15 @@ impl<F: UnaryFn, A: Tree> Tree for Unary<F, A> {
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
         F::apply::<R, FMA, _>(scope, self.1.eval::<R, FMA>(scope))
+    }
+
+    #[inline(always)]
+    fn eval_to_store<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
+        if const { matches!(F::OP, Some(UnaryOp::RoundToF16 | UnaryOp::RoundToBF16)) } {
+            self.1.eval::<R, FMA>(scope)
+        } else {
+            self.eval::<R, FMA>(scope)
+        }
     }
 
     fn lower<R: Register>(&self, builder: &mut Builder) -> Id {

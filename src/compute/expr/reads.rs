@@ -43,4 +43,43 @@ impl Reads {
     pub(crate) const fn has_slot(self, slot: usize) -> bool {
         (self.0 >> (slot * FIELD_BITS)) as u16 != 0
     }
+
+    /// The type in memory that each slot is read as, if it is read.
+    pub(crate) const fn types(self) -> [Option<Type>; INDEX_SLOT + 1] {
+        use Type::*;
+        let all = [
+            Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64,
+        ];
+        let (mut types, mut at) = ([None; INDEX_SLOT + 1], 0);
+        while at < types.len() * all.len() {
+            let (slot, ty) = (at / all.len(), all[at % all.len()]);
+            if Self::input(slot, ty).is_within(self) {
+                types[slot] = Some(ty);
+            }
+            at += 1;
+        }
+        types
+    }
+
+    /// The size of each of [`types`](Self::types), or 0.
+    pub(crate) const fn sizes(self) -> [usize; INDEX_SLOT + 1] {
+        let (types, mut sizes, mut slot) = (self.types(), [0; INDEX_SLOT + 1], 0);
+        while slot < sizes.len() {
+            if let Some(ty) = types[slot] {
+                sizes[slot] = ty.size();
+            }
+            slot += 1;
+        }
+        sizes
+    }
+
+    /// Whether any input is read as `ty`.
+    pub(crate) const fn has_type(self, ty: Type) -> bool {
+        let (mut any, mut slot) = (Self::NONE, 0);
+        while slot < MAX_INPUTS {
+            any = any.and(Self::input(slot, ty));
+            slot += 1;
+        }
+        self.0 & any.0 != 0
+    }
 }

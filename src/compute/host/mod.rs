@@ -1,20 +1,26 @@
-//! Evaluates expressions over contiguous arrays in host memory.
+//! Evaluates expressions over tiles of host memory.
 //!
 //! This is the code that is compiled anew for each expression. Strides, threads and reductions
 //! are the CPU backend's, and are built around it.
 
+mod groups;
+mod pieces;
+mod source;
 mod stepper;
 mod values;
 
+pub(crate) use groups::{OPERANDS, OUTPUT, half_format};
+pub(crate) use source::{FirstInput, Fused, Source};
 pub(crate) use values::Inputs;
 
 pub(crate) use super::expr::INDEX_SLOT;
-use super::expr::Reads;
+use super::ir::Type;
 pub(crate) use super::scalar::Register;
 use super::{Expr, Node, Primitive};
+use crate::layout::strip::Tile;
 use crate::simd::Isa;
+use pieces::Types;
 use stepper::Stepper;
-use values::{Loop, run_tree};
 
 /// Trees that cost more than this run a step at a time, which computes shared parts once.
 const MOST_INLINED: usize = 320;
@@ -22,66 +28,83 @@ const MOST_INLINED: usize = 320;
 /// An expression with its type erased, ready to run on any thread.
 pub(crate) struct Evaluator<'a> {
     how: How<'a>,
-    reads: Reads,
-    cost: usize,
-    is_first_input: bool,
+    types: &'static Types,
 }
 
 enum How<'a> {
-    Inlined(&'a dyn Sync, Loop),
+    Inlined(&'a dyn Sync, unsafe fn(*const (), Isa, &Tile<OPERANDS>)),
     Stepped(Box<Stepper>),
+}
+
+/// Roughly how many simple operations an element of `N` takes.
+pub(crate) const fn cost<N: Node>() -> usize {
+    if N::COST < MOST_INLINED {
+        N::COST
+    } else {
+        MOST_INLINED
+    }
+}
+
+/// Whether `N` reads each input, and the index.
+pub(crate) const fn reads<N: Node>() -> [Option<Type>; OUTPUT] {
+    N::READS.types()
 }
 
 impl<'a> Evaluator<'a> {
     #[inline]
     pub(crate) fn new<T: Primitive, N: Node>(expr: &'a Expr<T, N>) -> Self {
+        Self::storing::<T, T, N>(expr)
+    }
+
+    /// Stores the values in the type that they are computed in.
+    #[inline]
+    pub(crate) fn unrounded<T: Primitive, N: Node>(expr: &'a Expr<T, N>) -> Self {
+        if const { half_format(Type::of::<T>()).is_some() } {
+            Self::storing::<f32, T, N>(expr)
+        } else {
+            Self::new(expr)
+        }
+    }
+
+    #[inline]
+    fn storing<Out: Primitive, T: Primitive, N: Node>(expr: &'a Expr<T, N>) -> Self {
         // The condition is constant so that the other side is never compiled.
         let how = if const { N::COST <= MOST_INLINED } {
-            How::Inlined(&expr.node, run_tree::<T::DevbufRegister, N, true>)
+            How::Inlined(&expr.node, groups::run::<Out, T::DevbufRegister, N>)
         } else {
             // Inputs arrive in their computed types, which the instructions give.
             let (program, constants) = expr.lower(&[]);
             How::Stepped(Stepper::new(&program, &constants))
         };
-        Self {
-            how,
-            reads: N::READS,
-            cost: N::COST.min(MOST_INLINED),
-            is_first_input: N::IS_FIRST_INPUT,
-        }
+        let types = &const {
+            Types {
+                inputs: reads::<N>(),
+                output: Type::of::<Out>(),
+            }
+        };
+        Self { how, types }
     }
 
-    #[inline]
-    pub(crate) fn reads(&self, slot: usize) -> bool {
-        self.reads.has_slot(slot)
-    }
-
-    /// Roughly how many simple operations an element takes.
-    #[inline]
-    pub(crate) fn cost(&self) -> usize {
-        self.cost
-    }
-
-    /// Whether the results are just the elements of the first input.
-    pub(crate) fn is_first_input(&self) -> bool {
-        self.is_first_input
-    }
-
-    /// Computes `len` results into `out`, in their computed type.
+    /// Fills the tile's output.
     ///
     /// # Safety
-    ///
-    /// Each input that the expression reads is an aligned array of `len` initialised elements of
-    /// the type that it reads. `out` is aligned, writable for `len` results, and overlaps no input.
+    /// The strip of each input that is read has aligned, initialised elements of its type in memory.
+    /// The output's is dense, aligned and writable, and overlaps no other.
     #[inline]
-    pub(crate) unsafe fn run(&self, isa: Isa, inputs: &Inputs, out: *mut u8, len: usize) {
-        match &self.how {
-            // SAFETY: `new` paired the loop with its tree; the rest is the caller's promise.
-            How::Inlined(node, run) => unsafe {
-                run(std::ptr::from_ref(*node).cast(), isa, inputs, out, len)
-            },
-            // SAFETY: the caller's promise.
-            How::Stepped(stepper) => unsafe { stepper.run(isa, inputs, out, len) },
+    pub(crate) unsafe fn run(&self, isa: Isa, tile: &Tile<OPERANDS>) {
+        // SAFETY: `new` paired the loop with its tree, `padded` gives it a whole group, and the rest
+        // is the caller's promise.
+        unsafe {
+            match self.how {
+                How::Inlined(node, run) => {
+                    let run = |tile: &_| run(std::ptr::from_ref(node).cast(), isa, tile);
+                    match tile.len < groups::group_len(self.types.output) {
+                        true => pieces::padded(self.types, tile, &run),
+                        false => run(tile),
+                    }
+                }
+                How::Stepped(ref stepper) => pieces::stepped(self.types, isa, tile, stepper),
+            }
         }
     }
 }
@@ -90,6 +113,7 @@ impl<'a> Evaluator<'a> {
 mod tests {
     use super::*;
     use crate::compute::Arg;
+    use crate::layout::strip::Strip;
 
     /// The public API reaches only the portable path and the widest.
     #[test]
@@ -97,13 +121,19 @@ mod tests {
         let x = Arg::<f32, 0>::NEW;
         let expr = (x.exp() + 1.0).ln() * x.tanh() + x.sin().abs().pow(1.5);
         let values: Vec<f32> = (-100..103).map(|i| i as f32 / 8.0).collect();
-        let mut inputs: Inputs = [std::ptr::null(); _];
-        inputs[0] = values.as_ptr().cast();
 
         for isa in Isa::best().and_narrower() {
             let mut out = vec![0f32; values.len()];
+            let mut strips = [Strip::dense(values.as_ptr().cast_mut().cast(), 0); _];
+            strips[OUTPUT].first = out.as_mut_ptr().cast();
+            let tile = Tile {
+                strips,
+                height: 1,
+                len: out.len(),
+                streams: false,
+            };
             // SAFETY: the one input and the output are separate arrays of that many `f32`.
-            unsafe { Evaluator::new(&expr).run(isa, &inputs, out.as_mut_ptr().cast(), out.len()) };
+            unsafe { Evaluator::new(&expr).run(isa, &tile) };
             for (found, x) in out.iter().zip(&values) {
                 let expected = x.exp().ln_1p() * x.tanh() + x.sin().abs().powf(1.5);
                 assert!((found - expected).abs() < 1e-5, "{isa:?} at {x}: {found}");

@@ -1,4 +1,4 @@
-//! The loop that inlines a tree, over contiguous arrays.
+//! A tree's values over dense arrays, for loops that are compiled along with it.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -18,7 +18,8 @@ pub(crate) type Inputs = [*const u8; INDEX_SLOT + 1];
 /// # Safety
 ///
 /// The arguments are `(node, isa, inputs, out, len)`. `node` points to the tree that the function
-/// was made for, and the rest are as for `Evaluator::run`.
+/// was made for. Each input that it reads is an aligned array of `len` initialised elements of the
+/// type that it reads. `out` is aligned, writable for `len` results, and overlaps no input.
 pub(super) type Loop = unsafe fn(*const (), Isa, &Inputs, *mut u8, usize);
 
 /// One position in the input arrays.
@@ -42,7 +43,7 @@ impl<const SHORTCUTS: bool> Scope for Element<'_, SHORTCUTS> {
 
     #[inline(always)]
     fn input<R: Register>(&self, slot: usize) -> R {
-        // SAFETY: only `Fill` makes one, for an element of its output.
+        // SAFETY: the type's invariant.
         unsafe { R::load(self.inputs[slot], self.index) }
     }
 
@@ -50,6 +51,63 @@ impl<const SHORTCUTS: bool> Scope for Element<'_, SHORTCUTS> {
     fn variable<R: Register>(&self, _: Identity) -> R {
         R::from_raw(0)
     }
+}
+
+/// The tree's value at `index`.
+///
+/// # Safety
+/// Each input that is read is an aligned array, of the type that is read, with an initialised
+/// element at `index`. `R` is the tree's computed type.
+#[inline(always)]
+pub(super) unsafe fn value_at<R: Register, const FMA: bool>(
+    node: &impl Tree,
+    inputs: &Inputs,
+    index: usize,
+) -> R {
+    let all_right = &Cell::new(true);
+    node.eval::<R, FMA>(&Element::<false> {
+        inputs,
+        index,
+        all_right,
+    })
+}
+
+/// Fills `out` with the tree's values. If they are to be stored as a narrower `T`, they may lack a
+/// last rounding that the store will repeat.
+///
+/// # Safety
+/// As for [`value_at`], at each index of `out`.
+#[inline(always)]
+pub(super) unsafe fn fill<R: Register, N: Tree, T, const FMA: bool>(
+    node: &N,
+    inputs: &Inputs,
+    out: &mut [MaybeUninit<R>],
+) {
+    macro_rules! is_right_with {
+        ($shortcuts:literal) => {{
+            let (all_right, mut index) = (&Cell::new(true), 0);
+            // Not an iterator, which would be several calls for each element in a debug build.
+            while index < out.len() {
+                let element = &Element::<$shortcuts> {
+                    inputs,
+                    index,
+                    all_right,
+                };
+                out[index] = MaybeUninit::new(if const { size_of::<T>() < size_of::<R>() } {
+                    node.eval_to_store::<R, FMA>(element)
+                } else {
+                    node.eval::<R, FMA>(element)
+                });
+                index += 1;
+            }
+            all_right.get()
+        }};
+    }
+    // If any operand is too unusual for a function's shortcut, all are done again in full.
+    if const { N::HAS_SHORTCUT } && is_right_with!(true) {
+        return;
+    }
+    is_right_with!(false);
 }
 
 /// The [`Loop`] for the tree `N`. Unless `EVERY_ISA`, it is compiled only for the build's own target.
@@ -66,80 +124,29 @@ pub(super) unsafe fn run_tree<R: Register, N: Tree, const EVERY_ISA: bool>(
 ) {
     // SAFETY: the caller promises a tree of this type, and `len` results that nothing aliases.
     let (node, out) = unsafe { (&*node.cast(), slice::from_raw_parts_mut(out.cast(), len)) };
-    let fill = Fill::<R, N> {
-        node,
-        inputs,
-        result: PhantomData,
-    };
     if const { EVERY_ISA } {
-        isa.run(fill, out);
+        isa.run(Fill::<R, N>(node, inputs, PhantomData), out);
     } else {
-        fill.all::<false>(out);
+        // SAFETY: the caller's promise.
+        unsafe { fill::<R, N, R, false>(node, inputs, out) };
     }
 }
 
 /// Only [`run_tree`] makes one, so each input that is read has an element for each result.
-struct Fill<'a, R, N> {
-    node: &'a N,
-    inputs: &'a Inputs,
-    result: PhantomData<R>,
-}
+struct Fill<'a, R, N>(&'a N, &'a Inputs, PhantomData<R>);
 
 impl<R: Register, N: Tree> Vectorise for Fill<'_, R, N> {
     type Item = R;
 
     #[inline(always)]
     fn run<S: Simd>(self, out: &mut [MaybeUninit<R>]) {
-        if const { S::FMA } {
-            self.all::<true>(out)
-        } else {
-            self.all::<false>(out)
-        }
-    }
-}
-
-impl<R: Register, N: Tree> Fill<'_, R, N> {
-    #[inline(always)]
-    fn all<const FMA: bool>(self, out: &mut [MaybeUninit<R>]) {
-        if const { !N::HAS_SHORTCUT } {
-            self.starting_at::<FMA, false>(0, out);
-            return;
-        }
-        // Try the shortcuts on a stretch, and do it again in full if one fails. Where that keeps
-        // happening, go further each time before the next try.
-        const STRETCH: usize = 256;
-        let (mut start, mut in_full) = (0, STRETCH);
-        while start < out.len() {
-            let mut end = out.len().min(start + STRETCH);
-            if self.starting_at::<FMA, true>(start, &mut out[..end]) {
-                in_full = STRETCH;
+        // SAFETY: the type's invariant.
+        unsafe {
+            if const { S::FMA } {
+                fill::<R, N, R, true>(self.0, self.1, out)
             } else {
-                end = out.len().min(start.saturating_add(in_full));
-                self.starting_at::<FMA, false>(start, &mut out[..end]);
-                in_full = in_full.saturating_mul(4);
+                fill::<R, N, R, false>(self.0, self.1, out)
             }
-            start = end;
         }
-    }
-
-    /// Fills `out[index..]`, and says whether every result is right.
-    #[inline(always)]
-    fn starting_at<const FMA: bool, const SHORTCUTS: bool>(
-        &self,
-        mut index: usize,
-        out: &mut [MaybeUninit<R>],
-    ) -> bool {
-        let (inputs, all_right) = (self.inputs, &Cell::new(true));
-        // Not an iterator, which would be several calls for each element in a debug build.
-        while index < out.len() {
-            let element = Element::<SHORTCUTS> {
-                inputs,
-                index,
-                all_right,
-            };
-            out[index] = MaybeUninit::new(self.node.eval::<R, FMA>(&element));
-            index += 1;
-        }
-        all_right.get()
     }
 }

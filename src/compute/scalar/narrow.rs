@@ -50,11 +50,5 @@ pub(super) fn round_to_f16(value: f32) -> f32 {
 /// What storing as `bf16` and loading again would give.
 #[inline(always)]
 pub(super) fn round_to_bf16(value: f32) -> f32 {
-    let bits = value.to_bits();
-    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1)) & 0xffff_0000;
-    f32::from_bits(if value.is_nan() {
-        bits | 1 << 22
-    } else {
-        rounded
-    })
+    f32::from_bits(u32::from(crate::simd::halves::bf16_bits(value)) << 16)
 }

@@ -1,7 +1,7 @@
-//! Runs an inner loop over operands of any layout.
+//! Runs an inner loop over any number of operands, of any layout.
 //!
-//! The loop sees only dense arrays of computed types. The planner cuts the work into tiles, and an
-//! operand that is not such an array within a tile is staged in scratch memory by the copy loops.
+//! The planner cuts the work into tiles, and the loop sees each operand as a strip of dense rows.
+//! One that is no such strip is staged in scratch memory by the copy loops.
 
 mod operand;
 mod scratch;
@@ -10,37 +10,29 @@ mod stage;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use smallvec::SmallVec;
-
-pub(super) use operand::{Operand, Role, Strides, axes_of};
+pub(super) use operand::{Operand, Role, as_one_row, axes_of};
 pub(super) use scratch::Scratch;
-pub(super) use stage::{Stages, Strip};
+pub(super) use stage::{Stages, needs_no_packing};
 
-use super::copy::Stores;
 use super::threads;
 use crate::error::Result;
 use crate::layout::nest::Nest;
+use crate::layout::strip::{MAX_GROUP, Tile};
 use crate::layout::tiles::{TileSize, Tiling};
 use crate::simd::{self, Isa};
 
-/// The simple operations that a thread must have to do to repay waking it.
+/// The simple operations that a thread must have to do to repay waking it. Moving a byte is one.
 const WORK_PER_THREAD: usize = 1 << 21;
 
-/// What moving a byte through the caches costs, in simple operations.
-const BYTE_COST: usize = 1;
-
-/// What all the operands of a tile may take: most of the nearest cache, and a part of the next.
+/// What all the operands of a tile may take: much of the nearest cache, or of the next.
 const TILE_BYTES: usize = 16 << 10;
-const CROSSING_TILE_BYTES: usize = 512 << 10;
+const LARGE_TILE_BYTES: usize = 512 << 10;
 
 /// Outputs of this many bytes would not stay in the cache, so writing them through it is a waste.
 const MIN_STREAMED_BYTES: usize = 32 << 20;
 
-/// Streamed tiles are short, so that loads and stores do not take turns.
-const STREAMED_TILE: usize = 256;
-
-/// Takes the address of a dense array for each operand, and their length.
-pub(super) type InnerLoop<'a> = dyn Fn(&[*mut u8], usize) + Sync + 'a;
+/// From this cost on, packing short rows is cheaper than computing some elements twice at each end.
+const COSTLY: usize = 16;
 
 /// What one operation may use.
 #[derive(Clone, Copy)]
@@ -58,73 +50,77 @@ impl Engine {
     /// If there is no memory for a tile.
     ///
     /// # Safety
-    /// The operands have this shape, which is not empty, and are [valid](Operand). An output comes
-    /// last. `inner` may be called with any arrays that are aligned and initialised, and of which
-    /// the outputs overlap no other. It writes all of those.
+    /// The operands have this shape, which is not empty, and are [valid](Operand). The last is an
+    /// output. `inner` may be given any tile whose inputs are aligned and initialised, and whose
+    /// outputs overlap no other strip. It writes all of those.
     #[inline]
-    pub(super) unsafe fn for_each(
+    pub(super) unsafe fn for_each<const N: usize>(
         &self,
         shape: &[usize],
-        operands: &[Operand<'_>],
-        inner: &InnerLoop<'_>,
+        operands: &[Operand<'_>; N],
+        inner: &(impl Fn(&Tile<N>) + Sync),
     ) -> Result<()> {
-        let len: usize = shape.iter().product();
-        if len < self.positions_per_thread(operands) && operands.iter().all(Operand::is_array) {
-            // One tile, which needs no plan.
-            let mut arrays = SmallVec::<[_; 8]>::new();
-            operands
-                .iter()
-                .for_each(|operand| arrays.push(operand.at(0)));
-            inner(&arrays, len);
-            return Ok(());
+        let len = shape.iter().product();
+        match as_one_row(operands, len) {
+            Some(tile) if len < self.positions_per_thread(operands) => inner(&tile),
+            // SAFETY: the caller's promise.
+            _ => unsafe { self.for_each_tile(shape, operands, inner) }?,
         }
-        // SAFETY: the caller's promise.
-        unsafe { self.for_each_tile(shape, operands, inner) }
+        Ok(())
     }
 
     /// # Safety
     /// As for [`for_each`](Self::for_each).
-    unsafe fn for_each_tile(
+    #[inline(never)]
+    unsafe fn for_each_tile<const N: usize>(
         &self,
         shape: &[usize],
-        operands: &[Operand<'_>],
-        inner: &InnerLoop<'_>,
+        operands: &[Operand<'_>; N],
+        inner: &(impl Fn(&Tile<N>) + Sync),
     ) -> Result<()> {
-        let leader = operands.len() - 1;
-        let mut nest = Nest::new(
-            Strides::from_elem(0, operands.len()),
-            axes_of(shape, operands),
-        );
-        nest.run_forwards(leader);
-        nest.follow(leader);
-        let len = nest.len();
-
-        let mut size = tile_size(operands);
-        let mut operands = SmallVec::<[_; 6]>::from_slice(operands);
-        let outputs = operands
-            .iter_mut()
-            .filter(|operand| operand.role == Role::Output);
-        for output in
-            outputs.filter(|output| simd::CAN_STREAM && len * output.size >= MIN_STREAMED_BYTES)
-        {
-            output.role = Role::StagedOutput(Stores::Streamed);
-            size.usual = STREAMED_TILE;
+        let mut nest = Nest::new([0; N], axes_of(shape, operands));
+        nest.run_forwards(N - 1);
+        nest.follow(N - 1);
+        let (len, mut size) = (nest.len(), self.tile_size(operands));
+        let is_unpacked = |track: usize| match nest.axes.first() {
+            Some(axis) if axis.len >= size.short_row => {
+                axis.strides[track] == 0
+                    || axis.strides[track] == 1 && operands[track].is_usable_in_place()
+            }
+            _ => false,
+        };
+        if (0..N).all(is_unpacked) {
+            size.usual = size.large;
         }
+        let streams = simd::CAN_STREAM && len * operands[N - 1].size >= MIN_STREAMED_BYTES;
         let tiling = Tiling::of_any_order(nest, size);
 
-        self.split(&operands, len, tiling.count(), &|tiles| {
+        self.split(operands, len, tiling.count(), &|tiles| {
             let mut scratch = Scratch::new();
-            let mut stages = Stages::new(self.isa, &tiling.shape, 0, &operands, &mut scratch);
+            let mut stages = Stages::new(
+                self.isa,
+                &tiling.shape,
+                operands,
+                size.short_row,
+                &mut scratch,
+            );
             stages.attach(scratch.allocate()?);
+            if streams {
+                stages.stream();
+            }
             tiling.for_each(tiles, 1, |offsets, extent| {
                 // SAFETY: the tile is within the operands, and only this thread has it.
-                unsafe { stages.run(offsets, extent, |arrays, _, len| inner(arrays, len)) }
+                unsafe { stages.with_tile(offsets, extent, |tile| inner(tile)) }
             });
+            if streams {
+                simd::finish_streaming();
+            }
             Ok(())
         })
     }
 
     /// Shares out `count` equal parts of some work on `len` positions.
+    #[inline]
     pub(super) fn split(
         &self,
         operands: &[Operand<'_>],
@@ -145,28 +141,36 @@ impl Engine {
         failure.into_inner().map_or(Ok(()), Err)
     }
 
+    /// The tiles that suit these operands.
+    #[inline]
+    pub(super) fn tile_size(&self, operands: &[Operand<'_>]) -> TileSize {
+        let positions =
+            |bytes: usize| (bytes >> footprint(operands).next_power_of_two().ilog2()).max(1);
+        let has_bytes = operands.iter().any(|operand| operand.size == 1);
+        TileSize {
+            short_row: match self.cost {
+                COSTLY.. => 4 * MAX_GROUP,
+                _ if has_bytes => MAX_GROUP,
+                _ => MAX_GROUP / 2,
+            },
+            usual: positions(TILE_BYTES),
+            large: positions(LARGE_TILE_BYTES),
+        }
+    }
+
     /// The fewest positions that are worth a thread.
     #[inline]
     fn positions_per_thread(&self, operands: &[Operand<'_>]) -> usize {
-        (WORK_PER_THREAD >> (self.cost + BYTE_COST * footprint(operands)).ilog2()).max(1)
+        (WORK_PER_THREAD >> (self.cost + footprint(operands)).ilog2()).max(1)
     }
 }
 
-/// The tiles that suit these operands.
-pub(super) fn tile_size(operands: &[Operand<'_>]) -> TileSize {
-    let positions = |bytes: usize| 1 << (bytes / footprint(operands)).max(1).ilog2();
-    TileSize {
-        usual: positions(TILE_BYTES),
-        crossing: positions(CROSSING_TILE_BYTES),
-    }
-}
-
-/// The bytes that the inner loop sees at each position, or 1.
+/// The bytes at each position, or 1.
 #[inline]
 fn footprint(operands: &[Operand<'_>]) -> usize {
     operands
         .iter()
-        .map(Operand::computed_size)
+        .map(|operand| operand.size)
         .sum::<usize>()
         .max(1)
 }

@@ -4,10 +4,7 @@ use std::cell::Cell;
 
 use crate::device::staged::host_vec;
 use crate::error::Result;
-use crate::simd::CACHE_LINE;
-
-#[repr(align(64))]
-struct Line(#[expect(dead_code, reason = "reached through pointers")] [u8; CACHE_LINE]);
+use crate::simd::{CACHE_LINE, Line};
 
 thread_local! {
     /// Kept between calls, since fresh pages would cost more than a small operation.

@@ -1,345 +1,247 @@
 //! Brings a tile of each operand to the inner loop, and takes its results away.
 
-use smallvec::SmallVec;
-
-use super::operand::{Form, Operand, Role, Strides};
+use super::operand::{Operand, Role};
 use super::scratch::Scratch;
 use crate::backends::cpu::copy::{Route, Stores};
 use crate::layout::nest::{Axis, Nest, Pair};
-use crate::layout::tiles::{Extent, SHORT_RUN, TileShape};
-use crate::simd::{self, CACHE_LINE, Isa};
+use crate::layout::strip::{MAX_GROUP, Strip, Tile};
+use crate::layout::tiles::{Extent, TileShape};
+use crate::simd::{CACHE_LINE, Isa};
 
-/// Runs this long repay a call each, so that an operand is not repeated to join them.
-const LONG_RUN: usize = 8 * SHORT_RUN;
-
-/// Dense rows, each `pitch` bytes after the one before.
-#[derive(Clone, Copy)]
-pub(in crate::backends::cpu) struct Strip {
-    pub(in crate::backends::cpu) first: *mut u8,
-    pub(in crate::backends::cpu) pitch: isize,
-}
-
-impl Strip {
-    #[inline(always)]
-    pub(in crate::backends::cpu) fn row(self, row: usize) -> *mut u8 {
-        self.first.wrapping_offset(row as isize * self.pitch)
-    }
-}
+type Shape<const N: usize> = TileShape<[isize; N]>;
 
 /// One thread's way to the tiles of some operands.
-pub(in crate::backends::cpu) struct Stages<'a> {
-    frame: Frame<'a>,
-    stages: Vec<Stage<'a>>,
-    /// Where the inner loop finds each operand.
-    arrays: SmallVec<[*mut u8; 6]>,
-}
-
-/// What the stages share.
-struct Frame<'a> {
+pub(in crate::backends::cpu) struct Stages<'a, const N: usize> {
     isa: Isa,
-    shape: &'a TileShape<Strides>,
+    shape: &'a Shape<N>,
+    operands: &'a [Operand<'a>; N],
     /// The positions in one step along the cut axis.
     inside: usize,
-    /// Whether every operand's rows follow each other, so that a tile of full width is one run.
+    /// Whether every operand's rows follow each other, so that a tile of full width is one row.
     joins_rows: bool,
+    /// For the operands that are not used in place.
+    stages: Vec<Staged>,
     scratch: *mut u8,
+    tile: Tile<N>,
 }
 
-struct Stage<'a> {
-    operand: Operand<'a>,
+/// An operand's place in the scratch memory.
+struct Staged {
     track: usize,
-    is_dense: bool,
-    /// In elements, between the rows that the inner loop sees. 0 if they are all the same.
-    pitch: isize,
-    /// Where in the scratch memory the inner loop's elements are, unless they are used in place.
-    staged: Option<usize>,
-    /// Where 16-bit floats are, if they are packed as well as converted.
-    halves: Option<usize>,
-    /// The input's tile that is staged now. One that repeats is packed only once.
+    offset: usize,
+    /// The input's tile that is there now. One that repeats is packed only once.
     held: Option<(isize, Extent)>,
     /// For the few extents that tiles have.
     routes: Vec<(Extent, Route)>,
 }
 
-impl<'a> Stages<'a> {
-    /// The operands have the tracks of `shape` from `first_track` on. Call [`attach`](Self::attach) next.
+impl<'a, const N: usize> Stages<'a, N> {
+    /// Rows of fewer than `short_row` positions are joined. Call [`attach`](Self::attach) next.
+    #[inline]
     pub(in crate::backends::cpu) fn new(
         isa: Isa,
-        shape: &'a TileShape<Strides>,
-        first_track: usize,
-        operands: &[Operand<'a>],
+        shape: &'a Shape<N>,
+        operands: &'a [Operand<'a>; N],
+        short_row: usize,
         scratch: &mut Scratch,
     ) -> Self {
         let (run, height) = (shape.run(), shape.rows.len);
-        let tracks = || (first_track..).zip(operands);
-        let joining_is_free = |(track, operand)| match shape.rows.stride(track) {
-            0 => run < LONG_RUN,
-            stride => {
-                stride == run as isize
-                    || !Self::is_in_place(shape, track, operand) && run < LONG_RUN
+        let joins_rows = height > 1 && run < short_row;
+        let (mut stages, mut strips) = (Vec::new(), [Strip::UNUSED; N]);
+        for (track, operand) in operands
+            .iter()
+            .enumerate()
+            .filter(|pair| pair.1.role != Role::Unused)
+        {
+            let (stride, size, strip) =
+                (shape.rows.stride(track), operand.size, &mut strips[track]);
+            if operand.is_usable_in_place()
+                && shape.has_dense_runs(track)
+                && (!joins_rows || stride == run as isize)
+            {
+                strip.pitch = stride.wrapping_mul(size as isize);
+                continue;
             }
-        };
-        let joins_rows = height > 1 && (run < SHORT_RUN || tracks().all(joining_is_free));
-
-        let stages = tracks().map(|(track, &operand)| {
-            let (stride, size) = (shape.rows.stride(track), operand.computed_size());
-            let is_dense = shape.has_dense_runs(track) && (!joins_rows || stride == run as isize);
-            let mut stage = Stage {
-                operand,
+            let repeats = !joins_rows && run > MAX_GROUP && shape.repeats_along_runs(track);
+            let row = if repeats { MAX_GROUP } else { run } * size;
+            let pitch = match stride {
+                _ if joins_rows => row,
+                0 => 0,
+                // Rows that are a power of two apart would compete for a few places in the cache.
+                _ => row.next_multiple_of(CACHE_LINE) | CACHE_LINE,
+            };
+            (strip.pitch, strip.mask) = (pitch as isize, if repeats { 0 } else { usize::MAX });
+            stages.push(Staged {
                 track,
-                is_dense,
-                pitch: stride,
-                staged: None,
-                halves: None,
+                offset: scratch.reserve((height - 1) * pitch + row),
                 held: None,
                 routes: Vec::new(),
-            };
-            if !is_dense || !operand.is_usable_in_place() {
-                // Rows that are a power of two apart would compete for a few places in the cache.
-                let padded =
-                    (run.next_multiple_of(CACHE_LINE / size.min(CACHE_LINE)) * size) | CACHE_LINE;
-                let pitch = match stride {
-                    _ if joins_rows => run,
-                    0 => 0,
-                    _ => padded / size,
-                };
-                let len = (height - 1) * pitch + run;
-                stage.pitch = pitch as isize;
-                stage.staged = Some(scratch.reserve(len * size));
-                stage.halves =
-                    (operand.is_half() && !is_dense).then(|| scratch.reserve(len * operand.size));
-            }
-            stage
-        });
+            });
+        }
         Self {
-            stages: stages.collect(),
-            arrays: SmallVec::from_elem(std::ptr::null_mut(), operands.len()),
-            frame: Frame {
-                isa,
-                shape,
-                inside: shape.whole.len(),
-                joins_rows,
-                scratch: std::ptr::null_mut(),
+            isa,
+            shape,
+            operands,
+            inside: shape.whole.len(),
+            joins_rows,
+            stages,
+            scratch: std::ptr::null_mut(),
+            tile: Tile {
+                strips,
+                height: 0,
+                len: 0,
+                streams: false,
             },
         }
     }
 
-    /// Whether a tile of one row of this operand needs no scratch memory.
-    pub(in crate::backends::cpu) fn is_in_place(
-        shape: &TileShape<Strides>,
-        track: usize,
-        operand: &Operand<'_>,
-    ) -> bool {
-        operand.is_usable_in_place() && shape.has_dense_runs(track)
-    }
-
     /// `scratch` is what the [`Scratch`] that was given to `new` allocated.
     pub(in crate::backends::cpu) fn attach(&mut self, scratch: *mut u8) {
-        self.frame.scratch = scratch;
+        self.scratch = scratch;
     }
 
-    /// Stages the first operand, an input, and gives its rows.
-    ///
-    /// # Safety
-    /// As for [`run`](Self::run).
-    #[inline]
-    pub(in crate::backends::cpu) unsafe fn first_input(
-        &mut self,
-        offsets: &[isize],
-        extent: Extent,
-    ) -> Strip {
-        let stage = &mut self.stages[0];
-        Strip {
-            // SAFETY: the caller's promise.
-            first: unsafe { stage.enter(&self.frame, offsets[stage.track], extent) },
-            pitch: stage.pitch * stage.operand.computed_size() as isize,
-        }
-    }
-
-    /// Calls `inner` with a dense array for each operand, the number of the row that they start
-    /// with, and their length, until the tile is covered. It must write all of each output.
-    ///
-    /// # Safety
-    /// The operands are valid, and the tile that starts at `offsets` is within them. `extent` is at
-    /// most the shape's. The scratch memory is attached and still there.
-    #[inline]
-    pub(in crate::backends::cpu) unsafe fn run(
-        &mut self,
-        offsets: &[isize],
-        extent: Extent,
-        mut inner: impl FnMut(&[*mut u8], usize, usize),
-    ) {
-        let arrays = &mut self.arrays[..];
-        for (array, stage) in arrays.iter_mut().zip(&mut self.stages) {
-            // SAFETY: the caller's promise.
-            *array = unsafe { stage.enter(&self.frame, offsets[stage.track], extent) };
-        }
-        let (runs, len) = self.frame.runs(extent);
-        for row in 0..runs {
-            inner(arrays, row, len);
-            for (array, stage) in arrays.iter_mut().zip(&self.stages) {
-                *array = array.wrapping_offset(
-                    stage
-                        .pitch
-                        .wrapping_mul(stage.operand.computed_size() as isize),
-                );
-            }
-        }
-        for stage in &mut self.stages {
-            if let Some(staged) = stage.staged.filter(|_| stage.operand.role != Role::Input) {
-                // SAFETY: the caller's promise, and `inner` has written the tile.
-                unsafe { stage.transfer(&self.frame, staged, offsets[stage.track], extent) };
-            }
-        }
-    }
-}
-
-impl Drop for Stages<'_> {
-    fn drop(&mut self) {
-        if self
+    /// Has the inner loop stream the outputs, if they are all written where they lie.
+    pub(super) fn stream(&mut self) {
+        self.tile.streams = !self
             .stages
             .iter()
-            .any(|stage| stage.operand.role == Role::StagedOutput(Stores::Streamed))
-        {
-            simd::finish_streaming();
-        }
+            .any(|stage| self.operands[stage.track].is_output());
     }
-}
 
-impl Frame<'_> {
-    /// How many runs cover a tile, and their length.
+    /// Lends `inner` the tile that starts at `offsets`. It must write all of each output. It may
+    /// use the strips of unused operands, and the inputs' stay good until the next call.
+    ///
+    /// # Safety
+    /// The operands are valid, and the tile is within them. `extent` is at most the shape's. The
+    /// scratch memory is attached and still there.
     #[inline]
-    fn runs(&self, Extent { width, height }: Extent) -> (usize, usize) {
-        match self.joins_rows && width == self.shape.cut.len {
-            true => (1, height * width * self.inside),
-            false => (height, width * self.inside),
+    pub(in crate::backends::cpu) unsafe fn with_tile(
+        &mut self,
+        offsets: &[isize; N],
+        extent: Extent,
+        inner: impl FnOnce(&mut Tile<N>),
+    ) {
+        for (track, strip) in self.tile.strips.iter_mut().enumerate() {
+            strip.first = self.operands[track].at(offsets[track]);
         }
-    }
-}
-
-// Each unsafe method has the contract of `Stages::run`.
-#[allow(clippy::missing_safety_doc)]
-impl Stage<'_> {
-    /// Where the inner loop finds the tile.
-    #[inline]
-    unsafe fn enter(&mut self, frame: &Frame<'_>, offset: isize, extent: Extent) -> *mut u8 {
-        let Some(staged) = self.staged else {
-            return self.operand.at(offset);
-        };
-        let covers = |(at, held): (isize, Extent)| {
-            at == offset && held.width >= extent.width && held.height >= extent.height
-        };
-        if self.operand.role == Role::Input && !self.held.is_some_and(covers) {
-            self.held = Some((offset, extent));
-            // SAFETY: the caller's promise.
-            unsafe { self.transfer(frame, staged, offset, extent) };
+        (self.tile.height, self.tile.len) =
+            match self.joins_rows && extent.width == self.shape.cut.len {
+                true => (1, extent.height * extent.width * self.inside),
+                false => (extent.height, extent.width * self.inside),
+            };
+        for index in 0..self.stages.len() {
+            let Staged {
+                track,
+                offset,
+                held,
+                ..
+            } = self.stages[index];
+            self.tile.strips[track].first = self.scratch.wrapping_add(offset);
+            let covers = |(at, held): (isize, Extent)| {
+                at == offsets[track] && held.width >= extent.width && held.height >= extent.height
+            };
+            if !self.operands[track].is_output() && !held.is_some_and(covers) {
+                self.stages[index].held = Some((offsets[track], extent));
+                // SAFETY: the caller's promise.
+                unsafe { self.transfer(index, offsets[track], extent) };
+            }
         }
-        frame.scratch.wrapping_add(staged)
+        inner(&mut self.tile);
+        for index in 0..self.stages.len() {
+            let track = self.stages[index].track;
+            if self.operands[track].is_output() {
+                // SAFETY: the caller's promise, and `inner` has written the tile.
+                unsafe { self.transfer(index, offsets[track], extent) };
+            }
+        }
     }
 
     /// Moves an input's tile into the scratch memory, or an output's out of it.
-    unsafe fn transfer(
-        &mut self,
-        frame: &Frame<'_>,
-        staged: usize,
-        offset: isize,
-        mut extent: Extent,
-    ) {
-        if self.pitch == 0 {
-            extent.height = 1;
-        }
-        let (operand, staged) = (self.operand, frame.scratch.wrapping_add(staged));
-        let (own, pitch) = (operand.at(offset), self.pitch);
-        let convert = |halves: *mut u8, halves_pitch: isize| {
-            let (runs, len) = frame.runs(extent);
-            for row in 0..runs as isize {
-                let (halves, singles) = (
-                    halves.wrapping_offset(row * halves_pitch * 2),
-                    staged.wrapping_offset(row * pitch * 4),
-                );
-                // SAFETY: both are dense runs of the tile, and the one that is read is initialised.
-                unsafe { operand.convert(frame.isa, halves, singles, len) };
-            }
-        };
-        if operand.is_half() && self.is_dense {
-            return convert(own, frame.shape.rows.stride(self.track));
-        }
-        let halves = self.halves.map(|halves| frame.scratch.wrapping_add(halves));
-        let (packed, convert) = (halves.unwrap_or(staged), || {
-            halves.map(|halves| convert(halves, pitch))
-        });
-        // SAFETY: the route pairs the tile's elements with the places that `new` reserved, and
-        // dropping the stages finishes streaming.
-        unsafe {
-            match (operand.form, operand.role) {
-                (Form::Index, _) => self.count(frame, staged.cast(), offset, extent),
-                (_, Role::Input) => {
-                    self.route(frame, extent)
-                        .copy(frame.isa, packed, own, Stores::Cached);
-                    convert();
-                }
-                (_, role) => {
-                    let stores = if let Role::StagedOutput(stores) = role {
-                        stores
-                    } else {
-                        Stores::Cached
+    ///
+    /// # Safety
+    /// As for [`with_tile`](Self::with_tile), and an output's stage holds the tile.
+    unsafe fn transfer(&mut self, index: usize, offset: isize, extent: Extent) {
+        let stage = &mut self.stages[index];
+        let (operand, strip) = (&self.operands[stage.track], self.tile.strips[stage.track]);
+        let (track, own) = (stage.track, operand.at(offset));
+        if operand.role == Role::Index {
+            let mut nest = Nest::new(
+                [0, offset],
+                axes(self.shape, track, extent, strip, [operand.size, 1]),
+            );
+            let run = nest.take(0);
+            return nest.for_each(0..nest.len(), |&[at, first]| {
+                for step in 0..run.len as isize {
+                    // SAFETY: the place is within the stage.
+                    unsafe {
+                        *strip.first.offset(at + step * run.target()).cast() =
+                            (first + step * run.source()) as i64
                     };
-                    convert();
-                    self.route(frame, extent)
-                        .copy(frame.isa, own, packed, stores);
                 }
-            }
+            });
         }
-    }
-
-    /// Writes each position's own offset.
-    unsafe fn count(&self, frame: &Frame<'_>, staged: *mut i64, offset: isize, extent: Extent) {
-        let mut nest = Nest::new([0, offset], self.axes(frame, extent));
-        let run = nest.take(0);
-        nest.for_each(0..nest.len(), |&[at, first]| {
-            for step in 0..run.len as isize {
-                // SAFETY: the place is within the tile.
-                unsafe {
-                    staged
-                        .offset(at + step * run.target())
-                        .write((first + step * run.source()) as i64)
-                };
-            }
+        let known = stage.routes.iter().position(|route| route.0 == extent);
+        let known = known.unwrap_or_else(|| {
+            let axes = axes(self.shape, track, extent, strip, [operand.size; 2]).map(|mut axis| {
+                if operand.is_output() {
+                    axis.strides.reverse();
+                }
+                axis
+            });
+            stage
+                .routes
+                .push((extent, Route::new(Nest::of_copy(axes), operand.size)));
+            stage.routes.len() - 1
         });
+        let (target, source) = if operand.is_output() {
+            (own, strip.first)
+        } else {
+            (strip.first, own)
+        };
+        // SAFETY: the route pairs the tile's elements with the place that `new` reserved.
+        unsafe {
+            stage.routes[known]
+                .1
+                .copy(self.isa, target, source, Stores::Cached)
+        };
     }
+}
 
-    /// The axes of a tile, with the strides in the scratch memory and the operand's, in elements.
-    fn axes(&self, frame: &Frame<'_>, extent: Extent) -> impl Iterator<Item = Axis<Pair>> {
-        let mut dense = 1;
-        let run = frame.shape.run_axes(extent.width).map(move |(len, axis)| {
-            let strides = [dense, axis.stride(self.track)];
+/// The axes of a track's tile, with its strides in `strip` and in its own memory, in these units.
+fn axes<const N: usize>(
+    shape: &Shape<N>,
+    track: usize,
+    extent: Extent,
+    strip: Strip,
+    units: [usize; 2],
+) -> impl Iterator<Item = Axis<Pair>> {
+    let [mut dense, unit] = units.map(|unit| unit as isize);
+    let copies = (strip.mask == 0).then_some(Axis {
+        len: MAX_GROUP,
+        strides: [dense, 0],
+    });
+    let run = shape
+        .run_axes(extent.width)
+        .filter(move |_| copies.is_none())
+        .map(move |(len, axis)| {
+            let strides = [dense, axis.stride(track).wrapping_mul(unit)];
             dense *= len as isize;
             Axis { len, strides }
         });
-        run.chain([Axis {
-            len: extent.height,
-            strides: [self.pitch, frame.shape.rows.stride(self.track)],
-        }])
-    }
+    let rows = Axis {
+        len: if strip.pitch == 0 { 1 } else { extent.height },
+        strides: [strip.pitch, shape.rows.stride(track).wrapping_mul(unit)],
+    };
+    copies.into_iter().chain(run).chain([rows])
+}
 
-    fn route(&mut self, frame: &Frame<'_>, extent: Extent) -> &Route {
-        let known = self.routes.iter().position(|route| route.0 == extent);
-        let index = known.unwrap_or_else(|| {
-            let size = self.operand.size;
-            let axes = self
-                .axes(frame, extent)
-                .filter(|axis| axis.len > 1)
-                .map(|mut axis| {
-                    axis.strides = axis.strides.map(|stride| stride * size as isize);
-                    if self.operand.role != Role::Input {
-                        axis.strides.reverse();
-                    }
-                    axis
-                });
-            let route = Route::new(Nest::of_copy(axes), size);
-            self.routes.push((extent, route));
-            self.routes.len() - 1
-        });
-        &self.routes[index].1
-    }
+/// Whether tiles of this shape take next to no scratch memory, however long their runs are.
+pub(in crate::backends::cpu) fn needs_no_packing<const N: usize>(
+    shape: &Shape<N>,
+    operands: &[Operand<'_>; N],
+) -> bool {
+    (0..N).all(|track| {
+        shape.repeats_along_runs(track)
+            || operands[track].is_usable_in_place() && shape.has_dense_runs(track)
+    })
 }

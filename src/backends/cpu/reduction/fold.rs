@@ -2,16 +2,19 @@
 
 use std::marker::PhantomData;
 
-use super::lanes::{in_any_order, in_lanes};
+use super::lanes::{Combiner, RowBlock};
 use crate::compute::Reduction;
-use crate::compute::host::Register;
+use crate::compute::host::{Register, Source};
 use crate::compute::ir::ReduceOp;
+use crate::simd::{FloatOp, Simd};
 
 /// A way to combine values. Mark every method `#[inline(always)]`, so that it is vectorised.
 pub(super) trait Fold: Sync + 'static {
     type Value: Register;
-    /// What is known of some values of one block.
+    /// What is known of some values of one block is a pair of these. They are stored apart, so that
+    /// both fill vectors.
     type Partial: Copy;
+    type Tag: Copy;
     /// What is known of some blocks.
     type Total: Copy;
     type Output: Register;
@@ -24,34 +27,19 @@ pub(super) trait Fold: Sync + 'static {
     fn neutral() -> Self::Value;
 
     /// `row` is the value's position in its block.
-    fn single(value: Self::Value, row: u32) -> Self::Partial;
+    fn single(value: Self::Value, row: u32) -> Tagged<Self>;
 
-    fn combine(earlier: Self::Partial, later: Self::Partial) -> Self::Partial;
+    fn combine(earlier: Tagged<Self>, later: Tagged<Self>) -> Tagged<Self>;
 
-    /// What `single` and `combine` make of a block in this many lanes. If that cannot change
-    /// `before`, the total of the earlier blocks, then anything else that cannot will do.
-    #[inline(always)]
-    fn block(values: &[Self::Value], lanes: usize, _before: Option<Self::Total>) -> Self::Partial {
-        let single = |value, _| Self::single(value, 0);
-        match Self::ANY_ORDER {
-            true => in_any_order(
-                values,
-                Self::single(Self::neutral(), 0),
-                single,
-                Self::combine,
-            ),
-            false => in_lanes(
-                values,
-                lanes,
-                Self::single(Self::neutral(), 0),
-                single,
-                Self::combine,
-            ),
-        }
-    }
+    /// What `single` and `combine` make of a block in its lanes. If that cannot change `before`, the
+    /// total of the earlier blocks, then anything else that cannot will do.
+    fn block<S: Simd, const LONG: bool>(
+        run: &RowBlock<'_, impl Source<Value = Self::Value>, LONG>,
+        before: Option<Self::Total>,
+    ) -> Tagged<Self>;
 
     /// The total of a block that starts at `position`.
-    fn widen(partial: Self::Partial, position: usize) -> Self::Total;
+    fn widen(partial: Tagged<Self>, position: usize) -> Self::Total;
 
     fn merge(earlier: Self::Total, later: Self::Total) -> Self::Total;
 
@@ -64,22 +52,35 @@ pub(super) trait Fold: Sync + 'static {
     fn finish(total: Self::Total) -> Self::Output;
 }
 
+pub(super) type Tagged<F> = (<F as Fold>::Partial, <F as Fold>::Tag);
+
 #[inline(always)]
 fn is_nan<V: Register>(value: V) -> bool {
     value.partial_cmp(&value).is_none()
 }
 
+#[inline(always)]
+fn of_integers<T, C: Fn(T, T) -> T>(neutral: T, combine: C) -> Combiner<T, C> {
+    Combiner {
+        neutral,
+        combine,
+        float_op: None,
+        any_order: true,
+    }
+}
+
 /// The items of a [`Fold`] whose partial results are values, combined by `$op`.
 macro_rules! combined_by {
-    ($value:ty, $op:expr) => {
-        type Value = $value;
-        type Partial = $value;
-        type Output = $value;
+    ($op:expr) => {
+        type Value = V;
+        type Partial = V;
+        type Tag = ();
+        type Output = V;
 
         #[inline(always)]
-        fn neutral() -> $value {
+        fn neutral() -> V {
             // A negative zero, so that a sum of those keeps its sign.
-            <$value>::from_f64(match $op {
+            V::from_f64(match $op {
                 ReduceOp::Sum => -0.0,
                 ReduceOp::Product => 1.0,
                 ReduceOp::Min | ReduceOp::ArgMin => f64::INFINITY,
@@ -88,20 +89,43 @@ macro_rules! combined_by {
         }
 
         #[inline(always)]
-        fn single(value: $value, _: u32) -> $value {
-            value
+        fn single(value: V, _: u32) -> (V, ()) {
+            (value, ())
         }
 
         #[inline(always)]
-        fn combine(a: $value, b: $value) -> $value {
+        fn combine((a, ()): (V, ()), (b, ()): (V, ())) -> (V, ()) {
             // The test for NaN is of `b`, which keeps it out of the chain of dependent results.
             let unless_nan = |chosen| if is_nan(b) { b } else { chosen };
-            match $op {
+            let combined = match $op {
                 ReduceOp::Sum => Register::add::<false>(a, b),
                 ReduceOp::Product => Register::mul::<false>(a, b),
                 ReduceOp::Min | ReduceOp::ArgMin => unless_nan(if b < a { b } else { a }),
                 ReduceOp::Max | ReduceOp::ArgMax => unless_nan(if b > a { b } else { a }),
-            }
+            };
+            (combined, ())
+        }
+
+        #[inline(always)]
+        fn block<S: Simd, const LONG: bool>(
+            run: &RowBlock<'_, impl Source<Value = V>, LONG>,
+            _: Option<Self::Total>,
+        ) -> (V, ()) {
+            let by = Combiner {
+                neutral: Self::neutral(),
+                combine: |a, b| Self::combine((a, ()), (b, ())).0,
+                float_op: const {
+                    match $op {
+                        _ if !V::TYPE.is_float() => None,
+                        ReduceOp::Sum => Some(FloatOp::Add),
+                        ReduceOp::Product => None,
+                        ReduceOp::Min | ReduceOp::ArgMin => Some(FloatOp::Min),
+                        ReduceOp::Max | ReduceOp::ArgMax => Some(FloatOp::Max),
+                    }
+                },
+                any_order: Self::ANY_ORDER,
+            };
+            (run.fold::<S, V>(|value, _| value, by), ())
         }
     };
 }
@@ -114,16 +138,16 @@ impl<R: Reduction, V: Register> Fold for Exact<R, V> {
 
     const ANY_ORDER: bool = true;
 
-    combined_by!(V, R::OP);
+    combined_by!(R::OP);
 
     #[inline(always)]
-    fn widen(partial: V, _: usize) -> V {
+    fn widen((partial, ()): (V, ()), _: usize) -> V {
         partial
     }
 
     #[inline(always)]
     fn merge(earlier: V, later: V) -> V {
-        Self::combine(earlier, later)
+        Self::combine((earlier, ()), (later, ())).0
     }
 
     #[inline(always)]
@@ -133,16 +157,16 @@ impl<R: Reduction, V: Register> Fold for Exact<R, V> {
 }
 
 /// Adds blocks of `f32` in `f64`.
-pub(super) struct WideSum;
+pub(super) struct WideSum<V>(PhantomData<V>);
 
-impl Fold for WideSum {
+impl<V: Register> Fold for WideSum<V> {
     type Total = f64;
 
-    combined_by!(f32, ReduceOp::Sum);
+    combined_by!(ReduceOp::Sum);
 
     #[inline(always)]
-    fn widen(partial: f32, _: usize) -> f64 {
-        partial.into()
+    fn widen((partial, ()): (V, ()), _: usize) -> f64 {
+        partial.convert()
     }
 
     #[inline(always)]
@@ -151,22 +175,22 @@ impl Fold for WideSum {
     }
 
     #[inline(always)]
-    fn finish(total: f64) -> f32 {
-        total as f32
+    fn finish(total: f64) -> V {
+        V::from_f64(total)
     }
 }
 
 /// Adds blocks of `f64`, and beside the sum keeps what rounding has taken from it.
-pub(super) struct CompensatedSum;
+pub(super) struct CompensatedSum<V>(PhantomData<V>);
 
-impl Fold for CompensatedSum {
+impl<V: Register> Fold for CompensatedSum<V> {
     type Total = [f64; 2];
 
-    combined_by!(f64, ReduceOp::Sum);
+    combined_by!(ReduceOp::Sum);
 
     #[inline(always)]
-    fn widen(partial: f64, _: usize) -> [f64; 2] {
-        [partial, 0.0]
+    fn widen((partial, ()): (V, ()), _: usize) -> [f64; 2] {
+        [partial.convert(), 0.0]
     }
 
     #[inline(always)]
@@ -177,13 +201,13 @@ impl Fold for CompensatedSum {
     }
 
     #[inline(always)]
-    fn finish([sum, lost]: [f64; 2]) -> f64 {
+    fn finish([sum, lost]: [f64; 2]) -> V {
         // After an infinity, what was lost is NaN.
-        if lost.is_finite() && lost != 0.0 {
+        V::from_f64(if lost.is_finite() && lost != 0.0 {
             sum + lost
         } else {
             sum
-        }
+        })
     }
 }
 
@@ -214,7 +238,8 @@ fn normalised((value, exponent): Scaled) -> Scaled {
 
 impl<V: Register> Fold for ScaledProduct<V> {
     type Value = V;
-    type Partial = Scaled;
+    type Partial = f64;
+    type Tag = i64;
     type Total = Scaled;
     type Output = V;
 
@@ -241,20 +266,21 @@ impl<V: Register> Fold for ScaledProduct<V> {
 
     // Pairs would not stay in vector registers.
     #[inline(always)]
-    fn block(values: &[V], lanes: usize, _: Option<Scaled>) -> Scaled {
+    fn block<S: Simd, const LONG: bool>(
+        run: &RowBlock<'_, impl Source<Value = V>, LONG>,
+        _: Option<Scaled>,
+    ) -> Scaled {
+        let in_order = Combiner {
+            neutral: 1.0,
+            combine: |a, b| a * b,
+            float_op: None,
+            any_order: false,
+        };
         (
-            in_lanes(
-                values,
-                lanes,
-                1.0,
-                |value, _| Self::single(value, 0).0,
-                |a, b| a * b,
-            ),
-            in_any_order(
-                values,
-                0,
+            run.fold::<S, f64>(|value, _| Self::single(value, 0).0, in_order),
+            run.fold::<S, i64>(
                 |value, _| Self::single(value, 0).1,
-                i64::wrapping_add,
+                of_integers(0, i64::wrapping_add),
             ),
         )
     }
@@ -293,7 +319,8 @@ impl<R: Reduction, V: Register> Position<R, V> {
 
 impl<R: Reduction, V: Register> Fold for Position<R, V> {
     type Value = V;
-    type Partial = (V, u32);
+    type Partial = V;
+    type Tag = u32;
     type Total = (V, usize);
     type Output = i64;
 
@@ -319,8 +346,11 @@ impl<R: Reduction, V: Register> Fold for Position<R, V> {
     }
 
     #[inline(always)]
-    fn block(values: &[V], lanes: usize, before: Option<(V, usize)>) -> (V, u32) {
-        let best = Exact::<R, V>::block(values, lanes, None);
+    fn block<S: Simd, const LONG: bool>(
+        run: &RowBlock<'_, impl Source<Value = V>, LONG>,
+        before: Option<(V, usize)>,
+    ) -> (V, u32) {
+        let (best, ()) = Exact::<R, V>::block::<S, LONG>(run, None);
         if before.is_some_and(|before| Self::matches(before.0, best)) {
             return (best, 0);
         }
@@ -332,7 +362,10 @@ impl<R: Reduction, V: Register> Fold for Position<R, V> {
                 u32::MAX
             }
         };
-        (best, in_any_order(values, u32::MAX, found, Ord::min))
+        (
+            best,
+            run.fold::<S, u32>(found, of_integers(u32::MAX, Ord::min)),
+        )
     }
 
     #[inline(always)]

@@ -4,9 +4,12 @@
 //! gives a float sum the same bits every time. A result's values are cut into *blocks*, whose totals
 //! are merged in order within *pieces*, whose totals are merged in order too.
 
-use crate::backends::cpu::engine::{Operand, Strides, axes_of};
+use crate::backends::cpu::engine::{Operand, axes_of};
+use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::layout::nest::{Axes, Nest};
-use crate::layout::tiles::Tiling;
+use crate::layout::tiles::{Tiling, rounded};
+
+pub(super) type Strides = [isize; OPERANDS];
 
 /// About how many values a block has. Each of its lanes then adds only a few dozen.
 pub(super) const BLOCK: usize = 1024;
@@ -17,7 +20,7 @@ const MAX_PIECES: usize = 256;
 /// The fewest values, over all the results, that make a piece.
 const MIN_PIECE: usize = 32 * BLOCK;
 
-/// The nests have a track for each input, and a last one that counts their own positions.
+/// The nests have a track for each input, and the output's counts their own positions.
 pub(super) struct Grouping {
     /// The axes that tell the results apart.
     pub(super) kept: Nest<Strides>,
@@ -36,11 +39,11 @@ impl Grouping {
     pub(super) fn new(
         shape: &[usize],
         axis: Option<usize>,
-        inputs: &[Operand<'_>],
+        inputs: &[Operand<'_>; OPERANDS],
         any_order: bool,
     ) -> Self {
-        let origin = Strides::from_elem(0, inputs.len());
-        let mut all = Nest::new(origin.clone(), []);
+        let origin = [0; OPERANDS];
+        let mut all = Nest::new(origin, []);
         all.axes.extend(axes_of(shape, inputs));
         let (mut kept, mut reduced) = (Axes::new(), Axes::new());
         let mut keeps_inner = false;
@@ -49,7 +52,7 @@ impl Grouping {
             kept = all.axes;
         } else {
             all.axes.retain(|axis| axis.len > 1);
-            if any_order && !inputs.is_empty() {
+            if any_order {
                 all.run_forwards(0);
                 all.follow(0);
             }
@@ -61,13 +64,12 @@ impl Grouping {
                 std::mem::swap(&mut kept, &mut reduced);
             }
         }
-        let counted = |mut axes: Axes<Strides>, mut origin: Strides| {
+        let counted = |mut axes: Axes<Strides>, origin| {
             let mut row_major = 1;
             for axis in &mut axes {
-                axis.strides.push(row_major);
+                axis.strides[OUTPUT] = row_major;
                 row_major *= axis.len as isize;
             }
-            origin.push(0);
             Nest { axes, origin }
         };
         let (kept, reduced) = (counted(kept, all.origin), counted(reduced, origin));
@@ -82,6 +84,15 @@ impl Grouping {
             pieces: pieces.clamp(1, MAX_PIECES),
             len,
             keeps_inner,
+        }
+    }
+
+    /// The length of a block, if there is one result of one piece whose blocks are dense in `shape`.
+    #[inline]
+    pub(super) fn plain_block(shape: &[usize], len: usize) -> Option<usize> {
+        match len {
+            ..=BLOCK => Some(len),
+            _ => (len < 2 * MIN_PIECE && shape.contains(&len)).then(|| rounded(BLOCK, len)),
         }
     }
 

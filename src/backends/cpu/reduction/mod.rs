@@ -2,110 +2,96 @@
 
 mod fold;
 mod folder;
+mod folding;
 mod grouping;
 mod lanes;
+mod loops;
 mod sweep;
+mod walker;
 
 use std::mem::MaybeUninit;
 
-pub(super) use folder::{Folder, folder};
-pub(super) use sweep::Job;
+pub(super) use folder::{Folder, is_cheap, with_folder};
+pub(super) use folding::Folding;
 
-use super::engine::{Operand, Strip};
+use super::engine::{Operand, Role, as_one_row};
+use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::device::staged::host_vec;
 use crate::error::Result;
-use folder::Batch;
-use grouping::{BLOCK, Grouping};
+use grouping::Grouping;
+use loops::Batch;
 use sweep::Sweep;
 
 /// Room for any fold's total.
 type AnyTotal = MaybeUninit<[u64; 2]>;
 
-/// Room for a block of any values.
-#[repr(align(64))]
-struct AnyValues(MaybeUninit<[u64; BLOCK]>);
-
 /// # Errors
 /// If there is no memory for a tile.
 ///
 /// # Safety
-/// The job is valid, and its inputs have this shape, which is not empty. `output` is valid and
-/// row-major, with an element of the folder's output for each result.
-#[inline]
+/// The operands are valid. The inputs are those that the folding reads, and have this shape, which is
+/// not empty. The output is row-major, with an element of the folding's type for each result.
 pub(super) unsafe fn run(
-    job: &Job<'_>,
+    folding: &Folding<'_>,
     shape: &[usize],
     axis: Option<usize>,
-    output: &Operand<'_>,
+    operands: &mut [Operand<'_>; OPERANDS],
 ) -> Result<()> {
-    let len = shape.iter().product();
-    // SAFETY: the caller's promise, and the test for `one_block`.
+    let (output, len) = (
+        std::mem::replace(&mut operands[OUTPUT], Operand::UNUSED),
+        shape.iter().product(),
+    );
+    // SAFETY: the caller's promise. The one row's total is written, and then read.
     unsafe {
-        if axis.is_none() && len <= BLOCK && job.inputs.iter().all(Operand::is_array) {
-            one_block(job, len, output);
+        if axis.is_none()
+            && folding.evaluator.is_none()
+            && let Some(block) = Grouping::plain_block(shape, len)
+            && let Some(tile) = &as_one_row(operands, len)
+        {
+            let (batch, mut total) = (
+                Batch {
+                    tile,
+                    position: 0,
+                    is_first: true,
+                },
+                AnyTotal::uninit(),
+            );
+            folding
+                .folder
+                .along_rows(folding.engine.isa, batch, block, total.as_mut_ptr().cast());
+            folding.finish(total.as_ptr().cast(), output.at(0), 1);
             return Ok(());
         }
-        sweep(job, shape, axis, output)
-    }
-}
-
-/// Needs no plan.
-///
-/// # Safety
-/// As for [`run`], with no axis. The inputs are arrays of `len`, which is at most a block.
-#[inline]
-unsafe fn one_block(job: &Job<'_>, len: usize, output: &Operand<'_>) {
-    let mut arrays = smallvec::SmallVec::<[_; 8]>::new();
-    job.inputs.iter().for_each(|input| arrays.push(input.at(0)));
-    let (mut values, mut total) = (AnyValues(MaybeUninit::uninit()), AnyTotal::uninit());
-    let first = job.evaluate.map_or_else(
-        || arrays[0],
-        |evaluate| {
-            let values = values.0.as_mut_ptr().cast();
-            evaluate(&arrays, values, len);
-            values
-        },
-    );
-    let batch = Batch {
-        values: Strip { first, pitch: 0 },
-        len,
-        height: 1,
-        position: 0,
-        is_first: true,
-    };
-    // SAFETY: the values are one row, whose total is written and then read.
-    unsafe {
-        job.folder.along_rows(
-            job.engine.isa,
-            &batch,
-            len,
-            lanes::lanes_for(len),
-            total.as_mut_ptr().cast(),
-        );
-        finish(job, total.as_ptr().cast(), 1, output);
+        sweep(folding, shape, axis, operands, output)
     }
 }
 
 /// # Safety
 /// As for [`run`].
+#[inline(never)]
 unsafe fn sweep(
-    job: &Job<'_>,
+    folding: &Folding<'_>,
     shape: &[usize],
     axis: Option<usize>,
-    output: &Operand<'_>,
+    inputs: &[Operand<'_>; OPERANDS],
+    output: Operand<'_>,
 ) -> Result<()> {
-    let (folder, traits) = (job.folder, job.folder.traits());
-    let grouping = Grouping::new(shape, axis, job.inputs, traits.any_order);
-    let (sweep, results) = (Sweep::new(job, &grouping), grouping.kept.len());
+    let (folder, traits) = (folding.folder, folding.folder.traits());
+    let grouping = Grouping::new(shape, axis, inputs, traits.any_order);
+    let (sweep, results) = (Sweep::new(folding, inputs, &grouping), grouping.kept.len());
     if grouping.pieces == 1 && (axis.is_some() || results == 1) {
         // SAFETY: the caller's promise.
-        return unsafe { sweep.run(output, true) };
+        return unsafe { walker::run(&sweep, output, true) };
     }
     let mut totals = host_vec::<AnyTotal>(grouping.pieces * results)?;
     let totals = totals.as_mut_ptr().cast::<u8>();
     // SAFETY: the caller's promise. The sweep writes a total for each piece of each result.
     unsafe {
-        sweep.run(&Operand::plain_output(totals, traits.total), false)?;
+        walker::run(
+            &sweep,
+            Operand::row_major(totals, traits.total, Role::Output),
+            false,
+        )?;
         for result in (0..results).filter(|_| grouping.pieces > 1) {
             folder.merge(
                 totals.add(result * traits.total),
@@ -123,32 +109,11 @@ unsafe fn sweep(
             };
             folder.merge(totals, results, 1, scale, shift);
         }
-        finish(
-            job,
+        folding.finish(
             totals,
+            output.at(0),
             if axis.is_some() { results } else { 1 },
-            output,
         );
     }
     Ok(())
-}
-
-/// # Safety
-/// There are `len` totals, and `output` is as for [`run`] with that many results.
-#[inline]
-unsafe fn finish(job: &Job<'_>, totals: *const u8, len: usize, output: &Operand<'_>) {
-    const STEP: usize = 64;
-    let (isa, folder) = (job.engine.isa, job.folder);
-    // SAFETY: the caller's promise. An output that is no array holds 16-bit floats.
-    unsafe {
-        if output.is_array() {
-            return folder.finish(isa, totals, output.at(0), len);
-        }
-        let mut singles = MaybeUninit::<[f32; STEP]>::uninit();
-        for start in (0..len).step_by(STEP) {
-            let (singles, len) = (singles.as_mut_ptr().cast(), STEP.min(len - start));
-            folder.finish(isa, totals.add(start * folder.traits().total), singles, len);
-            output.convert(isa, output.at(start as isize), singles, len);
-        }
-    }
 }

@@ -15,7 +15,7 @@ use std::ptr;
 use super::values::Inputs;
 use crate::compute::expr::INDEX_SLOT;
 use crate::compute::ir::{Constant, Op, Program, Type};
-use crate::simd::Isa;
+use crate::simd::{Isa, Line};
 use chain::HELD;
 use place::{Arrays, OUTPUT, SCRATCH};
 use schedule::{Step, schedule};
@@ -25,10 +25,6 @@ const LONGEST_BLOCK: usize = 4 * HELD;
 
 /// The scratch memory on the stack, in cache lines.
 const SCRATCH_LINES: usize = (64 << 10) / size_of::<Line>();
-
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Line(#[expect(dead_code, reason = "reached through pointers")] [u8; 64]);
 
 pub(super) struct Stepper {
     steps: Vec<Step>,
@@ -68,7 +64,7 @@ impl Stepper {
 
     /// # Safety
     ///
-    /// As for `Evaluator::run`.
+    /// The arguments are as for a [`Loop`](super::values::Loop).
     #[inline(never)]
     pub(super) unsafe fn run(&self, isa: Isa, inputs: &Inputs, out: *mut u8, len: usize) {
         let mut on_stack = MaybeUninit::<[Line; SCRATCH_LINES]>::uninit();

@@ -1,9 +1,9 @@
 //! Element-wise operations: one fused pass over one to four inputs.
 
-use super::expr::Input;
-use super::launch::operands;
-use super::{Compute, Expr, Node, Primitive};
+use super::operands::operands;
 use crate::buffer::{AsView, AsViewMut, Buffer, BufferRef};
+use crate::compute::expr::Input;
+use crate::compute::{Compute, Expr, Node, Primitive};
 use crate::error::Result;
 
 /// What a closure receives for input number `SLOT`, from 0. Name it to pass a closure on to `map`.

@@ -1,10 +1,11 @@
 //! Reductions of buffers: over everything or along an axis, alone or fused with a map.
 
-use super::launch::operands;
-use super::reduce::{ArgMax, ArgMin, Max, Min, Product, Sum};
-use super::{Arg, Compute, Expr, Node, Number, Primitive, Reduction};
+use super::maps::Arg;
+use super::operands::operands;
 use crate::buffer::{AsView, Buffer, BufferRef, Scalar};
 use crate::compute::ir::ReduceOp;
+use crate::compute::reduce::{ArgMax, ArgMin, Max, Min, Product, Sum};
+use crate::compute::{Compute, Expr, Node, Number, Primitive, Reduction};
 use crate::error::Result;
 
 /// # Fused reductions
@@ -102,6 +103,11 @@ impl<T: Number, D: Compute> BufferRef<T, D> {
         self.map_reduce(reduction, |x| x)
     }
 
+    #[inline]
+    fn reduce_now<R: Reduction>(&self, _reduction: R) -> Result<R::Output<T>> {
+        operands!(verb(R::OP); self => T).reduce_now::<R, T, _>(Arg::<T, 0>::NEW)
+    }
+
     /// The sum of the elements, or 0 if there are none. Integers wrap.
     ///
     /// ```
@@ -115,7 +121,7 @@ impl<T: Number, D: Compute> BufferRef<T, D> {
     /// # Errors
     /// If the device lacks `T` or fails.
     pub fn sum(&self) -> Result<T> {
-        self.reduce(Sum)?.get()
+        self.reduce_now(Sum)
     }
 
     /// The sums along `axis`.
@@ -131,7 +137,7 @@ impl<T: Number, D: Compute> BufferRef<T, D> {
     /// # Errors
     /// If the device lacks `T` or fails.
     pub fn product(&self) -> Result<T> {
-        self.reduce(Product)?.get()
+        self.reduce_now(Product)
     }
 
     /// The products along `axis`.
@@ -147,7 +153,7 @@ impl<T: Number, D: Compute> BufferRef<T, D> {
     /// # Errors
     /// If there are no elements, or the device lacks `T` or fails.
     pub fn min(&self) -> Result<T> {
-        self.reduce(Min)?.get()
+        self.reduce_now(Min)
     }
 
     /// The least elements along `axis`.
@@ -163,7 +169,7 @@ impl<T: Number, D: Compute> BufferRef<T, D> {
     /// # Errors
     /// If there are no elements, or the device lacks `T` or fails.
     pub fn max(&self) -> Result<T> {
-        self.reduce(Max)?.get()
+        self.reduce_now(Max)
     }
 
     /// The greatest elements along `axis`.
@@ -179,7 +185,7 @@ impl<T: Number, D: Compute> BufferRef<T, D> {
     /// # Errors
     /// If there are no elements, or the device lacks `T` or fails.
     pub fn argmin(&self) -> Result<usize> {
-        Ok(self.reduce(ArgMin)?.get()? as usize)
+        Ok(self.reduce_now(ArgMin)? as usize)
     }
 
     /// The positions of the least elements along `axis`.
@@ -195,7 +201,7 @@ impl<T: Number, D: Compute> BufferRef<T, D> {
     /// # Errors
     /// If there are no elements, or the device lacks `T` or fails.
     pub fn argmax(&self) -> Result<usize> {
-        Ok(self.reduce(ArgMax)?.get()? as usize)
+        Ok(self.reduce_now(ArgMax)? as usize)
     }
 
     /// The positions of the greatest elements along `axis`.
@@ -213,10 +219,10 @@ impl<T: Number, D: Compute> BufferRef<T, D> {
     pub fn dot(&self, b: &(impl AsView<T, D> + ?Sized)) -> Result<T> {
         let b = b.as_view();
         let operands = operands!("take a dot product"; self => T, b => T);
-        if self.shape() != b.shape() {
+        if !self.shape().iter().eq(b.shape()) {
             return Err(operands.shape_error("equal shapes"));
         }
-        scalar(operands.reduce::<Sum, T, _>(None, Arg::<T, 0>::NEW * Arg::<T, 1>::NEW)?)?.get()
+        operands.reduce_now::<Sum, T, _>(Arg::<T, 0>::NEW * Arg::<T, 1>::NEW)
     }
 
     /// The dot products along `axis`, after broadcasting. Along axis 1 of a matrix, with a vector,
@@ -234,6 +240,7 @@ fn scalar<T: Number, D: Compute>(result: Buffer<T, D>) -> Result<Scalar<T, D>> {
 }
 
 /// Completes "cannot …".
+#[inline]
 const fn verb(op: ReduceOp) -> &'static str {
     match op {
         ReduceOp::Sum => "take a sum",

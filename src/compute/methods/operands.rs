@@ -2,12 +2,14 @@
 //!
 //! Only the thin methods at the top are compiled for each expression.
 
+use std::ptr::NonNull;
+
 use smallvec::SmallVec;
 
-use super::expr::{MAX_INPUTS, Reads};
-use super::ir::{ReduceOp, Type};
-use super::{Compute, Expr, Node, Number, Primitive, Reduction, Task};
-use crate::buffer::{Buffer, BufferRef};
+use crate::buffer::{Buffer, BufferRef, Scalar};
+use crate::compute::expr::{MAX_INPUTS, Reads};
+use crate::compute::ir::{ReduceOp, Type};
+use crate::compute::{Compute, Expr, Node, Number, Primitive, Reduction, Task};
 use crate::device::{Device, Layout, Region};
 use crate::error::{Error, Result};
 use crate::layout::{PerAxis, per_axis};
@@ -25,7 +27,7 @@ pub(super) struct Operands<'a, D: Device> {
 /// Makes [`Operands`] of some [`BufferRef`]s and their element types.
 macro_rules! operands {
     ($operation:expr; $($input:expr => $ty:ty),+) => {
-        $crate::compute::launch::Operands {
+        $crate::compute::methods::operands::Operands {
             operation: $operation,
             regions: &[$($input.region()),+],
             types: &[$($crate::compute::ir::Type::of::<$ty>()),+],
@@ -79,6 +81,53 @@ impl<D: Compute> Operands<'_, D> {
         // SAFETY: `reduce_with` makes the task for this reduction, and matches it to `expr`.
         let run: Run<'_, D> = &|device, task| unsafe { device.reduce::<R, U, N>(&expr, task) };
         self.reduce_with(R::OP, axis, N::READS, run)
+    }
+
+    /// Reduces everything, and waits for the result. The inputs have one shape.
+    #[inline]
+    pub(super) fn reduce_now<R: Reduction, U: Number, N: Node>(
+        &self,
+        expr: Expr<U, N>,
+    ) -> Result<R::Output<U>> {
+        #[repr(align(64))]
+        struct Aligned<T>(T);
+
+        let (first, mut result) = (self.regions[0], Aligned(<R::Output<U>>::default()));
+        let address = NonNull::from(&mut result.0).cast();
+        // SAFETY: `result` outlives the storage, and is read only after that is dropped.
+        let storage = unsafe { first.device().wrap_host(address, size_of::<R::Output<U>>()) };
+        // A device that works on host memory can do without allocating its result.
+        let Some(storage) = storage.filter(|_| !first.layout().is_empty()) else {
+            return Scalar::from_buffer(self.reduce::<R, U, N>(None, expr)?)?.get();
+        };
+        self.check(N::READS, first.device())?;
+        let layout = Layout::single::<R::Output<U>>();
+        // SAFETY: the storage is this one element, and the task is made for this reduction.
+        unsafe {
+            let output = Region::new(first.device(), &storage, &layout);
+            first
+                .device()
+                .reduce::<R, U, N>(&expr, &self.task(self.regions, output, None, false))?;
+        }
+        drop(storage);
+        Ok(result.0)
+    }
+
+    #[inline]
+    fn task<'t>(
+        &'t self,
+        inputs: &'t [Region<'t, D>],
+        output: Region<'t, D>,
+        axis: Option<usize>,
+        in_place: bool,
+    ) -> Task<'t, D> {
+        Task {
+            inputs,
+            input_types: self.types,
+            output,
+            axis,
+            in_place,
+        }
     }
 
     fn reduce_with<Out: Number>(
@@ -167,16 +216,7 @@ impl<D: Compute> Operands<'_, D> {
             if output.layout().is_empty() {
                 return Ok(());
             }
-            run(
-                output.device(),
-                &Task {
-                    inputs,
-                    input_types: self.types,
-                    output,
-                    axis,
-                    in_place,
-                },
-            )
+            run(output.device(), &self.task(inputs, output, axis, in_place))
         };
         // Element by element, since `==` on slices is a call to `memcmp`.
         if self
