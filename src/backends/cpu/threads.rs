@@ -53,6 +53,18 @@ pub(super) fn split(threads: usize, len: usize, min_len: usize, job: impl Fn(Ran
     }
 }
 
+/// The most threads that [`split`] would use with this limit.
+pub(super) fn available(threads: usize) -> usize {
+    match threads {
+        0 if rayon_core::current_thread_index().is_some() => rayon_core::current_num_threads(),
+        0 => Workers::get()
+            .pool
+            .as_ref()
+            .map_or(1, |pool| pool.current_num_threads() + 1),
+        _ => threads,
+    }
+}
+
 fn share(threads: usize, len: usize, job: &Part<'_>) {
     if let Some(has_backlog) = rayon_core::current_thread_has_pending_tasks() {
         // The caller's own pool knows which cores are free: only an idle worker takes an offer.

@@ -5,6 +5,7 @@
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use super::values::{self, Inputs};
 use crate::compute::Primitive;
@@ -89,46 +90,118 @@ impl<T: Primitive, R: Register, N: Tree> Vectorise for Groups<'_, T, R, N> {
         // Copies, which the compiler knows that no store changes.
         let (node, tile) = (*self.0, *self.1);
         let (group, size) = (const { group_len(Type::of::<T>()) }, size_of::<T>());
-        let (last, mut row) = (tile.len - group, 0);
+        let steps: [usize; OUTPUT] = std::array::from_fn(|slot| {
+            (group & tile.strips[slot].mask) * const { N::READS.sizes() }[slot]
+        });
+        let mut row = 0;
         while row < tile.height {
-            let out = tile.strips[OUTPUT].at(row, 0, size);
-            // The second group steps back to start a cache line, and the last to end the row.
-            let back = if tile.len >= 8 * group {
-                out.addr() % CACHE_LINE / size
-            } else {
-                0
-            };
-            let (mut column, mut next) = (0, group - back);
-            loop {
-                let inputs = inputs_at::<N>(&tile, row, column);
-                let is_apart = column >= group && next <= last && tile.len >= 8 * group;
-                // SAFETY: the group is within the row. One that is streamed starts a cache line, and
-                // no other overlaps it.
-                unsafe {
-                    let values = compute::<S, T, R, N>(&node, inputs);
-                    let (values, out) = (
-                        values.0.as_ptr().cast::<S::Vector>(),
-                        out.add(column * size),
-                    );
-                    if tile.streams && is_apart {
-                        for (input, size) in inputs.into_iter().zip(const { N::READS.sizes() }) {
-                            prefetch_all(input.wrapping_add(AHEAD), group * size);
+            let mut cover = Cover::new(
+                tile.strips[OUTPUT].at(row, 0, size),
+                tile.len,
+                group,
+                size,
+                tile.streams,
+            );
+            while let Some((column, count, streams)) = cover.next() {
+                let (mut inputs, mut out) = (
+                    inputs_at::<N>(&tile, row, column),
+                    tile.strips[OUTPUT]
+                        .at(row, 0, 0)
+                        .wrapping_add(column * size),
+                );
+                let end = out.wrapping_add(count * group * size);
+                loop {
+                    // SAFETY: the group is within the row. One that is streamed starts a cache line,
+                    // and no other overlaps it.
+                    unsafe {
+                        let values = compute::<S, T, R, N>(&node, inputs);
+                        let values = values.0.as_ptr().cast::<S::Vector>();
+                        if streams {
+                            for (input, size) in inputs.into_iter().zip(const { N::READS.sizes() })
+                            {
+                                prefetch_all(input.wrapping_add(AHEAD), group * size);
+                            }
+                            for vector in 0..group * size / S::BYTES {
+                                S::stream(out.add(vector * S::BYTES), *values.add(vector));
+                            }
+                        } else {
+                            out.copy_from_nonoverlapping(values.cast(), group * size);
                         }
-                        for vector in 0..group * size / S::BYTES {
-                            S::stream(out.add(vector * S::BYTES), *values.add(vector));
-                        }
-                    } else {
-                        out.copy_from_nonoverlapping(values.cast(), group * size);
+                    }
+                    let mut slot = 0;
+                    while slot < OUTPUT {
+                        inputs[slot] = inputs[slot].wrapping_add(steps[slot]);
+                        slot += 1;
+                    }
+                    out = out.wrapping_add(group * size);
+                    if out == end {
+                        break;
                     }
                 }
-                if column == last {
-                    break;
-                }
-                column = if next < last { next } else { last };
-                next += group;
             }
             row += 1;
         }
+    }
+}
+
+/// Covers a row with whole groups. In a long row the second steps back to start a cache line, and in
+/// any row the last steps back to end with it.
+struct Cover {
+    column: usize,
+    len: usize,
+    group: usize,
+    /// How far the second group steps back, until it has.
+    back: usize,
+    /// Groups that start cache lines and overlap no other, if they are to be streamed.
+    streamed: Range<usize>,
+}
+
+impl Cover {
+    /// The row at `out` has `len` elements of `size` bytes, which is at least a group.
+    #[inline(always)]
+    fn new(out: *mut u8, len: usize, group: usize, size: usize, streams: bool) -> Self {
+        let mut cover = Self {
+            column: 0,
+            len,
+            group,
+            back: 0,
+            streamed: len..len,
+        };
+        if len >= 8 * group {
+            cover.back = out.addr() % CACHE_LINE / size;
+            if streams {
+                let start = if cover.back == 0 {
+                    0
+                } else {
+                    2 * group - cover.back
+                };
+                let rest = (len - start) % group;
+                cover.streamed = start..if rest == 0 { len } else { len - rest - group };
+            }
+        }
+        cover
+    }
+
+    /// The next groups that follow each other: their first column, their number, and whether they
+    /// are streamed.
+    #[inline(always)]
+    fn next(&mut self) -> Option<(usize, usize, bool)> {
+        if self.column == self.len {
+            return None;
+        }
+        let (column, Range { start, end }) = (
+            self.column.min(self.len - self.group),
+            self.streamed.clone(),
+        );
+        let stop = match column {
+            _ if self.back != 0 => self.group,
+            _ if column < start => start,
+            _ if column < end => end,
+            _ => self.len,
+        };
+        let count = (stop - column) / self.group;
+        self.column = column + count * self.group - std::mem::take(&mut self.back);
+        Some((column, count, start <= column && column < end))
     }
 }
 

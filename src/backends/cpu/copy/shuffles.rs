@@ -61,6 +61,9 @@ impl<const N: usize> Mover for Squares<N> {
     }
 }
 
+/// How far ahead of its use a run of pixels or of one channel is asked for, in bytes.
+const PIXELS_AHEAD: usize = 2048;
+
 /// With more channels, a square fits.
 pub(super) const MAX_CHANNELS: usize = LANE - 1;
 
@@ -127,6 +130,18 @@ unsafe fn shuffle<S: Simd, const PACK: bool, const MOST: usize>(plane: Plane, ch
         let packed = |lane: isize| (planar * channels) as isize + lane * LANE as isize;
         let planar = |channel: isize| planar as isize + channel * pitch;
         for (index, input) in (0..).zip(&mut inputs[..channels]) {
+            // Blocks take turns with other work, during which the memory would be idle.
+            let ahead = if PACK {
+                planar(index)
+            } else {
+                packed(index * S::BYTES as isize / LANE as isize)
+            };
+            prefetch(
+                plane
+                    .source
+                    .wrapping_offset(ahead)
+                    .wrapping_add(PIXELS_AHEAD),
+            );
             // SAFETY: a vector of each channel is in the plane from here.
             *input = unsafe {
                 match PACK {

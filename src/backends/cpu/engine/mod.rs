@@ -141,6 +141,15 @@ impl Engine {
         failure.into_inner().map_or(Ok(()), Err)
     }
 
+    /// How many threads some work on `len` positions could use.
+    #[inline]
+    pub(super) fn threads_for(&self, operands: &[Operand<'_>], len: usize) -> usize {
+        match len / self.positions_per_thread(operands) {
+            ..2 => 1,
+            worthwhile => worthwhile.min(threads::available(self.threads)),
+        }
+    }
+
     /// The tiles that suit these operands.
     #[inline]
     pub(super) fn tile_size(&self, operands: &[Operand<'_>]) -> TileSize {

@@ -264,25 +264,13 @@ impl<V: Register> Fold for ScaledProduct<V> {
         (a.0 * b.0, a.1.wrapping_add(b.1))
     }
 
-    // Pairs would not stay in vector registers.
+    // Plain arrays, which the compiler vectorises better than it does this work on vectors.
     #[inline(always)]
     fn block<S: Simd, const LONG: bool>(
         run: &RowBlock<'_, impl Source<Value = V>, LONG>,
         _: Option<Scaled>,
     ) -> Scaled {
-        let in_order = Combiner {
-            neutral: 1.0,
-            combine: |a, b| a * b,
-            float_op: None,
-            any_order: false,
-        };
-        (
-            run.fold::<S, f64>(|value, _| Self::single(value, 0).0, in_order),
-            run.fold::<S, i64>(
-                |value, _| Self::single(value, 0).1,
-                of_integers(0, i64::wrapping_add),
-            ),
-        )
+        run.fold_pairs::<S, f64, i64>((1.0, 0), Self::single, Self::combine)
     }
 
     #[inline(always)]
@@ -354,17 +342,15 @@ impl<R: Reduction, V: Register> Fold for Position<R, V> {
         if before.is_some_and(|before| Self::matches(before.0, best)) {
             return (best, 0);
         }
-        // A minimum over all the matches vectorises, where a search that stops early would not.
-        let found = |value, row| {
-            if Self::matches(value, best) {
-                row
-            } else {
-                u32::MAX
-            }
-        };
+        if is_nan(best) {
+            return (best, run.first_where::<S>(is_nan));
+        }
+        // Within a short stretch, a minimum over all the matches beats a search that stops early.
+        let (start, stretch) = run.stretch_with::<S>(|value| value == best);
+        let found = |value, row| if value == best { row } else { u32::MAX };
         (
             best,
-            run.fold::<S, u32>(found, of_integers(u32::MAX, Ord::min)),
+            start + stretch.fold::<S, u32>(found, of_integers(u32::MAX, Ord::min)),
         )
     }
 

@@ -17,7 +17,7 @@ pub(super) const BLOCK: usize = 1024;
 /// The most totals that are held at once, which bounds their memory to 256 KiB.
 const MAX_TOTALS: usize = 1 << 14;
 const MAX_PIECES: usize = 256;
-/// The fewest values, over all the results, that make a piece.
+/// The fewest values that make a piece.
 const MIN_PIECE: usize = 32 * BLOCK;
 
 /// The nests have a track for each input, and the output's counts their own positions.
@@ -75,8 +75,14 @@ impl Grouping {
         let (kept, reduced) = (counted(kept, all.origin), counted(reduced, origin));
         let (results, len) = (kept.len(), reduced.len());
         let blocks = Tiling::in_order(reduced, BLOCK, BLOCK);
+        // Row-major rows are read one after another, and columns all together.
+        let together = if keeps_inner || axis.is_some_and(|axis| axis + 1 < shape.len()) {
+            results
+        } else {
+            1
+        };
         let pieces = (MAX_TOTALS / results)
-            .min(results * len / MIN_PIECE)
+            .min(together * len / MIN_PIECE)
             .min(blocks.count());
         Self {
             kept: Nest::new(kept.origin, kept.axes),

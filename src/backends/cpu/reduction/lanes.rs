@@ -97,7 +97,14 @@ impl<I: Source, const LONG: bool> RowBlock<'_, I, LONG> {
             )
         };
         if LONG && self.len < lanes {
-            return self.fewer_than::<S, T>(lanes, &single, &by);
+            let combine = |(a, ()), (b, ())| ((by.combine)(a, b), ());
+            return self
+                .fold_pairs::<S, T, ()>(
+                    (by.neutral, ()),
+                    |value, at| (single(value, at), ()),
+                    combine,
+                )
+                .0;
         }
         let (mut vectors, mut at) = ([neutral; MAX_VECTORS], 0);
         while at + lanes <= self.len {
@@ -138,27 +145,82 @@ impl<I: Source, const LONG: bool> RowBlock<'_, I, LONG> {
         element::<S, T>(&vectors[0], 0)
     }
 
-    /// The same for a last block, which may not fill the lanes.
+    /// As [`fold`](Self::fold), for values that become pairs, or too few to fill the lanes.
     #[inline(always)]
-    fn fewer_than<S: Simd, T: Register>(
+    pub(super) fn fold_pairs<S: Simd, A: Copy, B: Copy>(
         &self,
-        mut lanes: usize,
-        single: impl Fn(I::Value, u32) -> T,
-        by: &Combiner<T, impl Fn(T, T) -> T>,
-    ) -> T {
-        let (group, mut all) = (self.locate(0), [by.neutral; MAX_GROUP]);
-        for at in 0..self.len {
-            // SAFETY: the value is within the run, and within a group.
-            all[lanes - self.len + at] =
-                single(unsafe { self.source.value::<S>(&group, at) }, at as u32);
+        neutral: (A, B),
+        single: impl Fn(I::Value, u32) -> (A, B),
+        combine: impl Fn((A, B), (A, B)) -> (A, B),
+    ) -> (A, B) {
+        let (mut lanes, mut at) = (if LONG { MANY_LANES } else { FEW_LANES }, 0);
+        let (mut firsts, mut seconds) = ([neutral.0; MANY_LANES], [neutral.1; MANY_LANES]);
+        while at < self.len {
+            let (group, count) = (self.locate(at), lanes.min(self.len - at));
+            let (firsts, seconds) = (
+                &mut firsts[lanes - count..lanes],
+                &mut seconds[lanes - count..lanes],
+            );
+            for lane in 0..count {
+                // SAFETY: the value is within the run, and within a group.
+                let next = single(
+                    unsafe { self.source.value::<S>(&group, lane) },
+                    (at + lane) as u32,
+                );
+                (firsts[lane], seconds[lane]) = combine((firsts[lane], seconds[lane]), next);
+            }
+            at += count;
         }
         while lanes > 1 {
             lanes /= 2;
             for lane in 0..lanes {
-                all[lane] = (by.combine)(all[lane], all[lanes + lane]);
+                (firsts[lane], seconds[lane]) = combine(
+                    (firsts[lane], seconds[lane]),
+                    (firsts[lanes + lane], seconds[lanes + lane]),
+                );
             }
         }
-        all[0]
+        (firsts[0], seconds[0])
+    }
+
+    /// The position of the first value that passes `test`. There is one.
+    #[inline(always)]
+    pub(super) fn first_where<S: Simd>(&self, test: impl Fn(I::Value) -> bool) -> u32 {
+        // SAFETY: the value is within the run.
+        let passes = |&at: &usize| test(unsafe { self.source.value::<S>(&self.locate(at), 0) });
+        (0..self.len).find(passes).unwrap_or(0) as u32
+    }
+
+    /// A short part that has the first value to pass `test`, and its position.
+    #[inline(always)]
+    pub(super) fn stretch_with<S: Simd>(&self, test: impl Fn(I::Value) -> bool) -> (u32, Self) {
+        let mut at = 0;
+        while LONG && at + MAX_GROUP < self.len {
+            let (group, mut any, mut lane) = (self.locate(at), false, 0);
+            while lane < MAX_GROUP {
+                // SAFETY: the value is within the run, and within a group.
+                any |= test(unsafe { self.source.value::<S>(&group, lane) });
+                lane += 1;
+            }
+            if any {
+                break;
+            }
+            at += MAX_GROUP;
+        }
+        let len = if LONG {
+            self.len.min(MAX_GROUP)
+        } else {
+            self.len
+        };
+        let at = at.min(self.len - len);
+        (
+            at as u32,
+            Self {
+                start: self.start + at,
+                len,
+                ..*self
+            },
+        )
     }
 
     #[inline(always)]

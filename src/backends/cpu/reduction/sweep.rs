@@ -98,13 +98,16 @@ impl<'a> Sweep<'a> {
             if !narrow && (traits.any_order || traits.finds_position) {
                 lanes = 1;
             }
+            // Columns are shared among threads if the pieces are too few for that.
+            let sharers = folding
+                .engine
+                .threads_for(inputs, kept.len() * grouping.len)
+                .div_ceil(grouping.pieces);
+            let share = kept.len().div_ceil(sharers).next_multiple_of(FEW_COLUMNS);
+            let widest = (WIDE_PARTIALS / lanes / partial).min(BLOCK).min(share);
             groups = match narrow {
                 true => Tiling::in_order(kept, 0, first.len),
-                false => Tiling::in_order(
-                    kept,
-                    FEW_COLUMNS / 2 - 1,
-                    (WIDE_PARTIALS / lanes / partial).min(BLOCK),
-                ),
+                false => Tiling::in_order(kept, FEW_COLUMNS / 2 - 1, widest),
             };
             tile = groups.shape.clone();
             if narrow {
