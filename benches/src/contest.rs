@@ -1,16 +1,27 @@
 //! Times an operation that allocates its result against the best of NumPy, PyTorch and jitted JAX.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use devbuf::prelude::*;
 
-use crate::{Contender, Python, Timing, fastest, measure_within};
+use crate::{Contender, Python, Target, Timing, fastest, measure_within};
+use crate::{report, report_ratio, threads_label};
+
+/// The least ratio for any case, and for the geometric mean of the everyday ones.
+const LEAST: f64 = 0.9;
+const MEAN: f64 = 1.5;
 
 /// The peers, and the arrays that they share with devbuf.
 pub struct Contest {
     python: Python,
     cpu: Cpu,
     budget: Duration,
+    /// Only work whose name contains this, the program's argument, is timed.
+    wanted: String,
+    label: String,
+    /// What was timed since the last summary.
+    ratios: RefCell<Vec<(String, f64)>>,
 }
 
 impl Contest {
@@ -23,6 +34,9 @@ impl Contest {
             python,
             cpu: Cpu::new().with_threads(threads),
             budget,
+            wanted: std::env::args().nth(1).unwrap_or_default(),
+            label: threads_label(threads),
+            ratios: RefCell::default(),
         }
     }
 
@@ -55,6 +69,51 @@ impl Contest {
         Ok(Buffer::from_slice(&self.cpu, &values)?.into_shape(shape)?)
     }
 
+    /// Whether the program's argument asks for this work.
+    pub fn wants(&self, name: &str) -> bool {
+        format!("{name}, {}", self.label).contains(&self.wanted)
+    }
+
+    /// Prints a row for [`compare`](Self::compare).
+    pub fn time<T: Number>(
+        &self,
+        name: &str,
+        code: &[&str],
+        work: impl Fn() -> Result<Buffer<T, Cpu>>,
+    ) -> Result<()> {
+        if self.wants(name) {
+            let [ours, peer] = self.compare(name, code, work)?;
+            report(
+                &format!("{name}, {}", self.label),
+                ours,
+                peer,
+                Target::Faster(LEAST),
+            );
+        }
+        Ok(())
+    }
+
+    /// Prints the geometric mean and the worst of the ratios since the last call.
+    pub fn summarise(&self, subject: &str, has_mean_target: bool) {
+        let ratios = self.ratios.take();
+        let Some((name, worst)) = ratios.iter().min_by(|a, b| a.1.total_cmp(&b.1)) else {
+            return;
+        };
+        let logarithms: f64 = ratios.iter().map(|(_, ratio)| ratio.ln()).sum();
+        let (count, label) = (ratios.len(), &self.label);
+        let mean = (logarithms / count as f64).exp();
+        report_ratio(
+            &format!("{subject}: mean of {count}, {label}"),
+            mean,
+            has_mean_target.then_some(MEAN),
+        );
+        report_ratio(
+            &format!("{subject}: worst, {name}, {label}"),
+            *worst,
+            Some(LEAST),
+        );
+    }
+
     /// Checks that everyone computes the same, and gives devbuf's time and the best peer's.
     ///
     /// In an expression, `$a` is an array and `$.sin` a function. `code` has one for NumPy, then
@@ -62,8 +121,9 @@ impl Contest {
     ///
     /// # Panics
     /// If a result differs.
-    pub fn run<T: Number>(
+    pub fn compare<T: Number>(
         &self,
+        name: &str,
         code: &[&str],
         work: impl Fn() -> Result<Buffer<T, Cpu>>,
     ) -> Result<[Timing; 2]> {
@@ -101,6 +161,10 @@ impl Contest {
         let [numpy, torch, jax] = peers.map(|(name, code)| self.python.contender(name, &code));
         let ours = Contender::new("devbuf", || work().expect("it worked before"));
         let [ours, peers @ ..] = measure_within(self.budget, [ours, numpy, torch, jax]);
-        Ok([ours, fastest(peers)])
+        let peer = fastest(peers);
+        self.ratios
+            .borrow_mut()
+            .push((name.into(), peer.seconds / ours.seconds));
+        Ok([ours, peer])
     }
 }

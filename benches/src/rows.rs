@@ -33,10 +33,10 @@ pub fn report(work: &str, ours: Timing, peer: Timing, target: Target) {
 }
 
 /// Prints a row that sums up several ratios.
-pub fn report_ratio(work: &str, ratio: f64, peer: &str, target: f64) {
+pub fn report_ratio(work: &str, ratio: f64, target: Option<f64>) {
     println!(
         "{}",
-        json!({ "work": work, "ratio": ratio, "peer": peer, "target": target })
+        json!({ "work": work, "ratio": ratio, "peer": "the best", "target": target })
     );
 }
 

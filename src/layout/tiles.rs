@@ -62,6 +62,8 @@ impl<S: Tracks> TileShape<S> {
 pub(crate) struct TileSize {
     /// Shorter rows are folded together.
     pub(crate) short_row: usize,
+    /// How far a tile goes in the direction of an operand whose memory it crosses.
+    pub(crate) crossing_rows: usize,
     pub(crate) usual: usize,
     /// For a tile that crosses an operand's memory, and so must be long in two directions.
     pub(crate) large: usize,
@@ -108,15 +110,21 @@ impl<S: Tracks> Tiling<S> {
 
         let (positions, run) = match (crossing, rows_index) {
             (Some(index), None) if index == depth => {
-                let run = size.usual.max(inside * ROUND);
+                let run = size.usual.max(inside * size.crossing_rows).min(size.large);
                 (run, run)
             }
-            (_, Some(_)) => {
-                let height = rows.len.min(size.large.isqrt() / 2);
-                let positions = size.large.min(size.usual.max(height * height * 8));
-                (positions, positions / height)
+            (_, Some(_)) if rows.len > size.crossing_rows / 2 => {
+                let run = (size.large / size.crossing_rows).min(cut.len * inside);
+                (size.usual.max(run * size.crossing_rows), run)
             }
-            _ => (size.usual.min(inside * cut.len * USUAL_ROWS), size.usual),
+            // A few channels.
+            (_, Some(_)) => (2 * size.usual, 2 * size.usual / rows.len),
+            // Nothing is folded, so nothing must stay in the nearest cache from tile to tile.
+            _ if inside == 1 => (
+                (2 * size.usual).min(cut.len.saturating_mul(USUAL_ROWS)),
+                2 * size.usual,
+            ),
+            _ => (size.usual, size.usual),
         };
         let width = rounded(run / inside, cut.len);
         let height = rounded(positions / (width * inside), rows.len);

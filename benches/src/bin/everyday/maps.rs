@@ -1,10 +1,9 @@
 //! Elementwise work.
 
 use devbuf::prelude::*;
+use devbuf_benches::Contest;
 
-use crate::Cases;
-
-pub fn run(cases: &Cases) -> Result<()> {
+pub fn run(cases: &Contest) -> Result<()> {
     images(cases)?;
     broadcasts(cases)?;
     views(cases)?;
@@ -15,7 +14,7 @@ pub fn run(cases: &Cases) -> Result<()> {
     tiny(cases)
 }
 
-fn images(cases: &Cases) -> Result<()> {
+fn images(cases: &Contest) -> Result<()> {
     let normalise = |x: &View<'_, u8, Cpu>, mean: &Buffer<f32, Cpu>, scale: &Buffer<f32, Cpu>| {
         x.zip_map3(mean, scale, |x, mean, scale| {
             (x.cast::<f32>() - mean) * scale
@@ -49,7 +48,7 @@ fn images(cases: &Cases) -> Result<()> {
     })
 }
 
-fn broadcasts(cases: &Cases) -> Result<()> {
+fn broadcasts(cases: &Contest) -> Result<()> {
     for (name, left, right) in [
         ("add a bias to 4096×300", &[4096, 300][..], &[300][..]),
         ("add a column to 100000×10", &[100_000, 10], &[100_000, 1]),
@@ -85,7 +84,7 @@ fn long_chain(x: Expr<f32, impl Node>) -> Expr<f32, impl Node> {
     fifty(fifty(fifty(fifty(fifty(fifty(fifty(fifty(x))))))))
 }
 
-fn views(cases: &Cases) -> Result<()> {
+fn views(cases: &Contest) -> Result<()> {
     for side in [1000, 3001] {
         let (a, b) = (
             cases.array::<f32>('a', &[side; 2])?,
@@ -147,7 +146,7 @@ fn views(cases: &Cases) -> Result<()> {
     })
 }
 
-fn halves<T: Float>(cases: &Cases, ty: &str) -> Result<()> {
+fn halves<T: Float>(cases: &Contest, ty: &str) -> Result<()> {
     let (a, b) = (
         cases.array::<T>('a', &[2_000_000])?,
         cases.array::<T>('b', &[2_000_000])?,
@@ -159,7 +158,7 @@ fn halves<T: Float>(cases: &Cases, ty: &str) -> Result<()> {
     cases.time(&format!("2e6 {ty} to f32"), &code, || a.cast::<f32>())
 }
 
-fn functions<T: Float>(cases: &Cases, ty: &str) -> Result<()> {
+fn functions<T: Float>(cases: &Contest, ty: &str) -> Result<()> {
     let a = cases.array::<T>('a', &[500_000])?;
     cases.time(&format!("sin, 5e5 {ty}"), &["$.sin($a)"], || {
         a.map(|a| a.sin())
@@ -173,7 +172,7 @@ fn functions<T: Float>(cases: &Cases, ty: &str) -> Result<()> {
     })
 }
 
-fn tiny(cases: &Cases) -> Result<()> {
+fn tiny(cases: &Contest) -> Result<()> {
     let (a, b) = (
         cases.array::<f32>('a', &[4, 4])?,
         cases.array::<f32>('b', &[4])?,

@@ -1,10 +1,9 @@
 //! Reductions, alone and fused.
 
 use devbuf::prelude::*;
+use devbuf_benches::Contest;
 
-use crate::Cases;
-
-pub fn run(cases: &Cases) -> Result<()> {
+pub fn run(cases: &Contest) -> Result<()> {
     let sum = |x: View<'_, f32, Cpu>| Ok(x.reduce(reduce::Sum)?.into_buffer());
     let (a, v, w) = (
         cases.array::<f32>('a', &[1500, 1100])?,

@@ -19,13 +19,13 @@ use crate::error::Result;
 use crate::layout::nest::Nest;
 use crate::layout::strip::{MAX_GROUP, Tile};
 use crate::layout::tiles::{TileSize, Tiling};
-use crate::simd::{self, Isa};
+use crate::simd::{self, CACHE_LINE, Isa};
 
 /// The simple operations that a thread must have to do to repay waking it. Moving a byte is one.
 const WORK_PER_THREAD: usize = 1 << 21;
 
 /// What all the operands of a tile may take: much of the nearest cache, or of the next.
-const TILE_BYTES: usize = 16 << 10;
+const TILE_BYTES: usize = 32 << 10;
 const LARGE_TILE_BYTES: usize = 512 << 10;
 
 /// Outputs of this many bytes would not stay in the cache, so writing them through it is a waste.
@@ -90,7 +90,7 @@ impl Engine {
             _ => false,
         };
         if (0..N).all(is_unpacked) {
-            size.usual = size.large;
+            size.usual = size.large / 2;
         }
         let streams = simd::CAN_STREAM && len * operands[N - 1].size >= MIN_STREAMED_BYTES;
         let tiling = Tiling::of_any_order(nest, size);
@@ -155,13 +155,15 @@ impl Engine {
     pub(super) fn tile_size(&self, operands: &[Operand<'_>]) -> TileSize {
         let positions =
             |bytes: usize| (bytes >> footprint(operands).next_power_of_two().ilog2()).max(1);
-        let has_bytes = operands.iter().any(|operand| operand.size == 1);
+        let sizes = operands.iter().map(|operand| operand.size);
+        let narrowest = sizes.filter(|&size| size > 0).min().unwrap_or(1);
         TileSize {
             short_row: match self.cost {
                 COSTLY.. => 4 * MAX_GROUP,
-                _ if has_bytes => MAX_GROUP,
+                _ if narrowest == 1 => MAX_GROUP,
                 _ => MAX_GROUP / 2,
             },
+            crossing_rows: (2 * CACHE_LINE / narrowest).max(32),
             usual: positions(TILE_BYTES),
             large: positions(LARGE_TILE_BYTES),
         }

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::slice;
 
 use super::fold::{CompensatedSum, Exact, Fold, Position, ScaledProduct, WideSum};
-use super::loops::{AlongRows, Batch, DownColumns, Finish, JoinLanes, Partials};
+use super::loops::{AddBlock, AlongRows, Batch, DownColumns, Finish, FinishBlock, Lanes, Partials};
 use crate::compute::Reduction;
 use crate::compute::host::{Register, Source};
 use crate::compute::ir::{ReduceOp, Type};
@@ -45,6 +45,15 @@ pub(in crate::backends::cpu) struct Traits {
     pub(super) total: usize,
 }
 
+/// Where a block's results go.
+#[derive(Clone, Copy)]
+pub(in crate::backends::cpu) enum Joined {
+    /// Into totals, which the first block starts.
+    Totals { totals: *mut u8, is_first: bool },
+    /// Straight to the outputs, if it is the only block.
+    Outputs(*mut u8),
+}
+
 /// # Safety
 /// For every method: each pointer is an aligned array of the fold's type that the name says, as long
 /// as the method needs, and apart from the others. What is read is initialised. A batch's tile has
@@ -62,17 +71,14 @@ pub(in crate::backends::cpu) trait Folder: Sync {
     /// Starts `len` partial results with no values.
     unsafe fn clear(&self, partials: Partials, len: usize);
 
-    /// Adds the partial results of a block at `position` to `len` totals, or starts those. There
-    /// are `len` for each lane, and they are overwritten.
-    #[allow(clippy::too_many_arguments)]
+    /// Combines the partial results of a block at `position`, `len` for each lane, which it overwrites.
     unsafe fn join_lanes(
         &self,
         isa: Isa,
         partials: Partials,
         lanes: usize,
         position: usize,
-        is_first: bool,
-        totals: *mut u8,
+        into: Joined,
         len: usize,
     );
 
@@ -143,19 +149,22 @@ impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
         partials: Partials,
         lanes: usize,
         position: usize,
-        is_first: bool,
-        totals: *mut u8,
+        into: Joined,
         len: usize,
     ) {
         // SAFETY: the trait's contract.
         unsafe {
-            let work = JoinLanes::<F> {
+            let lanes = Lanes::<F> {
                 values: slice::from_raw_parts_mut(partials.values.cast(), lanes * len),
                 tags: slice::from_raw_parts_mut(partials.tags.cast(), lanes * len),
                 position,
-                is_first,
             };
-            isa.run(work, uninit(totals, len));
+            match into {
+                Joined::Totals { totals, is_first } => {
+                    isa.run(AddBlock(lanes, is_first), uninit(totals, len))
+                }
+                Joined::Outputs(outputs) => isa.run(FinishBlock(lanes), uninit(outputs, len)),
+            }
         }
     }
 

@@ -20,6 +20,17 @@ pub(in crate::backends::cpu) struct Batch<'a> {
     pub(super) is_first: bool,
 }
 
+impl<'a> Batch<'a> {
+    #[inline]
+    pub(super) fn new(tile: &'a Tile<OPERANDS>, position: usize, is_first: bool) -> Self {
+        Self {
+            tile,
+            position,
+            is_first,
+        }
+    }
+}
+
 /// The two arrays of some partial results.
 #[derive(Clone, Copy)]
 pub(in crate::backends::cpu) struct Partials {
@@ -208,26 +219,24 @@ impl<F: Fold, I: Source<Value = F::Value>> DownColumns<'_, F, I> {
     }
 }
 
-pub(super) struct JoinLanes<'a, F: Fold> {
+/// The partial results of one block, for each lane in turn.
+pub(super) struct Lanes<'a, F: Fold> {
     pub(super) values: &'a mut [F::Partial],
     pub(super) tags: &'a mut [F::Tag],
     pub(super) position: usize,
-    pub(super) is_first: bool,
 }
 
-impl<F: Fold> Vectorise for JoinLanes<'_, F> {
-    type Item = F::Total;
-
+impl<F: Fold> Lanes<'_, F> {
+    /// Combines the lanes, and calls `take` with each place in `out` and the total for it.
     #[inline(always)]
-    fn run<S: Simd>(self, totals: &mut [MaybeUninit<F::Total>]) {
+    fn join<T>(self, out: &mut [T], take: impl Fn(&mut T, F::Total)) {
         let Self {
             values,
             tags,
             position,
-            is_first,
         } = self;
         let mut half = values.len() / 2;
-        while half >= totals.len() {
+        while half >= out.len() {
             let (values, tags) = (&mut values[..2 * half], &mut tags[..2 * half]);
             for at in 0..half {
                 (values[at], tags[at]) =
@@ -235,16 +244,50 @@ impl<F: Fold> Vectorise for JoinLanes<'_, F> {
             }
             half /= 2;
         }
-        let (values, tags) = (&values[..totals.len()], &tags[..totals.len()]);
-        for at in 0..totals.len() {
-            let next = F::widen((values[at], tags[at]), position);
-            // SAFETY: an earlier block wrote the total.
-            totals[at].write(if is_first {
-                next
-            } else {
-                F::merge(unsafe { totals[at].assume_init() }, next)
-            });
+        let (values, tags) = (&values[..out.len()], &tags[..out.len()]);
+        for at in 0..out.len() {
+            take(&mut out[at], F::widen((values[at], tags[at]), position));
         }
+    }
+}
+
+/// Adds a block to the totals, or starts them if it is the first.
+pub(super) struct AddBlock<'a, F: Fold>(pub(super) Lanes<'a, F>, pub(super) bool);
+
+impl<F: Fold> Vectorise for AddBlock<'_, F> {
+    type Item = F::Total;
+
+    #[inline(always)]
+    fn run<S: Simd>(self, totals: &mut [MaybeUninit<F::Total>]) {
+        let Self(lanes, is_first) = self;
+        lanes.join(
+            totals,
+            #[inline(always)]
+            |total, next| {
+                // SAFETY: an earlier block wrote the total.
+                total.write(if is_first {
+                    next
+                } else {
+                    F::merge(unsafe { total.assume_init() }, next)
+                });
+            },
+        );
+    }
+}
+
+/// Gives the outputs of a reduction that is one block.
+pub(super) struct FinishBlock<'a, F: Fold>(pub(super) Lanes<'a, F>);
+
+impl<F: Fold> Vectorise for FinishBlock<'_, F> {
+    type Item = F::Output;
+
+    #[inline(always)]
+    fn run<S: Simd>(self, outputs: &mut [MaybeUninit<F::Output>]) {
+        self.0.join(
+            outputs,
+            #[inline(always)]
+            |output, total| _ = output.write(F::finish(total)),
+        );
     }
 }
 

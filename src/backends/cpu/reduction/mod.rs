@@ -48,14 +48,7 @@ pub(super) unsafe fn run(
             && let Some(block) = Grouping::plain_block(shape, len)
             && let Some(tile) = &as_one_row(operands, len)
         {
-            let (batch, mut total) = (
-                Batch {
-                    tile,
-                    position: 0,
-                    is_first: true,
-                },
-                AnyTotal::uninit(),
-            );
+            let (batch, mut total) = (Batch::new(tile, 0, true), AnyTotal::uninit());
             folding
                 .folder
                 .along_rows(folding.engine.isa, batch, block, total.as_mut_ptr().cast());

@@ -21,28 +21,41 @@ const FEW_COLUMNS: usize = 64;
 const WIDE_PARTIALS: usize = 128 << 10;
 const NARROW_PARTIALS: usize = 32 << 10;
 
+/// How to go down columns. A tile's runs are results, and its rows are the turns of one lane.
 #[derive(Clone, Copy)]
-pub(super) enum Direction {
-    /// A tile's runs are up to `span` blocks, and its rows are results.
-    AlongRows { span: usize },
-    /// A tile's runs are results, and its rows are the turns of one lane along `step`. For `narrow`
-    /// columns, a run is the results in every lane.
-    DownColumns {
-        step: Strides,
-        lanes: usize,
-        narrow: bool,
-    },
+pub(super) struct Columns {
+    /// From one value of a result to the next.
+    pub(super) step: Strides,
+    pub(super) lanes: usize,
+    /// Whether a run is the results in every lane, and not in one.
+    pub(super) are_narrow: bool,
 }
 
 pub(super) struct Sweep<'a> {
     pub(super) folding: &'a Folding<'a>,
     pub(super) inputs: &'a [Operand<'a>; OPERANDS],
     pub(super) grouping: &'a Grouping,
-    pub(super) direction: Direction,
+    /// `None` to go along rows. A tile's runs are then up to `span` blocks, and its rows are results.
+    pub(super) columns: Option<Columns>,
+    pub(super) span: usize,
     /// The results, in groups that are worked out together.
     pub(super) groups: Tiling<Strides>,
     /// The values that are fetched together.
     pub(super) tile: TileShape<Strides>,
+}
+
+/// What both directions are planned from.
+struct Survey<'a> {
+    folding: &'a Folding<'a>,
+    inputs: &'a [Operand<'a>; OPERANDS],
+    grouping: &'a Grouping,
+    /// The input that is repeated least, and so has the most to read.
+    leader: usize,
+    /// The kept axes in the leader's order, and the innermost of them.
+    kept: Nest<Strides>,
+    first: Axis<Strides>,
+    /// The innermost axis of a block.
+    step: Axis<Strides>,
 }
 
 impl<'a> Sweep<'a> {
@@ -58,16 +71,13 @@ impl<'a> Sweep<'a> {
             [0; _],
             blocks.whole.axes.iter().copied().chain([blocks.cut]),
         );
-        let (step, mut lanes) = (block.take(0), lanes_for(blocks.run(), traits.value));
+        let (step, lanes) = (block.take(0), lanes_for(blocks.run(), traits.value));
 
-        // The input that is repeated least has the most to read.
         let distinct = |&track: &usize| {
-            let moving = kept
-                .axes
-                .iter()
-                .chain([&step])
-                .filter(|axis| axis.strides[track] != 0);
-            moving.map(|axis| axis.len).product::<usize>()
+            let axes = kept.axes.iter().chain([&step]);
+            axes.filter(|axis| axis.strides[track] != 0)
+                .map(|axis| axis.len)
+                .product::<usize>()
         };
         let leader = (0..OUTPUT).rev().max_by_key(distinct).unwrap_or(0);
         if kept.axes.iter().all(|axis| axis.strides[leader] != 0) {
@@ -77,85 +87,128 @@ impl<'a> Sweep<'a> {
             len: 1,
             strides: [0; _],
         });
-        let is_crossed = |track| first.spacing(track) < step.spacing(track);
-        let has_columns = block.axes.is_empty()
-            && match lanes {
-                1 => kept.len() >= FEW_COLUMNS / 2,
-                // Positions are not tracked across lanes, which narrow columns need.
-                _ => is_crossed(leader) && (!traits.finds_position || first.len >= FEW_COLUMNS / 2),
-            };
-
-        let size = folding.engine.tile_size(inputs);
-        let is_in_place = |tile: &_| folding.evaluator.is_none() && needs_no_packing(tile, inputs);
-        let (direction, groups, mut tile);
-        if has_columns {
-            let partial = traits.partial + traits.tag;
-            let is_flat = first.strides[leader] == 1 && step.strides[leader] == first.len as isize;
-            let narrow = lanes > 1
-                && !traits.finds_position
-                && (first.len < FEW_COLUMNS
-                    || is_flat && first.len * lanes * partial <= NARROW_PARTIALS);
-            if !narrow && (traits.any_order || traits.finds_position) {
-                lanes = 1;
-            }
-            // Columns are shared among threads if the pieces are too few for that.
-            let sharers = folding
-                .engine
-                .threads_for(inputs, kept.len() * grouping.len)
-                .div_ceil(grouping.pieces);
-            let share = kept.len().div_ceil(sharers).next_multiple_of(FEW_COLUMNS);
-            let widest = (WIDE_PARTIALS / lanes / partial).min(BLOCK).min(share);
-            groups = match narrow {
-                true => Tiling::in_order(kept, 0, first.len),
-                false => Tiling::in_order(kept, FEW_COLUMNS / 2 - 1, widest),
-            };
-            tile = groups.shape.clone();
-            if narrow {
-                tile.whole.axes.push(std::mem::replace(
-                    &mut tile.cut,
-                    Axis { len: lanes, ..step },
-                ));
-            }
-            let most_rows = match is_in_place(&tile) {
-                true => PACKED_ROWS,
-                // Short rows of the input are transposed whole.
-                false if lanes == 1 && step.len <= 32 => step.len,
-                false => (size.usual / tile.run()).max(if narrow { 1 } else { 4 }),
-            };
-            tile.rows = Axis {
-                len: most_rows.min(step.len / lanes),
-                strides: step
-                    .strides
-                    .map(|stride| stride.wrapping_mul(lanes as isize)),
-            };
-            direction = Direction::DownColumns {
-                step: step.strides,
-                lanes,
-                narrow,
-            };
-        } else {
-            tile = blocks.clone();
-            let span = if is_in_place(&tile) {
-                BLOCKS_IN_PLACE
-            } else {
-                1
-            };
-            let height = if span > 1 {
-                (span * BLOCK / grouping.len).min(4 * PACKED_ROWS)
-            } else if (0..OUTPUT).any(|track| step.strides[track] != 0 && is_crossed(track)) {
-                (size.large / tile.run()).min(PACKED_ROWS)
-            } else {
-                size.usual / tile.run()
-            };
-            groups = Tiling::in_order(kept, 0, height);
-            (tile.cut.len, tile.rows) = (grouping.blocks.width_of(span), groups.shape.cut);
-            direction = Direction::AlongRows { span };
-        }
-        Self {
+        let survey = Survey {
             folding,
             inputs,
             grouping,
-            direction,
+            leader,
+            kept,
+            first,
+            step,
+        };
+        let has_columns = match lanes {
+            1 => survey.kept.len() >= FEW_COLUMNS / 2,
+            // Positions are not tracked across lanes, which narrow columns need.
+            _ => survey.crosses(leader) && (!traits.finds_position || first.len >= FEW_COLUMNS / 2),
+        };
+        match has_columns && block.axes.is_empty() {
+            true => survey.down_columns(lanes),
+            false => survey.along_rows(),
+        }
+    }
+}
+
+impl<'a> Survey<'a> {
+    /// Whether an input has neighbouring results closer together than one result's values.
+    fn crosses(&self, track: usize) -> bool {
+        self.first.spacing(track) < self.step.spacing(track)
+    }
+
+    #[inline]
+    fn down_columns(self, mut lanes: usize) -> Sweep<'a> {
+        let Self {
+            folding,
+            inputs,
+            grouping,
+            leader,
+            kept,
+            first,
+            step,
+        } = self;
+        let (engine, traits) = (folding.engine, folding.folder.traits());
+        let partial = traits.partial + traits.tag;
+        let is_flat = first.strides[leader] == 1 && step.strides[leader] == first.len as isize;
+        let fits =
+            first.len < FEW_COLUMNS || is_flat && first.len <= NARROW_PARTIALS / lanes / partial;
+        let are_narrow = lanes > 1 && !traits.finds_position && fits;
+        if !are_narrow && (traits.any_order || traits.finds_position) {
+            lanes = 1;
+        }
+        let groups = if are_narrow {
+            Tiling::in_order(kept, 0, first.len)
+        } else {
+            // Columns are shared among threads if the pieces are too few for that.
+            let threads = engine.threads_for(inputs, kept.len() * grouping.len);
+            let share = kept.len().div_ceil(threads.div_ceil(grouping.pieces));
+            let widest = (WIDE_PARTIALS / lanes / partial).min(BLOCK);
+            Tiling::in_order(
+                kept,
+                FEW_COLUMNS / 2 - 1,
+                widest.min(share.next_multiple_of(FEW_COLUMNS)),
+            )
+        };
+
+        let mut tile = groups.shape.clone();
+        if are_narrow {
+            tile.whole.axes.push(tile.cut);
+            tile.cut = Axis { len: lanes, ..step };
+        }
+        let most_rows = match folding.evaluator.is_none() && needs_no_packing(&tile, inputs) {
+            true => PACKED_ROWS,
+            // Short rows of the input are transposed whole.
+            false if lanes == 1 && step.len <= 32 => step.len,
+            false => {
+                (engine.tile_size(inputs).usual / tile.run()).max(if are_narrow { 1 } else { 4 })
+            }
+        };
+        tile.rows = Axis {
+            len: most_rows.min(step.len / lanes),
+            strides: step
+                .strides
+                .map(|stride| stride.wrapping_mul(lanes as isize)),
+        };
+        let columns = Some(Columns {
+            step: step.strides,
+            lanes,
+            are_narrow,
+        });
+        Sweep {
+            folding,
+            inputs,
+            grouping,
+            columns,
+            span: 1,
+            groups,
+            tile,
+        }
+    }
+
+    #[inline]
+    fn along_rows(self) -> Sweep<'a> {
+        let (folding, inputs, grouping) = (self.folding, self.inputs, self.grouping);
+        let (mut tile, size) = (
+            grouping.blocks.shape.clone(),
+            folding.engine.tile_size(inputs),
+        );
+        let is_transposed = |track| self.step.strides[track] != 0 && self.crosses(track);
+        let (span, height) = if folding.evaluator.is_none() && needs_no_packing(&tile, inputs) {
+            (
+                BLOCKS_IN_PLACE,
+                (BLOCKS_IN_PLACE * BLOCK / grouping.len).min(4 * PACKED_ROWS),
+            )
+        } else if (0..OUTPUT).any(is_transposed) {
+            (1, (size.large / 2 / tile.run()).min(PACKED_ROWS))
+        } else {
+            (1, size.usual / tile.run())
+        };
+        let groups = Tiling::in_order(self.kept, 0, height);
+        (tile.cut.len, tile.rows) = (grouping.blocks.width_of(span), groups.shape.cut);
+        Sweep {
+            folding,
+            inputs,
+            grouping,
+            columns: None,
+            span,
             groups,
             tile,
         }

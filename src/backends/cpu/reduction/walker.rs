@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use super::folder::Joined;
 use super::grouping::Strides;
 use super::loops::{Batch, Partials};
-use super::sweep::{Direction, Sweep};
+use super::sweep::{Columns, Sweep};
 use crate::backends::cpu::engine::{Operand, Scratch, Stages};
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::error::Result;
@@ -19,88 +20,52 @@ use crate::layout::tiles::Extent;
 /// with room for what is written. To `finish`, there is one piece.
 #[inline]
 pub(super) unsafe fn run(sweep: &Sweep<'_>, output: Operand<'_>, finish: bool) -> Result<()> {
-    let Sweep {
-        folding,
-        inputs,
-        grouping,
-        groups,
-        tile,
-        ..
-    } = sweep;
-    let (isa, traits) = (folding.engine.isa, folding.folder.traits());
-    let (results, group, count) = (grouping.kept.len(), groups.shape.run(), groups.count());
+    let (folding, grouping, groups) = (sweep.folding, sweep.grouping, &sweep.groups);
+    let (results, count) = (grouping.kept.len(), groups.count());
+    let skips_totals =
+        finish && sweep.columns.is_some() && grouping.blocks.count() == 1 && folding.half.is_none();
     let mut outputs = [Operand::UNUSED; OPERANDS];
     outputs[OUTPUT] = output;
-    let (short_row, values) = folding.evaluator.map_or((0, 0), |_| {
-        (
-            folding.engine.tile_size(&inputs[..]).short_row,
-            tile.run() * tile.rows.len,
-        )
-    });
-    let partials = if let Direction::DownColumns { lanes, .. } = sweep.direction {
-        lanes * group
-    } else {
-        0
+
+    let work = |parts| {
+        let mut scratch = Scratch::new();
+        let mut outputs = Stages::new(folding.engine.isa, &groups.shape, &outputs, 0, &mut scratch);
+        let (mut walker, start) = Walker::new(sweep, &mut scratch)?;
+        outputs.attach(start);
+        for (piece, part) in passes(parts, count) {
+            groups.for_each(part, 1, |&group, extent| {
+                let (mut place, blocks) = (group, grouping.piece(piece));
+                place[OUTPUT] += (piece * results) as isize;
+                // SAFETY: the caller's promise, and this piece of these results is only this
+                // thread's. `reduce` writes the totals that are then read.
+                unsafe {
+                    outputs.with_tile(&place, extent, |tile| {
+                        let out = tile.strips[OUTPUT].first;
+                        let totals = if finish { walker.totals } else { out };
+                        walker.reduce(
+                            group,
+                            extent.width,
+                            blocks,
+                            totals,
+                            skips_totals.then_some(out),
+                        );
+                        if finish && !skips_totals {
+                            folding.finish(totals, out, tile.len);
+                        }
+                    });
+                }
+            });
+        }
+        Ok(())
     };
-
-    folding.engine.split(
-        &inputs[..],
-        results * grouping.len,
-        grouping.pieces * count,
-        &|parts| {
-            let mut scratch = Scratch::new();
-            let mut inputs = Stages::new(isa, tile, inputs, short_row, &mut scratch);
-            let mut outputs = Stages::new(isa, &groups.shape, &outputs, 0, &mut scratch);
-            let sizes = [
-                values * traits.value,
-                partials * traits.partial,
-                partials * traits.tag,
-                group * traits.total,
-            ];
-            let places = sizes.map(|bytes| scratch.reserve(bytes));
-            let start = scratch.allocate()?;
-            let [values, partials, tags, totals] = places.map(|offset| start.wrapping_add(offset));
-            inputs.attach(start);
-            outputs.attach(start);
-            let partials = Partials {
-                values: partials,
-                tags,
-            };
-            let mut walker = Walker {
-                sweep,
-                inputs: &mut inputs,
-                values,
-                partials,
-                totals,
-            };
-
-            for (piece, part) in passes(parts, count) {
-                groups.for_each(part, 1, |&(mut offsets), extent| {
-                    // SAFETY: the caller's promise, and this piece of these results is only this
-                    // thread's. `reduce` writes the totals that are then read.
-                    unsafe {
-                        walker.reduce(offsets, extent.width, grouping.piece(piece));
-                        offsets[OUTPUT] += (piece * results) as isize;
-                        outputs.with_tile(&offsets, extent, |&mut Tile { strips, len, .. }| {
-                            match finish {
-                                true => folding.finish(totals, strips[OUTPUT].first, len),
-                                false => strips[OUTPUT]
-                                    .first
-                                    .copy_from_nonoverlapping(totals, len * traits.total),
-                            }
-                        });
-                    }
-                });
-            }
-            Ok(())
-        },
-    )
+    let (len, parts) = (results * grouping.len, grouping.pieces * count);
+    folding.engine.split(sweep.inputs, len, parts, &work)
 }
 
 /// One thread's part in a sweep. The pointers are its scratch memory.
-struct Walker<'a, 'b> {
+struct Walker<'a> {
     sweep: &'a Sweep<'a>,
-    inputs: &'b mut Stages<'a, OPERANDS>,
+    inputs: Stages<'a, OPERANDS>,
     values: *mut u8,
     partials: Partials,
     totals: *mut u8,
@@ -108,70 +73,76 @@ struct Walker<'a, 'b> {
 
 // Each unsafe method needs what `run` does, and offsets and extents from the sweep's tilings.
 #[allow(clippy::missing_safety_doc)]
-impl Walker<'_, '_> {
-    /// Works out the totals of some blocks, for the group of results at `group`.
-    unsafe fn reduce(&mut self, group: Strides, width: usize, blocks: Range<usize>) {
-        let Sweep {
-            folding,
-            grouping,
-            direction,
-            groups,
-            ..
-        } = self.sweep;
-        let (isa, shape, results) = (
-            folding.engine.isa,
-            &grouping.blocks.shape,
-            groups.shape.whole.len() * width,
-        );
-        let (inside, block, totals) = (shape.whole.len(), shape.run(), self.totals);
-        let span = if let Direction::AlongRows { span } = *direction {
-            span
-        } else {
-            1
+impl<'a> Walker<'a> {
+    /// Allocates `scratch`, and gives its address too.
+    #[inline(always)]
+    fn new(sweep: &'a Sweep<'a>, scratch: &mut Scratch) -> Result<(Self, *mut u8)> {
+        let (engine, traits) = (sweep.folding.engine, sweep.folding.folder.traits());
+        let (short_row, values) = match sweep.folding.evaluator {
+            Some(_) => (
+                engine.tile_size(sweep.inputs).short_row,
+                sweep.tile.run() * sweep.tile.rows.len,
+            ),
+            None => (0, 0),
         };
-        let mut is_first = true;
-        grouping.blocks.for_each(blocks, span, |start, extent| {
+        let mut inputs = Stages::new(engine.isa, &sweep.tile, sweep.inputs, short_row, scratch);
+        let group = sweep.groups.shape.run();
+        let partials = sweep.columns.map_or(0, |columns| columns.lanes * group);
+        let values = scratch.reserve(values * traits.value);
+        let tags = scratch.reserve(partials * traits.tag);
+        let partials = scratch.reserve(partials * traits.partial);
+        let totals = scratch.reserve(group * traits.total);
+        let start = scratch.allocate()?;
+        inputs.attach(start);
+        let at = |offset| start.wrapping_add(offset);
+        let partials = Partials {
+            values: at(partials),
+            tags: at(tags),
+        };
+        Ok((
+            Self {
+                sweep,
+                inputs,
+                values: at(values),
+                partials,
+                totals: at(totals),
+            },
+            start,
+        ))
+    }
+
+    /// Works out the `totals` of some blocks, for the results at `group`. Going down columns, it can
+    /// instead write the `outputs` of the only block.
+    unsafe fn reduce(
+        &mut self,
+        group: Strides,
+        width: usize,
+        blocks: Range<usize>,
+        totals: *mut u8,
+        outputs: Option<*mut u8>,
+    ) {
+        let (sweep, mut is_first) = (self.sweep, true);
+        let (folder, isa) = (sweep.folding.folder, sweep.folding.engine.isa);
+        let (tiling, results) = (
+            &sweep.grouping.blocks,
+            sweep.groups.shape.whole.len() * width,
+        );
+        let (inside, block) = (tiling.shape.whole.len(), tiling.shape.run());
+        tiling.for_each(blocks, sweep.span, |start, mut extent| {
             let (position, mut offsets) = (start[OUTPUT] as usize, group);
             offsets.advance(start, 1);
             // SAFETY: the tiles are within these blocks of these results, and the scratch memory has
-            // room for a tile's values and a group's partial results and totals.
+            // room for a tile's values and a group's partial results.
             unsafe {
-                if let Direction::DownColumns {
-                    step,
-                    lanes,
-                    narrow,
-                } = *direction
-                {
-                    self.fill_lanes(offsets, step, (lanes, narrow), width, inside * extent.width);
-                    folding.folder.join_lanes(
-                        isa,
-                        self.partials,
-                        lanes,
-                        position,
-                        is_first,
-                        totals,
-                        results,
-                    );
+                if let Some(columns) = &sweep.columns {
+                    self.fill_lanes(columns, offsets, width, inside * extent.width);
+                    let into = outputs.map_or(Joined::Totals { totals, is_first }, Joined::Outputs);
+                    folder.join_lanes(isa, self.partials, columns.lanes, position, into, results);
                 } else {
-                    self.with_values(
-                        &offsets,
-                        Extent {
-                            height: width,
-                            ..extent
-                        },
-                        |tile| {
-                            folding.folder.along_rows(
-                                isa,
-                                Batch {
-                                    tile,
-                                    position,
-                                    is_first,
-                                },
-                                block,
-                                totals,
-                            )
-                        },
-                    );
+                    extent.height = width;
+                    self.with_values(&offsets, extent, |tile| {
+                        folder.along_rows(isa, Batch::new(tile, position, is_first), block, totals)
+                    });
                 }
             }
             is_first = false;
@@ -179,29 +150,20 @@ impl Walker<'_, '_> {
     }
 
     /// Combines a block of `len` rows into the partial results of each lane, in the order of `lanes`.
-    unsafe fn fill_lanes(
-        &mut self,
-        block: Strides,
-        step: Strides,
-        (lanes, narrow): (usize, bool),
-        width: usize,
-        len: usize,
-    ) {
-        let Sweep {
-            folding,
-            groups,
-            tile,
-            ..
-        } = self.sweep;
-        let (traits, partials, results) = (
-            folding.folder.traits(),
-            self.partials,
-            groups.shape.whole.len() * width,
-        );
-        let (turns, rest, together) = (len / lanes, len % lanes, if narrow { lanes } else { 1 });
+    unsafe fn fill_lanes(&mut self, columns: &Columns, block: Strides, width: usize, len: usize) {
+        let (sweep, partials, lanes) = (self.sweep, self.partials, columns.lanes);
+        let (folder, isa) = (sweep.folding.folder, sweep.folding.engine.isa);
+        let (traits, results) = (folder.traits(), sweep.groups.shape.whole.len() * width);
         let mut absorb = |position: usize, lane: usize, height: usize, is_first: bool| {
-            let (width, mut offsets) = (if narrow { lanes - lane } else { width }, block);
-            offsets.advance(&step, position as isize);
+            let (width, mut offsets) = (
+                if columns.are_narrow {
+                    lanes - lane
+                } else {
+                    width
+                },
+                block,
+            );
+            offsets.advance(&columns.step, position as isize);
             // SAFETY: the rows are within the block, and each lane is started before it is added to.
             unsafe {
                 let partials = Partials {
@@ -209,28 +171,22 @@ impl Walker<'_, '_> {
                     tags: partials.tags.add(lane * results * traits.tag),
                 };
                 self.with_values(&offsets, Extent { width, height }, |tile| {
-                    folding.folder.down_columns(
-                        folding.engine.isa,
-                        Batch {
-                            tile,
-                            position,
-                            is_first,
-                        },
-                        partials,
-                    )
+                    folder.down_columns(isa, Batch::new(tile, position, is_first), partials)
                 });
             }
         };
+        let (turns, rest, height) = (len / lanes, len % lanes, sweep.tile.rows.len);
         if turns == 0 {
             // SAFETY: the scratch memory has room for every lane.
-            unsafe { folding.folder.clear(partials, lanes * results) };
+            unsafe { folder.clear(partials, lanes * results) };
         }
+        let together = if columns.are_narrow { lanes } else { 1 };
         for lane in (0..lanes).step_by(together) {
-            for turn in (0..turns).step_by(tile.rows.len) {
+            for turn in (0..turns).step_by(height) {
                 absorb(
                     turn * lanes + lane,
                     lane,
-                    tile.rows.len.min(turns - turn),
+                    height.min(turns - turn),
                     turn == 0,
                 );
             }
@@ -240,7 +196,7 @@ impl Walker<'_, '_> {
         }
     }
 
-    /// Lends `fold` the tile at `offsets`, as the folding's folder reads it.
+    /// Lends `fold` the tile at `offsets`, as the folder reads it.
     #[inline]
     unsafe fn with_values(
         &mut self,
@@ -248,25 +204,17 @@ impl Walker<'_, '_> {
         extent: Extent,
         fold: impl FnOnce(&Tile<OPERANDS>),
     ) {
-        let Sweep {
-            folding,
-            tile: shape,
-            ..
-        } = self.sweep;
-        let values = self.values;
+        let (folding, shape, values) = (self.sweep.folding, &self.sweep.tile, self.values);
         let evaluate_and_fold = |tile: &mut Tile<OPERANDS>| {
             let Some(evaluator) = folding.evaluator else {
                 return fold(tile);
             };
-            let values = Strip::dense(
-                values,
-                (shape.run() * folding.folder.traits().value) as isize,
-            );
-            tile.strips[OUTPUT] = values;
+            let pitch = shape.run() * folding.folder.traits().value;
+            tile.strips[OUTPUT] = Strip::dense(values, pitch as isize);
             // SAFETY: the tile has the evaluator's inputs, and the scratch memory room for its values.
             unsafe { evaluator.run(folding.engine.isa, tile) };
             fold(&Tile {
-                strips: [values; _],
+                strips: [tile.strips[OUTPUT]; _],
                 height: extent.height,
                 len: shape.whole.len() * extent.width,
                 streams: false,

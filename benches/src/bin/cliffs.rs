@@ -1,0 +1,158 @@
+//! Looks for sizes at which devbuf falls behind the best of NumPy, PyTorch and jitted JAX: every last
+//! axis up to 70, and both sides of each threshold. An argument chooses the sweeps that contain it.
+//!
+//! The rows give each sweep's mean and worst. Every point goes to standard error.
+
+use std::time::Duration;
+
+use devbuf::prelude::*;
+use devbuf_benches::Contest;
+
+/// The elements of each operand.
+const LEN: usize = 400_000;
+
+const LONG_AXES: [usize; 12] = [
+    127, 128, 129, 255, 256, 257, 1023, 1024, 1280, 1281, 4096, 4097,
+];
+
+/// Around where a sum gets a second block or piece, threads begin, and stores are streamed.
+const LENGTHS: [usize; 10] = [
+    31, 32, 1280, 1281, 65_535, 65_536, 524_287, 524_288, 8_388_607, 8_388_608,
+];
+
+type Matrix<T = f32> = Buffer<T, Cpu>;
+
+fn main() -> Result<()> {
+    let contest = &Contest::new(1, Duration::ZERO);
+    let add = |a: View<'_, f32, Cpu>, b: View<'_, f32, Cpu>| a.zip_map(&b, |a, b| a + b);
+    let (matrix, row, column) = (|r, c| vec![r, c], |_, c| vec![c], |r, _| vec![r, 1]);
+
+    sweep(contest, "a + row", &["$a + $b"], row, |a: &Matrix, b| {
+        add(a.view(), b.view())
+    })?;
+    sweep(
+        contest,
+        "a + column",
+        &["$a + $b"],
+        column,
+        |a: &Matrix, b| add(a.view(), b.view()),
+    )?;
+    sweep(
+        contest,
+        "a + b.T",
+        &["$a + $b.T"],
+        |r, c| vec![c, r],
+        |a: &Matrix, b| add(a.view(), b.view().transpose()),
+    )?;
+    sweep(
+        contest,
+        "a.T + b",
+        &["$a.T + $b"],
+        |r, c| vec![c, r],
+        |a: &Matrix, b| add(a.view().transpose(), b.view()),
+    )?;
+    sweep(
+        contest,
+        "a + b[:, 1:]",
+        &["$a + $b[:, 1:]"],
+        |r, c| matrix(r, c + 1),
+        |a: &Matrix, b| add(a.view(), b.view().slice(1, 1..)?),
+    )?;
+    sweep(
+        contest,
+        "(u8 - row) * 2",
+        &["($a - $b) * 2"],
+        row,
+        |a: &Matrix<u8>, b| a.zip_map(b, |a, b| (a.cast::<f32>() - b) * 2.0),
+    )?;
+    sweep(contest, "row sums", &["$a.sum(1)"], row, |a: &Matrix, _| {
+        a.sum_axis(1)
+    })?;
+    sweep(
+        contest,
+        "column sums",
+        &["$a.sum(0)"],
+        row,
+        |a: &Matrix, _| a.sum_axis(0),
+    )?;
+    sweep(
+        contest,
+        "row sums in f64",
+        &["$a.sum(1)"],
+        row,
+        |a: &Matrix<f64>, _| a.sum_axis(1),
+    )?;
+    sweep(
+        contest,
+        "row maxima",
+        &["$a.max(1)", "$a.amax(1)"],
+        row,
+        |a: &Matrix, _| a.max_axis(1),
+    )?;
+    sweep(
+        contest,
+        "argmax of rows",
+        &["$a.argmax(1)"],
+        row,
+        |a: &Matrix, _| a.argmax_axis(1),
+    )?;
+    sweep(
+        contest,
+        "matrix times vector",
+        &["$a @ $b"],
+        row,
+        |a: &Matrix, b| a.dot_axis(b, 1),
+    )?;
+    sweep(
+        contest,
+        "vector times matrix",
+        &["$b[:, 0] @ $a"],
+        column,
+        |a: &Matrix, b| a.dot_axis(b, 0),
+    )?;
+    sweep(
+        contest,
+        "sum of a.T",
+        &["$a.T.sum()"],
+        row,
+        |a: &Matrix, _| Ok(a.view().transpose().reduce(reduce::Sum)?.into_buffer()),
+    )?;
+
+    for len in LENGTHS.into_iter().filter(|_| contest.wants("lengths")) {
+        let a = contest.array::<f32>('a', &[len])?;
+        contest.compare(&format!("a + a of {len}"), &["$a + $a"], || {
+            add(a.view(), a.view())
+        })?;
+        contest.compare(&format!("sum of {len}"), &["$a.sum()"], || {
+            Ok(a.reduce(reduce::Sum)?.into_buffer())
+        })?;
+    }
+    contest.summarise("lengths", false);
+    Ok(())
+}
+
+/// Times `work` on a matrix `a`, and a `b` whose shape follows from its rows and columns.
+fn sweep<T: Number, U: Number>(
+    contest: &Contest,
+    name: &str,
+    code: &[&str],
+    shape_of_b: impl Fn(usize, usize) -> Vec<usize>,
+    work: impl Fn(&Matrix<T>, &Matrix) -> Result<Matrix<U>>,
+) -> Result<()> {
+    for columns in (1..=70).chain(LONG_AXES).filter(|_| contest.wants(name)) {
+        let rows = LEN / columns;
+        let (a, b) = (
+            contest.array('a', &[rows, columns])?,
+            contest.array('b', &shape_of_b(rows, columns))?,
+        );
+        let [ours, peer] = contest.compare(&format!("{rows}×{columns}"), code, || work(&a, &b))?;
+        eprintln!(
+            "{name}, {columns}: {:.2} of {}, {:.0} µs",
+            peer.seconds / ours.seconds,
+            peer.name,
+            ours.seconds * 1e6
+        );
+    }
+    contest.summarise(name, false);
+    Ok(())
+}
