@@ -42,7 +42,7 @@ impl Address {
 /// Calls `job` on disjoint ranges that together cover `0..len`, and returns when all are done.
 ///
 /// At most `threads` threads take part (0 means one for each core), and at most one for each
-/// `min_len` of the work. Shares too small to share runs here and never touches a pool.
+/// `min_len` of the work. Work too small to share runs here and never touches a pool.
 #[inline]
 pub(super) fn split(threads: usize, len: usize, min_len: usize, job: impl Fn(Range<usize>) + Sync) {
     let worthwhile = len / min_len.max(1);
@@ -139,7 +139,7 @@ impl Shares<'_> {
     }
 }
 
-/// Shares, for as long as its caller is still there.
+/// The shares, for as long as their caller is still there.
 struct Offer(RwLock<Option<&'static Shares<'static>>>);
 
 impl Offer {
