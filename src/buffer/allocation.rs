@@ -161,6 +161,12 @@ impl<D: Device> Allocation<D> {
         }
     }
 
+    /// Whether the storage is another allocation's.
+    #[cfg(feature = "opencl")]
+    pub(crate) fn is_shared(&self) -> bool {
+        matches!(self.backing, Backing::Shared { .. })
+    }
+
     /// The allocation whose storage this is, and that storage.
     #[inline]
     fn root(&self) -> (&Self, &D::Storage) {

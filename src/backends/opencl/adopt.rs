@@ -122,6 +122,10 @@ impl<T: Element> Buffer<T, OpenCl> {
             return Buffer::zeros(&Cpu::new(), self.shape())
                 .map_err(|error| Rejected::new(self, error));
         }
+        // Python's loan was not adopted here, and taking it apart could fail.
+        if self.raw().handle.is_shared() {
+            return Err(Rejected::new(self, not_adopted()));
+        }
         let (mut allocation, layout) = self.into_parts();
         // SAFETY: either way these are the buffer's own elements, and `shifted` makes up
         // for the bytes that `adopt` left out.
@@ -139,15 +143,16 @@ impl<T: Element> Buffer<T, OpenCl> {
     }
 }
 
+fn not_adopted() -> Error {
+    let reason = "it did not come from adopt; host() shows it, and to_device copies it";
+    Error::access("turn an OpenCL buffer into a CPU one", reason)
+}
+
 /// Empties an adopted storage. Also tells where in the CPU's storage it began.
 fn return_pages(storage: &mut Storage) -> Result<(Allocation<Cpu>, usize)> {
     let object = storage.object_mut();
     let (Some(address), true) = (object.address, object.is_adopted()) else {
-        let reason = "it did not come from adopt; host() shows it, and to_device copies it";
-        return Err(Error::access(
-            "turn an OpenCL buffer into a CPU one",
-            reason,
-        ));
+        return Err(not_adopted());
     };
     object.write_back()?;
     let Owner::Cpu(loan, host, _) = object.dissolve() else {
