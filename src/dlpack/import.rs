@@ -94,7 +94,7 @@ fn take_over<D: DlpackImport>(
     let inner = (tensor.contents())
         .map(|held| Arc::clone(&unsafe { NonNull::<Claimed>::as_ref(&held) }.keeper));
     let (owner, layout) = tensor.into_parts();
-    let owner: Arc<dyn Keeper> = Arc::new(owner);
+    let owner: Keeper = Arc::new(owner);
     *place = inner.or_else(|| Some(Arc::clone(&owner)));
     (Owner::Value(Box::new(owner)), layout)
 }
@@ -151,9 +151,9 @@ impl Target {
             && !layout.is_empty()
             // These two always hold. Saying so lets the compiler drop the paths that fail.
             && layout.element_size() == self.element.size()
-            && !tensor.data().is_null()
+            && !tensor.place().is_null()
             && tensor.byte_offset() == 0
-            && tensor.data().addr() & (self.element.align() - 1) == 0
+            && tensor.place().addr() & (self.element.align() - 1) == 0
             && (self.rights == Rights::ReadOnly || !tensor.is_read_only())
             && !tensor.is_padded()
             && tensor.pending().is_none()
@@ -178,7 +178,7 @@ impl Target {
         }
         let memory = ForeignMemory {
             label: tensor.device(),
-            data: tensor.data(),
+            data: tensor.place(),
             bytes,
             start: 0,
             has_gaps: false,

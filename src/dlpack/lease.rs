@@ -108,14 +108,14 @@ impl<D: Device> Returned<D> {
     #[inline(always)]
     pub(super) unsafe fn take_back(
         mut self,
-        tensor: ManagedTensor,
+        mut tensor: ManagedTensor,
         device: &D,
         element: Footprint,
         rights: Rights,
     ) -> RawBuffer<D> {
         // SAFETY: we own the tensor, and so what it holds.
         let held = unsafe { self.leased.as_mut() };
-        if !tensor.came_raw {
+        if !*tensor.is_exposed.get_mut() {
             held.request.purpose = Purpose::Recalled;
         }
         // SAFETY: the lease ends below, while the count that it gave up is held.

@@ -59,7 +59,7 @@ pub(crate) enum Purpose {
     /// The tensor is not used either, but others have the memory already, and their later work
     /// has to follow ours.
     Publish,
-    /// It was made for a consumer, but came back to this crate before any had it.
+    /// It was made for a consumer, but came back to this crate before any had its address.
     Recalled,
 }
 

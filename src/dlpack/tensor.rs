@@ -7,6 +7,7 @@ use std::fmt;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::descriptor::Descriptor;
 use super::ffi::{DLManagedTensor, DLManagedTensorVersioned, DLTensor};
@@ -28,8 +29,8 @@ pub struct ManagedTensor {
     pub(super) descriptor: Descriptor,
     version: Version,
     flags: Flags,
-    /// Whether it has been a bare pointer, so that code which is not ours may have used it.
-    pub(super) came_raw: bool,
+    /// Whether its address has been shown, so that code which is not ours may have used the memory.
+    pub(super) is_exposed: AtomicBool,
 }
 
 // SAFETY: `from_raw`'s caller allows the deleter on any thread, and ours allow it.
@@ -76,7 +77,7 @@ impl ManagedTensor {
             unsafe { ((*tensor).flags, Descriptor::read(&(*tensor).dl_tensor)?) };
         Ok(Self {
             pointer,
-            came_raw: true,
+            is_exposed: true.into(),
             descriptor,
             version,
             flags,
@@ -97,7 +98,7 @@ impl ManagedTensor {
         let descriptor = unsafe { Descriptor::read(&(*tensor).dl_tensor) }?;
         Ok(Self {
             pointer,
-            came_raw: true,
+            is_exposed: true.into(),
             descriptor,
             version: Version::LEGACY,
             flags: Flags::READ_ONLY,
@@ -123,7 +124,7 @@ impl ManagedTensor {
         let pointer = Pointer::Versioned(produce(&descriptor, version, flags, pending, keep_alive));
         Self {
             pointer,
-            came_raw: false,
+            is_exposed: false.into(),
             descriptor: descriptor.into(),
             version,
             flags,
@@ -170,7 +171,7 @@ impl ManagedTensor {
                 Error::unsupported("make a legacy tensor", reason),
             ));
         }
-        let (descriptor, came_raw) = (self.descriptor.clone(), self.came_raw);
+        let (descriptor, is_exposed) = (self.descriptor.clone(), self.is_exposed.load(Relaxed));
         let ours = match self.header() {
             Some(_) => self.into_raw(),
             None => self.wrapped().as_ptr(),
@@ -180,7 +181,7 @@ impl ManagedTensor {
             Pointer::Legacy(unsafe { Header::into_legacy(NonNull::new_unchecked(ours).cast()) });
         Ok(Self {
             pointer,
-            came_raw,
+            is_exposed: is_exposed.into(),
             descriptor,
             version: Version::LEGACY,
             flags: Flags::READ_ONLY,
@@ -335,6 +336,13 @@ impl ManagedTensor {
     /// The address or handle. It means nothing if the tensor is empty.
     #[inline]
     pub fn data(&self) -> *mut c_void {
+        self.is_exposed.store(true, Relaxed);
+        self.place()
+    }
+
+    /// [`data`](Self::data), for code that queues no work there which a storage does not know of.
+    #[inline]
+    pub(crate) fn place(&self) -> *mut c_void {
         self.descriptor.data
     }
 
@@ -384,6 +392,7 @@ impl ManagedTensor {
     /// The producer's own description, for a C function that borrows one.
     #[inline]
     pub fn as_dl_tensor(&self) -> &DLTensor {
+        self.is_exposed.store(true, Relaxed);
         // SAFETY: the struct lives as long as `self`.
         unsafe {
             match self.pointer {

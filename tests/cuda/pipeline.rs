@@ -89,6 +89,31 @@ fn our_own_tensor_that_has_been_through_c_may_still_be_in_use_there() -> Result<
     Ok(())
 }
 
+#[test]
+fn so_may_one_that_has_only_shown_its_address() -> Result<()> {
+    let Some((_, gpu, framework)) = setting(&[]) else {
+        return Ok(());
+    };
+    for address_of in [ManagedTensor::data, |tensor: &ManagedTensor| {
+        tensor.as_dl_tensor().data
+    }] {
+        let (tensor, result) = (
+            Buffer::full(&gpu, &[4], 1u8)?.into_dlpack()?,
+            framework.array(4),
+        );
+        let alias = TensorBuilder::new(address_of(&tensor), gpu.id(), u8::DTYPE, &[4]);
+        // SAFETY: the tensor outlives its alias.
+        framework.consume(unsafe { alias.build(()) }?, result);
+        let mut back = Buffer::<u8, _>::from_dlpack(&gpu, tensor)?;
+        back.fill(2)?;
+        assert_eq!(
+            (back.to_vec()?, framework.read(result)),
+            (vec![2; 4], vec![1; 4])
+        );
+    }
+    Ok(())
+}
+
 /// Gives 64 results to a consumer, and says how often the host blocked.
 fn release_exports(sim: &Sim, gpu: &Cuda, framework: &Framework) -> Result<u64> {
     sim.hold();

@@ -300,7 +300,23 @@ def test_a_borrow_that_only_a_waiting_deleter_holds_is_no_conflict(driver, memor
     assert driver.read(memory, driver.stream) == [15, 16, 17, 18]
 
 
-def test_an_old_driver_needs_no_block_when_it_is_told_the_stream(driver):
+@pytest.mark.parametrize("way", WAYS)
+def test_no_stream_overwrites_an_argument_that_is_still_being_read(driver, memory, way):
+    result = demo.to_device(still_filling(driver, memory, way), "cuda:0")
+    driver.call("cuMemsetD32Async", memory, 0, 4, driver.probe)
+    assert driver.read(memory, driver.probe) == [0] * 4
+    assert values(result) == [7] * 4
+
+
+def test_nor_one_that_is_read_through_an_earlier_result(driver, memory):
+    view = demo.echo(still_filling(driver, memory, "table"))
+    result = demo.to_device(view, "cuda:0")
+    driver.call("cuMemsetD32Async", memory, 0, 4, driver.probe)
+    assert driver.read(memory, driver.probe) == [0] * 4
+    assert values(result) == [7] * 4
+
+
+def test_an_old_driver_keeps_that_order_too(driver):
     if not driver.is_stand_in:
         pytest.skip("it needs the stand-in driver")
     run_python(f"""
@@ -309,10 +325,7 @@ def test_an_old_driver_needs_no_block_when_it_is_told_the_stream(driver):
         from test_cuda import *
         driver = Driver()
         memory = driver.make("cuMemAlloc_v2", 16)
-        producers = (still_filling(driver, memory, "table") for _ in range(40))
-        with driver.never_blocking():
-            results = [demo.to_device(producer, "cuda:0") for producer in producers]
-        assert all(values(result) == [7] * 4 for result in results)
+        test_no_stream_overwrites_an_argument_that_is_still_being_read(driver, memory, "table")
     """)
 
 
@@ -327,11 +340,10 @@ def test_a_capturing_stream_is_refused_both_ways_and_its_capture_survives(
             demo.cuda_add_one(producer)
 
 
-def test_a_call_beside_a_capture_leaves_it_whole(driver, memory):
-    producer = with_table(driver.probe)(memory, [4], device=(CUDA, 0))
-    driver.call("cuMemsetD32Async", memory, SEVEN, 4, driver.probe)
+def test_a_call_on_our_own_object_leaves_a_capture_beside_it_whole(driver):
+    ours = demo.to_device(floats(4) * 0 + 7, "cuda:0")
     with driver.capturing():
-        result = demo.cuda_add_one(producer)
+        result = demo.cuda_add_one(ours)
     assert values(result) == [8] * 4
 
 

@@ -4,11 +4,10 @@ use std::mem;
 use std::sync::Arc;
 
 use super::driver::{self, PROCESS};
-use super::marker::{Timing, refuse_capturing};
+use super::marker::Timing;
 use super::returns::Return;
 use super::storage::{Kind, Release, Storage};
 use crate::device::Access;
-use crate::dlpack::Stream;
 use crate::dlpack::custody::Keeper;
 use crate::error::Result;
 
@@ -67,8 +66,8 @@ impl Storage {
         Some(())
     }
 
-    /// Makes the producer's later work wait for ours, and its deleter too, in place of the host.
-    fn return_later(&mut self, keeper: &Arc<dyn Keeper>) -> Result<()> {
+    /// Makes the context's later work wait for ours, and its deleter too, in place of the host.
+    fn return_later(&mut self, keeper: &Keeper) -> Result<()> {
         let uses = self.usage.get_mut();
         let queue = uses.gather(&self.home)?;
         let bound = queue.bind()?;
@@ -78,23 +77,9 @@ impl Storage {
         }
         uses.follow_unseen(&queue)?;
         let due_at = queue.record(Timing::Untimed)?;
-        // What was written must be seen from every stream. What was only read is safe from the
-        // producer's stream, as after an operation of its own.
-        let is_written =
-            uses.touched == Some(Access::Write) || uses.has_unseen_before(Access::Read);
-        if uses.touched.is_some() || was_passed_on {
-            let stream = keeper
-                .stream()
-                .and_then(Stream::as_raw)
-                .map(|raw| raw.cast());
-            // SAFETY: a keeper names only a live stream of the memory's context, which is current.
-            unsafe {
-                stream.map_or(Ok(()), |stream| refuse_capturing(stream))?;
-                match stream.filter(|_| !is_written) {
-                    Some(stream) => due_at.precede(stream),
-                    None => due_at.precede_context(),
-                }
-            }?;
+        // Even after a read, since any of the producer's streams may be the next to write.
+        if uses.is_touched || was_passed_on {
+            due_at.precede_context()?;
         }
         drop(bound);
         queue.context.returns.postpone(Return {

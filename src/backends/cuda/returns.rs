@@ -25,7 +25,7 @@ pub(super) struct Return {
     pub(super) bytes: usize,
     /// The end of our work on it.
     pub(super) due_at: Marker,
-    pub(super) _keeper: Arc<dyn Keeper>,
+    pub(super) _keeper: Keeper,
 }
 
 #[derive(Default)]

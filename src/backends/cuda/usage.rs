@@ -87,8 +87,8 @@ impl Unseen {
 pub(super) struct Uses {
     tracker: Tracker<Use>,
     unseen: Option<Unseen>,
-    /// The most that any of our work has done.
-    pub(super) touched: Option<Access>,
+    /// Whether any of our work has used the block.
+    pub(super) is_touched: bool,
     /// Whether each use gets an event.
     precise: bool,
     /// Only for managed memory that the host and the GPU must take turns with.
@@ -119,9 +119,7 @@ impl Uses {
             Some(attachment) => attachment.must_move_to_device()?,
             None => false,
         };
-        if self.touched != Some(Access::Write) {
-            self.touched = Some(access);
-        }
+        self.is_touched = true;
         let is_elsewhere = |earlier: &Use| earlier.queue_id() != id_of(queue);
         let is_crowded = self.tracker.readers() == MAX_READERS
             && self.tracker.awaited_by(id_of(queue), Access::Write).count() == MAX_READERS;

@@ -7,10 +7,10 @@ use pyo3::prelude::*;
 
 use super::borrow::Borrow;
 use super::shutdown;
-use super::stream::{CurrentStream, has_streams};
+use super::stream::has_streams;
 use crate::buffer::Owner;
 use crate::device::Access;
-use crate::dlpack::custody::{self, Claimed, Keeper};
+use crate::dlpack::custody::{self, Claimed};
 use crate::dlpack::{DlpackImport, Flags, ManagedTensor, Stream};
 use crate::error::Result;
 
@@ -23,8 +23,6 @@ pub(super) struct Loan {
     tensor: Option<ManagedTensor>,
     /// The stream whose queued work completes the data, if the tensor does not know.
     pub(super) ready_on: Option<Stream>,
-    /// How to ask whether the producer is still on that stream, if it named it.
-    pub(super) current: Option<CurrentStream>,
     borrow: Option<Borrow>,
 }
 
@@ -37,7 +35,6 @@ impl Loan {
             Self {
                 tensor: Some(tensor),
                 ready_on: None,
-                current: None,
                 borrow: None,
             },
         );
@@ -117,14 +114,6 @@ impl Loan {
                 false => tensor.rewrap(flags, put_back),
             }
         }
-    }
-}
-
-impl Keeper for Loan {
-    fn stream(&self) -> Option<Stream> {
-        let current = self.current.as_ref()?;
-        self.ready_on
-            .filter(|&stream| current.is(self.tensor().device(), stream))
     }
 }
 

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use crate::dlpack::ManagedTensor;
 
 pub(super) fn check(tensor: &ManagedTensor) -> PyResult<()> {
-    let first = tensor.data().addr().wrapping_add(tensor.byte_offset());
+    let first = tensor.place().addr().wrapping_add(tensor.byte_offset());
     if !tensor.device().device_type().is_host() || tensor.layout().is_empty() || is_mapped(first) {
         return Ok(());
     }

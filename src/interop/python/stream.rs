@@ -1,12 +1,7 @@
 //! Streams as Python's protocol numbers them.
 
-use std::ffi::{c_int, c_void};
 use std::ptr;
-use std::thread::{self, ThreadId};
 
-use pyo3::prelude::*;
-
-use super::error::set_aside;
 use crate::device::{DeviceId, DeviceType};
 use crate::dlpack::Stream;
 use crate::error::{Error, Result};
@@ -18,46 +13,6 @@ pub(super) fn has_streams(label: DeviceId) -> bool {
         label.device_type(),
         DeviceType::CUDA | DeviceType::CUDA_MANAGED | DeviceType::ROCM
     )
-}
-
-/// A producer's table function that gives its current stream, which is one thread's.
-pub(super) struct CurrentStream {
-    ask: unsafe extern "C" fn(DeviceType, i32, *mut *mut c_void) -> c_int,
-    thread: ThreadId,
-}
-
-impl CurrentStream {
-    pub(super) fn of_this_thread(
-        ask: unsafe extern "C" fn(DeviceType, i32, *mut *mut c_void) -> c_int,
-    ) -> Self {
-        Self {
-            ask,
-            thread: thread::current().id(),
-        }
-    }
-
-    pub(super) fn get(&self, py: Python<'_>, device: DeviceId) -> PyResult<Stream> {
-        let mut stream = ptr::null_mut();
-        // SAFETY: a table lasts as long as the process, and the thread is attached.
-        if unsafe { (self.ask)(device.device_type(), device.ordinal(), &mut stream) } != 0 {
-            return Err(PyErr::fetch(py));
-        }
-        // SAFETY: it is the producer's current stream, and is used before Python runs again.
-        Ok(unsafe { Stream::from_raw(stream) })
-    }
-
-    /// Whether `stream` is still the current one. If not, it may have been destroyed.
-    pub(super) fn is(&self, device: DeviceId, stream: Stream) -> bool {
-        let mut is_current = false;
-        if self.thread == thread::current().id() {
-            Python::try_attach(|py| {
-                set_aside(py, || {
-                    is_current = self.get(py, device).is_ok_and(|now| now == stream)
-                });
-            });
-        }
-        is_current
-    }
 }
 
 /// The `stream` argument that names `stream` to a producer of memory with this label.

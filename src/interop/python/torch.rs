@@ -137,7 +137,7 @@ impl Torch {
         let call = |method: &Py<PyAny>| method.bind(py).call1((object,));
         // Without storage, the address is null plus the offset, and can be any number.
         let offset = call(&self.storage_offset)?.extract::<usize>()?;
-        let address = tensor.data().addr().wrapping_add(tensor.byte_offset());
+        let address = tensor.place().addr().wrapping_add(tensor.byte_offset());
         let is_null_based = address == offset.wrapping_mul(layout.element_size());
         // Lazy negation comes from `conj().imag`, whose elements are never neighbours. Asking every
         // tensor would add a fifth to the cost of an import.

@@ -30,7 +30,7 @@ impl Extent {
     /// `None` for an empty tensor, which conflicts with nothing.
     #[inline]
     fn of(tensor: &ManagedTensor) -> Option<Self> {
-        let (layout, data) = (tensor.layout(), tensor.data());
+        let (layout, data) = (tensor.layout(), tensor.place());
         if layout.is_empty() {
             return None;
         }

@@ -10,20 +10,17 @@ use pyo3::types::{PyCapsule, PyType};
 
 use super::super::loan::Loan;
 use super::super::mapped;
-use super::super::stream::{CurrentStream, has_streams};
+use super::super::stream::has_streams;
 use super::super::torch::{self, TensorType};
 use super::{CAPSULE_NAME, Header, Table};
 use crate::device::Access;
-use crate::dlpack::{ManagedTensor, Version};
+use crate::dlpack::{ManagedTensor, Stream, Version};
 
 /// What a type offers.
 #[derive(Clone, Copy)]
 struct Producer {
     table: Option<&'static Table>,
     library: Library,
-    /// False of another extension's copy of our own class, whose table names a stream that it only
-    /// orders its exports with.
-    works_on_its_stream: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -80,7 +77,6 @@ fn look_up(class: Bound<'_, PyType>) -> Producer {
             None if is_named("<class 'numpy.ndarray'>") => Library::NumPy,
             None => Library::Unknown,
         },
-        works_on_its_stream: !is_named("<class 'devbuf.Buffer'>"),
     };
     if let Some(free) = KNOWN.iter().find(|slot| slot.get().is_none()) {
         // Setting keeps the GIL, so no fork finds the slot locked. Losing it to another thread
@@ -149,9 +145,13 @@ impl Producer {
         if !has_streams(device) {
             return Ok(Some(loan));
         }
-        let current = CurrentStream::of_this_thread(*current_stream);
-        loan.ready_on = Some(current.get(py, device)?);
-        loan.current = self.works_on_its_stream.then_some(current);
+        let mut stream = ptr::null_mut();
+        // SAFETY: the output is writable, and the thread is attached.
+        if unsafe { current_stream(device.device_type(), device.ordinal(), &mut stream) } != 0 {
+            return Err(PyErr::fetch(py));
+        }
+        // SAFETY: it is the producer's current stream, and is used before Python runs again.
+        loan.ready_on = Some(unsafe { Stream::from_raw(stream) });
         Ok(Some(loan))
     }
 }
