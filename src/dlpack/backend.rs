@@ -30,7 +30,7 @@ pub struct ExportRequest {
     pub stream: Option<Stream>,
     /// Whether the consumer may write.
     pub access: Access,
-    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), allow(dead_code))]
     pub(crate) purpose: Purpose,
 }
 

@@ -57,7 +57,7 @@ pub(crate) enum Purpose {
     /// The tensor only tells this crate where the memory is, so nothing has to be ordered.
     Locate,
     /// The tensor is not used either, but others have the memory already, and their later work
-    /// has to follow ours.
+    /// has to follow ours, reads included.
     Publish,
     /// It was made for a consumer, but came back to this crate before any had its address.
     Recalled,

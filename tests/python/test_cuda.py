@@ -388,6 +388,15 @@ def test_pinned_memory_is_offered_as_cpu_and_comes_back_as_pinned():
     assert tuple(export(ours, dl_device=(PINNED, 0), copy=False).tensor.device) == (PINNED, 0)
 
 
+def test_the_host_cannot_overwrite_pinned_memory_that_is_read_through_a_result(driver):
+    ours = demo.to_device(floats(4), "cuda_pinned")
+    array = np.from_dlpack(ours)
+    view = demo.echo(Producer(array.ctypes.data, [4], device=(PINNED, 0)))
+    results = [demo.pinned_add_one(view) for _ in range(2)]
+    array[:] = 9
+    assert [values(result) for result in results] == [[1, 2, 3, 4]] * 2
+
+
 def test_pageable_memory_is_not_taken_as_pinned():
     with pytest.raises(TypeError, match="pinned"):
         demo.pinned_add_one(floats(4))

@@ -72,10 +72,14 @@ fn is_handed_over(storage: &Storage, request: ExportRequest) -> bool {
 
 fn export(queue: &Arc<Queue>, storage: &Storage, request: ExportRequest) -> Result<Exported> {
     let exported = Exported::new(storage.pointer());
+    if request.purpose == Purpose::Publish {
+        let mut uses = storage.usage.lock()?;
+        match storage.kind {
+            Kind::Device => uses.publish(&storage.home),
+            _ => uses.wait_for_ours(),
+        }?;
+    }
     if !is_handed_over(storage, request) {
-        if request.purpose == Purpose::Publish {
-            storage.usage.lock()?.publish(&storage.home)?;
-        }
         return Ok(exported);
     }
     if request.label == DeviceId::CPU {

@@ -173,8 +173,13 @@ impl Uses {
             return true;
         }
         // An import goes back to its producer whatever happens, so wait for all that we can.
-        let _ = self.tracker.wait(Access::Write, Use::wait);
+        let _ = self.wait_for_ours();
         false
+    }
+
+    /// Blocks until our own reads and writes are over.
+    pub(super) fn wait_for_ours(&self) -> Result<()> {
+        self.tracker.wait(Access::Write, Use::wait)
     }
 
     /// Notes that a consumer has let go, with work that may still run in `contexts`.

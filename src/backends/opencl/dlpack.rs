@@ -16,7 +16,7 @@ use super::storage::Storage;
 use super::usage::{Holder, Member};
 use super::{fork, registry};
 use crate::device::{Access, DeviceId, DeviceType};
-use crate::dlpack::{ExportRequest, ForeignMemory, ManagedTensor, Stream};
+use crate::dlpack::{ExportRequest, ForeignMemory, ManagedTensor, Purpose, Stream};
 use crate::error::{Error, Result};
 
 const IMPORT: &str = "import a cl_mem";
@@ -41,6 +41,9 @@ pub(super) fn export(
         return Ok(ptr::null_mut());
     }
     if request.label == DeviceId::CPU {
+        if request.purpose == Purpose::Publish {
+            object.wait(Access::Write)?;
+        }
         return Ok(object
             .hold(&queue.handle, request.access, Holder::Export)?
             .as_ptr()

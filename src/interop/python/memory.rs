@@ -50,12 +50,8 @@ impl dyn Memory {
         access: Access,
         options: ExportOptions,
     ) -> Result<ManagedTensor> {
-        let flags = match access {
-            Access::Write => Flags::NONE,
-            _ => Flags::READ_ONLY,
-        };
         // SAFETY: the caller's contract.
-        let export = || unsafe { self.export(flags, options) };
+        let export = || unsafe { self.export(flags_for(access), options) };
         match options.copy != CopyPolicy::Always && self.device() == DeviceId::CPU {
             true => export(),
             false => py.detach(export),
@@ -74,6 +70,14 @@ impl dyn Memory {
         };
         // SAFETY: the same contract.
         unsafe { self.export_for(py, access, options) }
+    }
+}
+
+#[inline]
+pub(super) fn flags_for(access: Access) -> Flags {
+    match access {
+        Access::Write => Flags::NONE,
+        _ => Flags::READ_ONLY,
     }
 }
 

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use static_assertions::assert_impl_all;
 
 use super::borrow::Borrow;
-use super::memory::{Memory, publishing};
+use super::memory::{Memory, flags_for, publishing};
 use crate::backends::cpu::Cpu;
 use crate::buffer::{Allocation, Owner, RawBuffer, Rights};
 use crate::device::{Access, Device, DeviceId};
@@ -101,9 +101,9 @@ impl<D: Device> Drop for OwnLoan<D> {
             access,
             offered,
         } = &self.lender;
-        if *access == Access::Write && memory.raw::<Cpu>().is_none() && memory.is_seen_by_others() {
-            // SAFETY: the memory is writable, and the tensor is not used.
-            drop(unsafe { memory.export(Flags::NONE, publishing(*offered)) });
+        if memory.raw::<Cpu>().is_none() && memory.is_seen_by_others() {
+            // SAFETY: the access is the lender's own, and the tensor is not used.
+            drop(unsafe { memory.export(flags_for(*access), publishing(*offered)) });
         }
     }
 }
