@@ -1,24 +1,12 @@
 //! What a backend implements to take part in the exchange.
 
-use std::any::Any;
 use std::ffi::c_void;
-use std::fmt;
 use std::sync::Arc;
 
-use super::{ManagedTensor, Purpose, Stream};
+use super::custody::Keeper;
+use super::{ManagedTensor, Pending, Purpose, Stream};
 use crate::device::{Access, Device, DeviceId};
 use crate::error::{Error, Result};
-
-/// Work that was still queued when a tensor was exported, such as a CUDA event.
-///
-/// An importer on the same kind of device can downcast it and wait on the device.
-pub trait Pending: Any + Send + Sync + fmt::Debug {
-    /// Blocks until the work is done.
-    ///
-    /// # Errors
-    /// If the work failed.
-    fn wait(&self) -> Result<()>;
-}
 
 /// One export, as a backend sees it.
 #[derive(Clone, Copy, Debug)]
@@ -190,5 +178,15 @@ pub unsafe trait DlpackImport: Device {
             "wait for a stream",
             format_args!("{} has none", self.id()),
         ))
+    }
+
+    /// Where a storage holds its import's keeper, if it can. The prefix keeps it from users' names.
+    ///
+    /// # Safety
+    /// What is put there keeps the storage's memory valid, since its drop then need not wait.
+    #[doc(hidden)]
+    #[inline(always)]
+    unsafe fn devbuf_keeper_in(_storage: &mut Self::Storage) -> Option<&mut Option<Keeper>> {
+        None
     }
 }

@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use super::custody::{self, Claimed, Keeper};
+use super::custody::{Claimed, Keeper};
 use super::descriptor::Descriptor;
 use super::lease::Returned;
 use super::{DlpackImport, Flags, ForeignMemory, ManagedTensor};
@@ -87,7 +87,8 @@ fn take_over<D: DlpackImport>(
     mut tensor: ManagedTensor,
     storage: &mut D::Storage,
 ) -> (Owner, Layout) {
-    let Some(place) = custody::place_in(storage) else {
+    // SAFETY: the keeper will hold the tensor that the storage was imported from.
+    let Some(place) = (unsafe { D::devbuf_keeper_in(storage) }) else {
         return tensor.into_parts();
     };
     // SAFETY: we own the tensor, and so what it holds.

@@ -29,13 +29,15 @@ pub mod ffi;
 pub(crate) mod import;
 mod lease;
 mod options;
+mod pending;
 mod producer;
 mod tensor;
 
-pub use backend::{DlpackExport, DlpackImport, ExportRequest, Exported, ForeignMemory, Pending};
+pub use backend::{DlpackExport, DlpackImport, ExportRequest, Exported, ForeignMemory};
 pub use borrowed::BorrowedTensor;
 pub use builder::TensorBuilder;
 pub use ffi::{Flags, Version};
 pub(crate) use options::Purpose;
 pub use options::{CopyPolicy, ExportOptions, Stream};
+pub use pending::Pending;
 pub use tensor::ManagedTensor;

@@ -2,16 +2,14 @@
 
 use std::any::Any;
 use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use super::erased::{Erased, erase};
-use super::shipped;
 use crate::buffer::{RawBuffer, Source};
 use crate::device::{Device, DeviceId};
 use crate::dlpack::DlpackExport;
 use crate::element::Footprint;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// A device chosen at run time, on which an [`AnyBuffer`](super::AnyBuffer) can be made.
 ///
@@ -21,14 +19,6 @@ use crate::error::{Error, Result};
 pub struct AnyDevice(pub(super) Arc<dyn Allocator>);
 
 impl AnyDevice {
-    /// Opens the shipped device with this label. `opencl` means `OpenCl`.
-    ///
-    /// # Errors
-    /// If this build lacks the feature, or this machine the driver or the device.
-    pub fn open(id: DeviceId) -> Result<Self> {
-        shipped::open(id)
-    }
-
     /// The device's label.
     pub fn id(&self) -> DeviceId {
         self.0.label()
@@ -43,14 +33,6 @@ impl AnyDevice {
 impl<D: DlpackExport> From<D> for AnyDevice {
     fn from(device: D) -> Self {
         Self(Arc::new(device))
-    }
-}
-
-impl FromStr for AnyDevice {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        Self::open(text.parse()?)
     }
 }
 

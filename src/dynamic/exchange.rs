@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use super::AnyBuffer;
 use super::buffer::{Content, whole_bytes};
 use super::erased::erase;
-use super::{AnyBuffer, shipped};
 use crate::buffer::Rights;
 use crate::dlpack::export::{flags_for_moving, version_for};
 use crate::dlpack::import::Target;
@@ -14,29 +14,6 @@ use crate::error::{Error, Rejected, Result};
 type Imported = Result<AnyBuffer, Rejected<ManagedTensor>>;
 
 impl AnyBuffer {
-    /// Takes any tensor, in place, and keeps its device.
-    ///
-    /// A tensor of sub-byte elements, or on a device for which this build or machine
-    /// has no backend, is only passing through: it can be described, shared and
-    /// exported, but not copied or downcast.
-    ///
-    /// # Errors
-    /// Hands the tensor back if its own backend finds fault with it.
-    pub fn from_dlpack(tensor: ManagedTensor) -> Imported {
-        shipped::import(tensor).or_else(|rejected| match rejected.into_parts() {
-            (mut tensor, why @ (Error::Unavailable { .. } | Error::Unsupported { .. })) => {
-                Ok(Self {
-                    dtype: tensor.dtype(),
-                    content: Content::Foreign(
-                        tensor.shared_from().unwrap_or_else(|| Arc::new(tensor)),
-                        why,
-                    ),
-                })
-            }
-            (tensor, error) => Err(Rejected::new(tensor, error)),
-        })
-    }
-
     /// Takes a tensor of any dtype on a given device, such as an outside backend's.
     ///
     /// # Errors

@@ -1,8 +1,12 @@
 //! The devices and element types that come with the crate, as lists and by label.
 
+use std::str::FromStr;
+use std::sync::Arc;
+
 use half::{bf16, f16};
 use num_complex::Complex;
 
+use super::buffer::Content;
 use super::exchange::import_as;
 use super::{AnyBuffer, AnyDevice};
 use crate::backends::cpu::Cpu;
@@ -27,22 +31,61 @@ pub type Devices = (Cpu, cuda::Devices, opencl::Devices);
 
 type Imported = Result<AnyBuffer, Rejected<ManagedTensor>>;
 
-pub(super) fn open(id: DeviceId) -> Result<AnyDevice> {
-    let Ok(ordinal) = usize::try_from(id.ordinal()) else {
-        return Err(Error::unavailable(id, "an ordinal cannot be negative"));
-    };
-    match id.device_type() {
-        DeviceType::CPU if ordinal == 0 => Ok(Cpu::new().into()),
-        DeviceType::CPU => Err(Error::unavailable(id, "the only CPU ordinal is 0")),
-        DeviceType::CUDA | DeviceType::CUDA_PINNED | DeviceType::CUDA_MANAGED => {
-            cuda::open(id, ordinal)
+impl AnyDevice {
+    /// Opens the shipped device with this label. `opencl` means `OpenCl`.
+    ///
+    /// # Errors
+    /// If this build lacks the feature, or this machine the driver or the device.
+    pub fn open(id: DeviceId) -> Result<Self> {
+        let Ok(ordinal) = usize::try_from(id.ordinal()) else {
+            return Err(Error::unavailable(id, "an ordinal cannot be negative"));
+        };
+        match id.device_type() {
+            DeviceType::CPU if ordinal == 0 => Ok(Cpu::new().into()),
+            DeviceType::CPU => Err(Error::unavailable(id, "the only CPU ordinal is 0")),
+            DeviceType::CUDA | DeviceType::CUDA_PINNED | DeviceType::CUDA_MANAGED => {
+                cuda::open(id, ordinal)
+            }
+            DeviceType::OPENCL => opencl::open(id, ordinal),
+            _ => Err(no_backend(id)),
         }
-        DeviceType::OPENCL => opencl::open(id, ordinal),
-        _ => Err(no_backend(id)),
     }
 }
 
-pub(super) fn import(tensor: ManagedTensor) -> Imported {
+impl FromStr for AnyDevice {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::open(text.parse()?)
+    }
+}
+
+impl AnyBuffer {
+    /// Takes any tensor, in place, and keeps its device.
+    ///
+    /// A tensor of sub-byte elements, or on a device for which this build or machine
+    /// has no backend, is only passing through: it can be described, shared and
+    /// exported, but not copied or downcast.
+    ///
+    /// # Errors
+    /// Hands the tensor back if its own backend finds fault with it.
+    pub fn from_dlpack(tensor: ManagedTensor) -> Imported {
+        import(tensor).or_else(|rejected| match rejected.into_parts() {
+            (mut tensor, why @ (Error::Unavailable { .. } | Error::Unsupported { .. })) => {
+                Ok(Self {
+                    dtype: tensor.dtype(),
+                    content: Content::Foreign(
+                        tensor.shared_from().unwrap_or_else(|| Arc::new(tensor)),
+                        why,
+                    ),
+                })
+            }
+            (tensor, error) => Err(Rejected::new(tensor, error)),
+        })
+    }
+}
+
+fn import(tensor: ManagedTensor) -> Imported {
     let id = tensor.device();
     match id.device_type() {
         DeviceType::CPU => import_as::<Cpu>(tensor),

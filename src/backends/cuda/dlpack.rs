@@ -13,6 +13,7 @@ use super::pointer::inspect;
 use super::queue::Queue;
 use super::storage::{Kind, Release, Storage};
 use crate::device::{Access, Device, DeviceId, DeviceType};
+use crate::dlpack::custody::Keeper;
 use crate::dlpack::{
     DlpackExport, DlpackImport, ExportRequest, Exported, ForeignMemory, ManagedTensor, Pending,
     Purpose, Stream,
@@ -215,6 +216,11 @@ macro_rules! exchange {
 
             fn wait_for_stream(&self, stream: Stream) -> Result<()> {
                 wait_for_stream(self.queue(), stream)
+            }
+
+            #[inline(always)]
+            unsafe fn devbuf_keeper_in(storage: &mut Storage) -> Option<&mut Option<Keeper>> {
+                Some(&mut storage.keeper)
             }
         }
     };

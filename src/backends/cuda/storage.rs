@@ -46,7 +46,7 @@ pub struct Storage {
     /// A stream of the context that the block belongs to.
     pub(super) home: Arc<Queue>,
     /// What keeps an import valid, if its drop need not wait.
-    pub(crate) keeper: Option<Keeper>,
+    pub(super) keeper: Option<Keeper>,
 }
 
 impl Storage {

@@ -134,7 +134,7 @@ impl<D: DlpackImport> Typed<'_, D> {
         // read-only. The layout is the one that was imported.
         unsafe {
             let (mut storage, layout) = target.wrap_checked(device, loan.tensor())?;
-            let owner = loan.into_owner(&mut storage);
+            let owner = loan.into_owner::<D>(&mut storage);
             let allocation = Allocation::with_owner(device, storage, owner, target.rights);
             Ok(RawBuffer::new(allocation, layout))
         }

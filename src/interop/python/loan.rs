@@ -1,6 +1,5 @@
 //! A producer's tensor, from its arrival until its deleter runs.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
@@ -10,7 +9,7 @@ use super::shutdown;
 use super::stream::has_streams;
 use crate::buffer::Owner;
 use crate::device::Access;
-use crate::dlpack::custody::{self, Claimed};
+use crate::dlpack::custody::Claimed;
 use crate::dlpack::{DlpackImport, Flags, ManagedTensor, Stream};
 use crate::error::Result;
 
@@ -80,8 +79,9 @@ impl Loan {
 
     /// The owner of `storage`, which was imported from the tensor.
     #[inline]
-    pub(super) fn into_owner(self: Box<Self>, storage: &mut impl Any) -> Owner {
-        let Some(place) = custody::place_in(storage) else {
+    pub(super) fn into_owner<D: DlpackImport>(self: Box<Self>, storage: &mut D::Storage) -> Owner {
+        // SAFETY: the keeper will hold the tensor that the storage was imported from.
+        let Some(place) = (unsafe { D::devbuf_keeper_in(storage) }) else {
             return Owner::Value(self);
         };
         let claimed = self.into_claimed();

@@ -1,19 +1,17 @@
-//! Typed buffers as results.
+//! What our Python objects hold, and how it is exported.
 
 use std::any::Any;
 
 use pyo3::prelude::*;
 
-use super::BufferObject;
-use crate::buffer::{Buffer, RawBuffer, Rights, Scalar, SharedBuffer};
+use crate::buffer::RawBuffer;
 use crate::device::{Access, Device, DeviceId};
-use crate::dlpack::export::export;
-use crate::dlpack::{CopyPolicy, DlpackExport, ExportOptions, Flags, ManagedTensor, Purpose};
+use crate::dlpack::{CopyPolicy, ExportOptions, Flags, ManagedTensor, Purpose};
 use crate::dynamic::AnyBuffer;
-use crate::element::{DType, Element};
+use crate::element::DType;
 use crate::error::Result;
 
-/// What a [`BufferObject`] holds, whatever its element type and device.
+/// What a [`BufferObject`](super::BufferObject) holds, whatever its element type and device.
 pub(super) trait Memory: Send + Sync + 'static {
     fn device(&self) -> DeviceId;
     fn dtype(&self) -> DType;
@@ -86,94 +84,5 @@ pub(super) fn publishing(label: DeviceId) -> ExportOptions {
     ExportOptions {
         purpose: Purpose::Publish,
         ..ExportOptions::new().device(label)
-    }
-}
-
-struct Typed<D: DlpackExport> {
-    raw: RawBuffer<D>,
-    dtype: DType,
-}
-
-impl<D: DlpackExport> Memory for Typed<D> {
-    fn device(&self) -> DeviceId {
-        self.raw.device().id()
-    }
-
-    fn dtype(&self) -> DType {
-        self.dtype
-    }
-
-    fn shape(&self) -> &[usize] {
-        self.raw.layout.shape()
-    }
-
-    fn strides(&self) -> &[isize] {
-        self.raw.layout.strides()
-    }
-
-    fn can_export_as(&self, label: DeviceId) -> bool {
-        self.raw
-            .device()
-            .can_export_as(self.raw.handle.storage(), label)
-    }
-
-    fn is_seen_by_others(&self) -> bool {
-        self.raw.handle.is_seen_by_others()
-    }
-
-    fn buffer(&self) -> &dyn Any {
-        &self.raw
-    }
-
-    unsafe fn export(&self, flags: Flags, options: ExportOptions) -> Result<ManagedTensor> {
-        // SAFETY: the buffer holds a count, and the caller vouches for the flags.
-        unsafe { export(&self.raw, self.dtype, flags, options) }
-    }
-}
-
-impl<D: DlpackExport> Typed<D> {
-    /// # Safety
-    /// As [`BufferObject::new`], and `raw` holds `T`s.
-    unsafe fn object<T: Element>(
-        py: Python<'_>,
-        mut raw: RawBuffer<D>,
-        access: Access,
-    ) -> PyResult<Bound<'_, BufferObject>> {
-        let ends_loan = raw.handle.rights == Rights::Lent && raw.handle.is_unique();
-        let dtype = T::DTYPE;
-        // SAFETY: the caller's contract, and a loan is ended only by its one buffer.
-        unsafe { BufferObject::new(py, Self { raw, dtype }, access, ends_loan) }
-    }
-}
-
-impl<'py, T: Element, D: DlpackExport> IntoPyObject<'py> for Buffer<T, D> {
-    type Target = BufferObject;
-    type Output = Bound<'py, BufferObject>;
-    type Error = PyErr;
-
-    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        // SAFETY: a buffer is writable, and this one is consumed.
-        unsafe { Typed::object::<T>(py, self.into_raw(), Access::Write) }
-    }
-}
-
-impl<'py, T: Element, D: DlpackExport> IntoPyObject<'py> for SharedBuffer<T, D> {
-    type Target = BufferObject;
-    type Output = Bound<'py, BufferObject>;
-    type Error = PyErr;
-
-    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        // SAFETY: the object only lets consumers read.
-        unsafe { Typed::object::<T>(py, self.into_raw(), Access::Read) }
-    }
-}
-
-impl<'py, T: Element, D: DlpackExport> IntoPyObject<'py> for Scalar<T, D> {
-    type Target = BufferObject;
-    type Output = Bound<'py, BufferObject>;
-    type Error = PyErr;
-
-    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        self.into_buffer().into_pyobject(py)
     }
 }

@@ -41,6 +41,7 @@ mod once;
 mod own;
 mod receive;
 mod repeat;
+mod result;
 mod shutdown;
 mod stream;
 mod torch;

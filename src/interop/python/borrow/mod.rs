@@ -1,5 +1,6 @@
 //! The borrow checker for memory that Python can reach.
 
+mod extent;
 #[cfg_attr(not(feature = "opencl"), path = "no_opencl.rs")]
 mod opencl;
 mod ranges;
@@ -7,26 +8,14 @@ mod registry;
 
 use pyo3::prelude::*;
 
+use self::extent::Extent;
 pub(super) use self::opencl::is_keyed_by_handle;
 use self::registry::{Mode, Registry};
 use crate::device::{Access, DeviceType};
 use crate::dlpack::ManagedTensor;
 use crate::error::Error;
 
-/// The bytes from a tensor's lowest element to the end of its highest.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Extent {
-    /// The handle that the range is an offset into, or [`Extent::ADDRESSES`].
-    space: usize,
-    start: usize,
-    end: usize,
-}
-
 impl Extent {
-    /// Device labels play no part, as one address can go under several.
-    const ADDRESSES: usize = 0;
-
     /// `None` for an empty tensor, which conflicts with nothing.
     #[inline]
     fn of(tensor: &ManagedTensor) -> Option<Self> {

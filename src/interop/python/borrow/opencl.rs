@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use super::super::memory::Memory;
-use super::Extent;
+use super::extent::Extent;
 use crate::backends::opencl;
 
 /// The space of a memory object, and where in it the object starts: a host address if it has

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Extent;
+use super::extent::Extent;
 
 /// Ranges are grouped by the power of two of their length, so that in each group only those that
 /// start a known distance before a given range can reach it.

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use super::super::once::Once;
-use super::Extent;
+use super::extent::Extent;
 use super::ranges::Ranges;
 use crate::process;
 
