@@ -32,7 +32,7 @@ fn check_casts<S: Number, T: Float>(device: &impl Backend, cases: &[(S, T)]) -> 
     let large = x.map(|x| enlarged(x.cast::<T>()))?;
     for found in [x.cast::<T>()?, large] {
         for (found, &(x, expected)) in found.to_vec()?.into_iter().zip(cases) {
-            let same = bytemuck::cast::<_, u16>(found) == bytemuck::cast(expected);
+            let same = bytemuck::cast::<_, u16>(found) == bytemuck::cast::<_, u16>(expected);
             assert!(
                 same || found.is_nan() && expected.is_nan(),
                 "{x:?} became the {} {found}",

@@ -264,10 +264,10 @@ impl<F: Fold> Vectorise for AddBlock<'_, F> {
             totals,
             #[inline(always)]
             |total, next| {
-                // SAFETY: an earlier block wrote the total.
                 total.write(if is_first {
                     next
                 } else {
+                    // SAFETY: an earlier block wrote the total.
                     F::merge(unsafe { total.assume_init() }, next)
                 });
             },
