@@ -1,4 +1,4 @@
-//! How often the cheap calls reach the heap.
+//! How often the cheap calls reach the heap, and how much of it the others take.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -12,17 +12,22 @@ struct Counting;
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 thread_local!(static FREES: Cell<usize> = const { Cell::new(0) });
+thread_local!(static LIVE_BYTES: Cell<isize> = const { Cell::new(0) });
+thread_local!(static PEAK_BYTES: Cell<isize> = const { Cell::new(0) });
 
 // SAFETY: it only counts, and leaves the work to the system allocator.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        LIVE_BYTES.set(LIVE_BYTES.get().wrapping_add(layout.size() as isize));
+        PEAK_BYTES.set(PEAK_BYTES.get().max(LIVE_BYTES.get()));
         // SAFETY: the same contract.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         FREES.set(FREES.get() + 1);
+        LIVE_BYTES.set(LIVE_BYTES.get().wrapping_sub(layout.size() as isize));
         // SAFETY: the same contract.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -83,5 +88,38 @@ fn an_export_and_an_import_allocate_once_each() -> Result<()> {
     allocating(1, || {
         other.into_dlpack_with(ExportOptions::new().max_version(Version::LEGACY))
     })?;
+    Ok(())
+}
+
+/// The most that `work` holds on the heap, on a thread that has no scratch memory yet.
+fn peak_bytes(work: impl FnOnce() -> Result<()> + Send) -> Result<isize> {
+    let measured = || work().map(|()| PEAK_BYTES.get());
+    std::thread::scope(|scope| scope.spawn(measured).join().unwrap())
+}
+
+#[test]
+fn scratch_memory_stays_under_a_mebibyte() -> Result<()> {
+    // Leaves room for what is on the stack.
+    const LIMIT: isize = 900 << 10;
+    let cpu = Cpu::new().with_threads(1);
+    // Sides that are just over a tile's, and so are not cut.
+    for shape in [[40, 5120], [79, 2560], [5120, 40], [16_384, 17], [640, 640]] {
+        let across = Buffer::<f64, _>::zeros(&cpu, &[shape[1], shape[0]])?;
+        let (x, mut out) = (across.view().transpose(), Buffer::zeros(&cpu, &shape)?);
+        let plain = Buffer::<f64, _>::zeros(&cpu, &shape)?;
+        let mut peaks = vec![
+            peak_bytes(|| x.map_into(&mut out, |x| x + 1.0))?,
+            peak_bytes(|| out.zip_map_in_place(&x, |a, b| a + b))?,
+            peak_bytes(|| x.zip_map3_into(&x, &x, &mut out, |a, b, c| a + b + c))?,
+            peak_bytes(|| x.sum().map(drop))?,
+            peak_bytes(|| x.map_reduce(reduce::Sum, |x| x.exp()).map(drop))?,
+            peak_bytes(|| x.dot(&plain).map(drop))?,
+        ];
+        for axis in 0..2 {
+            peaks.push(peak_bytes(|| x.dot_axis(&plain, axis).map(drop))?);
+            peaks.push(peak_bytes(|| x.argmax_axis(axis).map(drop))?);
+        }
+        assert!(peaks.iter().all(|&peak| peak < LIMIT), "{shape:?}: {peaks:?}");
+    }
     Ok(())
 }

@@ -232,7 +232,7 @@ fn sum_and_dot(setting: &Setting<'_>, Arrays { x, z, .. }: &Arrays) -> Result<()
     let (array_x, array_z) = (ArrayView1::from(&host_x[..]), ArrayView1::from(&host_z[..]));
     let chunks_x = || array_x.axis_chunks_iter(Axis(0), CHUNK).into_par_iter();
     let chunks_z = || array_z.axis_chunks_iter(Axis(0), CHUNK).into_par_iter();
-    let target = setting.unless_small(Target::Within(0.1));
+    let target = Target::Within(if setting.is_small { 0.5 } else { 0.1 });
 
     let [ours, peers @ ..] = measure([
         Contender::new("devbuf", || z.sum().unwrap()),
