@@ -41,6 +41,7 @@ pub(crate) struct Tile<const N: usize> {
     pub(crate) strips: [Strip; N],
     pub(crate) height: usize,
     pub(crate) len: usize,
-    /// Whether outputs are better written past the cache. The caller finishes the streaming.
+    /// Whether the work overflows the cache, so that inputs are better asked for early, and outputs
+    /// written past it. The caller finishes the streaming.
     pub(crate) streams: bool,
 }

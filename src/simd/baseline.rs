@@ -38,7 +38,6 @@ struct Baseline;
 #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
 impl Simd for Baseline {
     const FMA: bool = true;
-    type Narrow = Self;
     type Vector = std::arch::aarch64::uint8x16_t;
 
     #[inline(always)]
@@ -85,7 +84,6 @@ impl Simd for Baseline {
 #[cfg(not(all(target_arch = "aarch64", target_endian = "little")))]
 impl Simd for Baseline {
     const FMA: bool = cfg!(target_feature = "fma");
-    type Narrow = Self;
     type Vector = u128;
 
     #[inline(always)]

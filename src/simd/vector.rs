@@ -39,8 +39,6 @@ pub(crate) trait Simd {
     const BYTES: usize = size_of::<Self::Vector>();
 
     type Vector: Pod;
-    /// The same processor, with vectors of at most 32 bytes.
-    type Narrow: Simd;
 
     /// Brings the second `bytes` bytes to the front. It is a power of two, less than a vector.
     #[inline(always)]

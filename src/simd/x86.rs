@@ -131,7 +131,6 @@ struct Sse2;
 
 impl Simd for Sse2 {
     const FMA: bool = cfg!(target_feature = "fma");
-    type Narrow = Self;
     type Vector = __m128i;
 
     stream_and_riffle! { _mm_stream_si128;
@@ -146,7 +145,6 @@ struct Avx2;
 
 impl Simd for Avx2 {
     const FMA: bool = true;
-    type Narrow = Self;
     type Vector = __m256i;
 
     #[inline(always)]
@@ -238,7 +236,6 @@ struct Avx512;
 
 impl Simd for Avx512 {
     const FMA: bool = true;
-    type Narrow = Avx2;
     type Vector = __m512i;
 
     #[inline(always)]

@@ -119,7 +119,10 @@ fn scratch_memory_stays_under_a_mebibyte() -> Result<()> {
             peaks.push(peak_bytes(|| x.dot_axis(&plain, axis).map(drop))?);
             peaks.push(peak_bytes(|| x.argmax_axis(axis).map(drop))?);
         }
-        assert!(peaks.iter().all(|&peak| peak < LIMIT), "{shape:?}: {peaks:?}");
+        assert!(
+            peaks.iter().all(|&peak| peak < LIMIT),
+            "{shape:?}: {peaks:?}"
+        );
     }
     Ok(())
 }

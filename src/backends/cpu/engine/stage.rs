@@ -100,8 +100,8 @@ impl<'a, const N: usize> Stages<'a, N> {
         self.scratch = scratch;
     }
 
-    /// Has the inner loop stream the outputs, if they are all written where they lie.
-    pub(super) fn stream(&mut self) {
+    /// Has the inner loop [stream](Tile::streams), if all outputs are written where they lie.
+    pub(in crate::backends::cpu) fn stream(&mut self) {
         self.tile.streams = !self
             .stages
             .iter()

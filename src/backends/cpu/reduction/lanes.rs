@@ -13,7 +13,7 @@ use crate::simd::{CACHE_LINE, FloatOp, Simd, prefetch_all};
 /// How far ahead of its use a row is asked for, in bytes.
 const AHEAD: usize = 4096;
 
-const FEW_LANES: usize = 8;
+const FEW_LANES: usize = 16;
 const MANY_LANES: usize = 32;
 
 /// From this length on, a block has many lanes.
@@ -26,7 +26,7 @@ const MAX_VECTORS: usize = 16;
 #[inline]
 pub(super) fn lanes_for(len: usize, size: usize) -> usize {
     match len {
-        _ if len <= (2 * FEW_LANES).max(32 / size) => 1,
+        _ if len <= FEW_LANES.max(CACHE_LINE / size) => 1,
         ..LONG_BLOCK => FEW_LANES,
         _ => MANY_LANES,
     }
@@ -59,7 +59,7 @@ impl<T: Register, C: Fn(T, T) -> T> Combiner<T, C> {
 }
 
 /// The values of one block of a row: at least one. Its maker vouches that the source may read them.
-/// With `LONG`, blocks have many lanes. Otherwise they have few, and vectors have at most 32 bytes.
+/// With `LONG`, blocks have many lanes. Otherwise they have few, and fill a vector.
 pub(super) struct RowBlock<'a, I, const LONG: bool> {
     pub(super) source: &'a I,
     pub(super) tile: &'a Tile<OPERANDS>,

@@ -73,13 +73,13 @@ impl<F: Fold, I: Source<Value = F::Value>> Vectorise for AlongRows<'_, F, I> {
                 let partial = if is_serial {
                     serially::<S, F, I>(&run)
                 } else {
-                    F::block::<S::Narrow, false>(&run, None)
+                    F::block::<S, false>(&run, None)
                 };
                 out.write(F::widen(partial, 0));
             }
             return;
         }
-        let prefetches = simd::reads_need_prefetching();
+        let prefetches = tile.streams && simd::reads_need_prefetching();
         for (row, out) in totals.iter_mut().enumerate() {
             // SAFETY: an earlier batch wrote the total.
             let (mut total, mut start) = ((!is_first).then(|| unsafe { out.assume_init() }), 0);

@@ -17,6 +17,9 @@ const PACKED_ROWS: usize = 64;
 /// Fewer columns than this do not fill the registers.
 const FEW_COLUMNS: usize = 64;
 
+/// Up to this length, rows are searched faster side by side than one at a time.
+const SHORT_SEARCH: usize = 64;
+
 /// The most bytes of partial results for columns that are taken one lane at a time, and all at once.
 const WIDE_PARTIALS: usize = 128 << 10;
 const NARROW_PARTIALS: usize = 32 << 10;
@@ -71,7 +74,11 @@ impl<'a> Sweep<'a> {
             [0; _],
             blocks.whole.axes.iter().copied().chain([blocks.cut]),
         );
-        let (step, lanes) = (block.take(0), lanes_for(blocks.run(), traits.value));
+        let step = block.take(0);
+        let lanes = match blocks.run() {
+            ..=SHORT_SEARCH if traits.finds_position => 1,
+            len => lanes_for(len, traits.value),
+        };
 
         let distinct = |&track: &usize| {
             let axes = kept.axes.iter().chain([&step]);
@@ -116,6 +123,8 @@ impl<'a> Survey<'a> {
 
     #[inline]
     fn down_columns(self, mut lanes: usize) -> Sweep<'a> {
+        // Short rows of the input are transposed whole.
+        let transposes = !self.crosses(self.leader);
         let Self {
             folding,
             inputs,
@@ -126,7 +135,7 @@ impl<'a> Survey<'a> {
             step,
         } = self;
         let (engine, traits) = (folding.engine, folding.folder.traits());
-        let partial = traits.partial + traits.tag;
+        let (partial, usual) = (traits.partial + traits.tag, engine.tile_size(inputs).usual);
         let is_flat = first.strides[leader] == 1 && step.strides[leader] == first.len as isize;
         let fits =
             first.len < FEW_COLUMNS || is_flat && first.len <= NARROW_PARTIALS / lanes / partial;
@@ -140,7 +149,11 @@ impl<'a> Survey<'a> {
             // Columns are shared among threads if the pieces are too few for that.
             let threads = engine.threads_for(inputs, kept.len() * grouping.len);
             let share = kept.len().div_ceil(threads.div_ceil(grouping.pieces));
-            let widest = (WIDE_PARTIALS / lanes / partial).min(BLOCK);
+            let widest = match transposes {
+                true => (usual / step.len).max(FEW_COLUMNS),
+                false => WIDE_PARTIALS / lanes / partial,
+            };
+            let widest = widest.min(BLOCK);
             Tiling::in_order(
                 kept,
                 FEW_COLUMNS / 2 - 1,
@@ -155,11 +168,8 @@ impl<'a> Survey<'a> {
         }
         let most_rows = match folding.evaluator.is_none() && needs_no_packing(&tile, inputs) {
             true => PACKED_ROWS,
-            // Short rows of the input are transposed whole.
-            false if lanes == 1 && step.len <= 32 => step.len,
-            false => {
-                (engine.tile_size(inputs).usual / tile.run()).max(if are_narrow { 1 } else { 4 })
-            }
+            false if transposes => step.len,
+            false => (usual / tile.run()).max(if are_narrow { 1 } else { 4 }),
         };
         tile.rows = Axis {
             len: most_rows.min(step.len / lanes),

@@ -13,6 +13,9 @@ use crate::layout::nest::{Tracks, passes};
 use crate::layout::strip::{Strip, Tile};
 use crate::layout::tiles::Extent;
 
+/// Fewer values than this may all be in the core's own cache, where prefetching only costs.
+const MIN_PREFETCHED_BYTES: usize = 2 << 20;
+
 /// Writes the totals of each piece after those of the last, or with `finish` the results.
 ///
 /// # Safety
@@ -94,6 +97,9 @@ impl<'a> Walker<'a> {
         let totals = scratch.reserve(group * traits.total);
         let start = scratch.allocate()?;
         inputs.attach(start);
+        if sweep.grouping.kept.len() * sweep.grouping.len * traits.value >= MIN_PREFETCHED_BYTES {
+            inputs.stream();
+        }
         let at = |offset| start.wrapping_add(offset);
         let partials = Partials {
             values: at(partials),
@@ -210,7 +216,7 @@ impl<'a> Walker<'a> {
                 return fold(tile);
             };
             let pitch = shape.run() * folding.folder.traits().value;
-            tile.strips[OUTPUT] = Strip::dense(values, pitch as isize);
+            (tile.strips[OUTPUT], tile.streams) = (Strip::dense(values, pitch as isize), false);
             // SAFETY: the tile has the evaluator's inputs, and the scratch memory room for its values.
             unsafe { evaluator.run(folding.engine.isa, tile) };
             fold(&Tile {
