@@ -36,7 +36,8 @@ struct Staged {
 }
 
 impl<'a, const N: usize> Stages<'a, N> {
-    /// Rows of fewer than `short_row` positions are joined. Call [`attach`](Self::attach) next.
+    /// Rows of fewer than `short_row` positions are joined, and somewhat longer ones if that packs
+    /// nothing more. Call [`attach`](Self::attach) next.
     #[inline]
     pub(in crate::backends::cpu) fn new(
         isa: Isa,
@@ -46,7 +47,12 @@ impl<'a, const N: usize> Stages<'a, N> {
         scratch: &mut Scratch,
     ) -> Self {
         let (run, height) = (shape.run(), shape.rows.len);
-        let joins_rows = height > 1 && run < short_row;
+        let has_dense_runs =
+            |track: usize| operands[track].is_usable_in_place() && shape.has_dense_runs(track);
+        let has_gaps =
+            |track| has_dense_runs(track) && ![0, run as isize].contains(&shape.rows.stride(track));
+        let joins_rows =
+            height > 1 && (run < short_row || run < 4 * short_row && !(0..N).any(has_gaps));
         let (mut stages, mut strips) = (Vec::new(), [Strip::UNUSED; N]);
         for (track, operand) in operands
             .iter()
@@ -55,10 +61,7 @@ impl<'a, const N: usize> Stages<'a, N> {
         {
             let (stride, size, strip) =
                 (shape.rows.stride(track), operand.size, &mut strips[track]);
-            if operand.is_usable_in_place()
-                && shape.has_dense_runs(track)
-                && (!joins_rows || stride == run as isize)
-            {
+            if has_dense_runs(track) && (!joins_rows || stride == run as isize) {
                 strip.pitch = stride.wrapping_mul(size as isize);
                 continue;
             }
