@@ -123,6 +123,8 @@ fn only_a_block_of_nearly_the_right_size_is_reused() -> Result<()> {
         drop(Buffer::<u8, _>::zeros(&CPU, &[MIB])?);
         let hits = |len| Buffer::<u8, _>::zeros(&CPU, &[len]).map(|_| CPU.pool_stats().hits);
         assert_eq!([hits(MIB / 2)?, hits(2 * MIB)?, hits(MIB - 9)?], [0, 0, 1]);
+        // This one is large enough for the pool only once it is rounded up.
+        assert_eq!([hits(MIB / 4 - 4)?, hits(MIB / 4 - 4)?], [1, 2]);
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::block::Block;
 use crate::device::pool::{DEFAULT_LIMIT_BYTES, Pool, Pooled, reclaiming};
+use crate::element::MAX_ALIGN;
 use crate::process::PerProcess;
 
 /// Below this the system allocator already reuses memory.
@@ -28,7 +29,8 @@ pub(super) fn set_limit(bytes: usize) {
 /// A freed block that wastes at most an eighth, or else a new one.
 #[inline]
 pub(super) fn take(request: Layout) -> Option<Block> {
-    let size = request.size();
+    // What `put` will see, or else it would keep blocks that are never asked for.
+    let size = request.size().next_multiple_of(MAX_ALIGN);
     let fits = |block: &Block| {
         block.element_align() == request.align()
             && (size..=size + size / 8).contains(&block.capacity())
