@@ -29,7 +29,7 @@ const TILE_BYTES: usize = 32 << 10;
 const LARGE_TILE_BYTES: usize = 512 << 10;
 
 /// Outputs of this many bytes would not stay in the cache, so writing them through it is a waste.
-const MIN_STREAMED_BYTES: usize = 32 << 20;
+const MIN_STREAMED_BYTES: usize = 16 << 20;
 
 /// From this cost on, packing short rows is cheaper than computing some elements twice at each end.
 const COSTLY: usize = 16;
