@@ -29,7 +29,7 @@ fn main() -> Result<()> {
     let (source, mut target) = (source.host()?, target.host_mut()?);
 
     // The number is the bytes that are read and written for each element.
-    let maps: [(&str, usize, &dyn Fn() -> Result<()>); 6] = [
+    let maps: [(_, usize, &dyn Fn() -> Result<()>); 6] = [
         ("a + b", 12, &|| a.zip_map(&b, |a, b| a + b).map(drop)),
         ("a + row", 8, &|| a.zip_map(&row, |a, b| a + b).map(drop)),
         ("2 * a.T", 8, &|| {
