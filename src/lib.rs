@@ -40,6 +40,7 @@ pub mod dlpack;
 pub mod dynamic;
 mod element;
 mod error;
+pub mod gpu;
 pub mod image;
 mod interop;
 mod layout;

@@ -66,6 +66,11 @@ impl Type {
         }
     }
 
+    /// The unsigned integer of 1, 2, 4 or 8 bytes.
+    pub(crate) const fn unsigned(size: usize) -> Self {
+        [Self::U8, Self::U16, Self::U32, Self::U64][size.ilog2() as usize]
+    }
+
     /// Whether this is a floating-point type.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
@@ -79,7 +84,7 @@ impl Type {
 
 /// Names the value of an earlier instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Id(pub(super) usize);
+pub struct Id(pub(crate) usize);
 
 impl Id {
     /// The position of the defining instruction in [`Program::instructions`].
@@ -260,6 +265,22 @@ pub enum Op {
 }
 
 impl Op {
+    /// The same operation, on other values.
+    pub(crate) fn map_operands(self, new: impl Fn(Id) -> Id) -> Self {
+        match self {
+            Self::Input(_) | Self::Constant(_) | Self::Index => self,
+            Self::Unary(op, a) => Self::Unary(op, new(a)),
+            Self::Binary(op, a, b) => Self::Binary(op, new(a), new(b)),
+            Self::Compare(op, a, b) => Self::Compare(op, new(a), new(b)),
+            Self::Select(a, b, c) => Self::Select(new(a), new(b), new(c)),
+            Self::Cast(a) => Self::Cast(new(a)),
+            Self::MulAdd(a, b, c) => Self::MulAdd(new(a), new(b), new(c)),
+            Self::Powi(a, n) => Self::Powi(new(a), new(n)),
+            Self::ToBits(ty, a) => Self::ToBits(ty, new(a)),
+            Self::FromBits(ty, a) => Self::FromBits(ty, new(a)),
+        }
+    }
+
     /// The values that this is computed from.
     pub(super) fn operands(self) -> impl Iterator<Item = Id> {
         let ids = match self {
@@ -365,7 +386,7 @@ impl Constant {
     }
 
     /// Undoes [`Self::new`].
-    pub(super) fn bits(&self) -> u64 {
+    pub(crate) fn bits(&self) -> u64 {
         let [a, b, c, d, ..] = self.bytes;
         match self.ty.size() {
             1 => a.into(),

@@ -10,6 +10,7 @@ use super::ir::{Constant, Program, Type};
 use super::{Expr, Node, Primitive, Reduction};
 use crate::device::{Device, Region};
 use crate::error::Result;
+use crate::gpu::run::Gpu;
 
 /// A device that runs expressions: its buffers have `map`, `zip_map`, `sum` and the rest.
 ///
@@ -62,6 +63,13 @@ pub unsafe trait Compute: Device {
         expr: &Expr<T, N>,
         task: &Task<'_, Self>,
     ) -> Result<()>;
+
+    /// The device as a [`Launcher`](crate::gpu::Launcher), if it is one.
+    #[doc(hidden)]
+    #[inline]
+    fn devbuf_gpu(&self) -> Option<Gpu<'_, Self::Storage>> {
+        None
+    }
 }
 
 /// The checked operands of one call to a [`Compute`] method.

@@ -13,9 +13,9 @@ use super::handle::Handle;
 use super::info::DeviceInfo;
 use super::lock::Lock;
 use super::nvrtc::Compiler;
-use crate::compute::kernel::cache::Cache;
 use crate::device::{DeviceId, DeviceType};
 use crate::error::{Error, Result};
+use crate::gpu::cache::Cache;
 
 const STRIDED_PTX: &str = include_str!("strided.ptx");
 
@@ -31,8 +31,8 @@ pub(super) struct Library {
     /// As 80 for `sm_80`.
     architecture: i32,
     strided: OnceLock<StridedKernels>,
-    modules: Cache<Arc<Loaded>>,
-    functions: Cache<Arc<Function>>,
+    modules: Cache,
+    pub(super) functions: Cache,
     /// The driver has refused this compiler's machine code, so making more is wasted time.
     needs_ptx: AtomicBool,
 }
@@ -90,7 +90,7 @@ impl Library {
 
     /// Prefers machine code: a driver takes that from any compiler of its major
     /// version, but takes no PTX that is newer than itself.
-    fn build(&self, source: &str) -> Result<Arc<Loaded>> {
+    pub(super) fn build(&self, source: &str) -> Result<Arc<Loaded>> {
         let own = self.architecture;
         let (compiler, nearest) = Compiler::for_architecture(own)?;
         if nearest != own || self.needs_ptx.load(Ordering::Relaxed) {

@@ -27,6 +27,7 @@ mod hints;
 mod image;
 mod info;
 mod launch;
+mod launcher;
 mod library;
 mod lock;
 mod marker;

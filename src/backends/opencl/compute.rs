@@ -150,6 +150,32 @@ mod tests {
         }
     }
 
+    // SAFETY: every call goes to the real device.
+    unsafe impl crate::gpu::Launcher for Limited {
+        type Compiled = super::super::launcher::Generated;
+
+        fn profile(&self) -> crate::gpu::Profile {
+            crate::gpu::Launcher::profile(&self.0)
+        }
+
+        fn cache(&self) -> Result<&crate::gpu::Cache> {
+            crate::gpu::Launcher::cache(&self.0)
+        }
+
+        fn compile_kernel(&self, kernel: &crate::gpu::ir::Kernel) -> Result<Self::Compiled> {
+            crate::gpu::Launcher::compile_kernel(&self.0, kernel)
+        }
+
+        unsafe fn dispatch(
+            &self,
+            kernel: &Self::Compiled,
+            work: &crate::gpu::Dispatch<'_, Storage>,
+        ) -> Result<()> {
+            // SAFETY: the caller keeps this method's contract.
+            unsafe { crate::gpu::Launcher::dispatch(&self.0, kernel, work) }
+        }
+    }
+
     implement_compute!(Limited => |device: &Limited| Ok::<_, Error>(device.clone()));
 
     #[test]

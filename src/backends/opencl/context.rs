@@ -4,19 +4,18 @@ use std::sync::Arc;
 
 use cl3::ext::cl_context;
 
-use super::binary::Binary;
 use super::handle::ContextHandle;
 use super::loan::Lateness;
 use super::object::MemObject;
 use super::platform::DeviceInfo;
-use crate::compute::kernel::cache::Cache;
 use crate::device::DeviceId;
 use crate::device::pool::{DEFAULT_LIMIT_BYTES, Pool};
+use crate::gpu::cache::Cache;
 
 /// One device of one `cl_context`.
 pub(super) struct Context {
     pub(super) pool: Arc<Pool<MemObject>>,
-    pub(super) programs: Cache<Arc<Binary>>,
+    pub(super) programs: Cache,
     pub(super) lateness: Lateness,
     pub(super) info: DeviceInfo,
     pub(super) handle: Arc<ContextHandle>,

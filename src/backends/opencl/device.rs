@@ -7,10 +7,10 @@ use super::program::Program;
 use super::queue::Queue;
 use super::storage::Storage;
 use super::{fork, registry};
-use crate::compute::kernel::cache::ProgramStats;
 use crate::device::pool::Clear;
 use crate::device::{HostAccess, PoolStats};
 use crate::error::{Error, Result};
+use crate::gpu::cache::ProgramStats;
 
 /// An OpenCL device whose buffers are memory objects, and one in-order queue.
 ///

@@ -31,6 +31,7 @@ mod fork;
 mod handle;
 mod image;
 mod kernel;
+mod launcher;
 mod loan;
 mod location;
 mod mapping;
@@ -48,7 +49,7 @@ mod submit;
 mod traits;
 mod usage;
 
-pub use crate::compute::kernel::cache::ProgramStats;
+pub use crate::gpu::cache::ProgramStats;
 pub use argument::{KernelArg, LocalMemory};
 pub use device::{OpenCl, OpenClDevice, OpenClSvm};
 pub use image::ImageStorage;

@@ -78,6 +78,7 @@ pub struct DeviceInfo {
     /// Whether it has images and samplers.
     pub supports_images: bool,
     pub(crate) exact_f32_divide: bool,
+    pub(super) has_64_bit_atomics: bool,
     /// Whether it is known to work in place on pages that it is lent. Others, such as Mali,
     /// copy them, and share only what the driver allocates.
     pub(super) uses_host_pages: bool,
@@ -127,6 +128,7 @@ impl DeviceInfo {
             supports_f16: has("cl_khr_fp16"),
             supports_f64: has("cl_khr_fp64"),
             supports_images: flag(cl::CL_DEVICE_IMAGE_SUPPORT),
+            has_64_bit_atomics: has("cl_khr_int64_base_atomics"),
             exact_f32_divide: single & cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
             uses_host_pages: is_unified && (kind == DeviceKind::Cpu || is_intel),
 

@@ -14,17 +14,14 @@
 
 // `plan` sorts a task into a layout class, `source` writes the kernel of a program and a class,
 // and `run` has the device compile it once, and launches it.
-#[cfg(any(feature = "cuda", feature = "opencl"))]
-pub(crate) mod cache;
 mod class;
 mod params;
 mod plan;
 mod profile;
 mod run;
 mod source;
-mod trace;
 
+pub use crate::gpu::trace::{KernelUse, trace};
 pub(crate) use profile::{Dialect, Processor, Profile};
 pub(crate) use run::{Key, Launcher, Work, implement_compute, run};
 pub(crate) use source::ENTRY;
-pub use trace::{KernelUse, trace};

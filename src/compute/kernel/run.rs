@@ -6,12 +6,13 @@ use super::class::{Class, INPUTS, OUTPUT, partial_size};
 use super::params::{self, Params};
 use super::plan::{Job, Operand, Plan, Stage};
 use super::profile::{Processor, Profile};
-use super::{source, trace};
+use super::source;
 use crate::compute::expr::INDEX_SLOT;
 use crate::compute::ir::{Constant, Program, ReduceOp, Type};
 use crate::compute::{Expr, Node, Primitive, ProgramKey, Task};
 use crate::device::{Access, Device, Region};
 use crate::error::{Error, Result};
+use crate::gpu::trace;
 
 /// A device that compiles and launches generated source, and provides its scratch memory. It also
 /// serves the other device types that have its kind of storage.
@@ -62,6 +63,10 @@ macro_rules! implement_compute {
         // SAFETY: generated kernels store what the IR defines in each element of the output and
         // touch no other, and `Launcher::launch` orders them with other work.
         unsafe impl $crate::compute::Compute for $device {
+            fn devbuf_gpu(&self) -> Option<$crate::gpu::Gpu<'_, Self::Storage>> {
+                Some($crate::gpu::Gpu::new(self))
+            }
+
             unsafe fn evaluate<T: $crate::compute::Primitive, N: $crate::compute::Node>(
                 &self,
                 expr: &$crate::compute::Expr<T, N>,

@@ -2,8 +2,9 @@
 
 use std::any::Any;
 use std::borrow::Borrow;
+use std::fmt;
 use std::hash::{BuildHasher, Hash};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 // The standard hash was a fifth of what a cached launch adds.
 use foldhash::HashMap;
@@ -28,40 +29,39 @@ pub struct ProgramStats {
     pub builds: u64,
 }
 
-pub(crate) struct Cache<V>(Mutex<Contents<V>>);
+/// The 256 kernels that a context used most recently. A [`Launcher`](super::Launcher) keeps one.
+#[derive(Default)]
+pub struct Cache(Mutex<Contents>);
 
-struct Contents<V> {
+#[derive(Default)]
+struct Contents {
     /// By the key's hash. Keys that collide displace each other.
-    slots: HashMap<u64, Slot<V>>,
+    slots: HashMap<u64, Slot>,
     hits: u64,
     builds: u64,
 }
 
-struct Slot<V> {
+struct Slot {
     key: Box<dyn Any + Send>,
     options: Box<str>,
-    value: V,
+    value: Arc<dyn Any + Send + Sync>,
     last_use: u64,
 }
 
-impl<V> Default for Cache<V> {
-    fn default() -> Self {
-        Self(Mutex::new(Contents {
-            slots: HashMap::default(),
-            hits: 0,
-            builds: 0,
-        }))
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cache").finish_non_exhaustive()
     }
 }
 
-impl<V: Clone> Cache<V> {
+impl Cache {
     /// The value for `key` and the compiler's `options`, from `build` if there is none.
-    pub(crate) fn get_or_build<K>(
+    pub(crate) fn get_or_build<K, V: Any + Send + Sync>(
         &self,
         key: &K,
         options: &str,
-        build: impl FnOnce() -> Result<V>,
-    ) -> Result<V>
+        build: impl FnOnce() -> Result<Arc<V>>,
+    ) -> Result<Arc<V>>
     where
         K: Hash + Eq + ToOwned<Owned: Send + 'static> + ?Sized,
     {
@@ -74,9 +74,9 @@ impl<V: Clone> Cache<V> {
                 .downcast_ref::<K::Owned>()
                 .is_some_and(|own| own.borrow() == key)
             && *slot.options == *options
+            && let Ok(value) = slot.value.clone().downcast()
         {
             slot.last_use = now;
-            let value = slot.value.clone();
             contents.hits += 1;
             return Ok(value);
         }
@@ -125,7 +125,11 @@ mod tests {
     #[test]
     fn the_least_recently_used_value_makes_room() -> Result<()> {
         let cache = Cache::default();
-        let get = |key: usize, value| cache.get_or_build(&key, "", || Ok(value));
+        let get = |key: usize, value| {
+            cache
+                .get_or_build(&key, "", || Ok(Arc::new(value)))
+                .map(|value| *value)
+        };
         for key in 0..=MAX_PROGRAMS {
             get(key, "first")?;
             get(0, "second")?;
@@ -141,8 +145,11 @@ mod tests {
     #[test]
     fn keys_of_two_types_do_not_meet() -> Result<()> {
         let cache = Cache::default();
-        cache.get_or_build(&1u32, "", || Ok("unsigned"))?;
-        assert_eq!(cache.get_or_build(&1i32, "", || Ok("signed"))?, "signed");
+        cache.get_or_build(&1u32, "", || Ok(Arc::new("unsigned")))?;
+        assert_eq!(
+            *cache.get_or_build(&1i32, "", || Ok(Arc::new("signed")))?,
+            "signed"
+        );
         Ok(())
     }
 }

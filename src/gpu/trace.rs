@@ -67,7 +67,7 @@ pub fn trace<R>(work: impl FnOnce() -> R) -> (R, Vec<KernelUse>) {
 }
 
 /// Tells the open traces of a use. `source` is called only if there are some.
-pub(super) fn record(source: impl FnOnce() -> String, was_compiled: bool) {
+pub(crate) fn record(source: impl FnOnce() -> String, was_compiled: bool) {
     // A thread that is exiting has no trace left to tell.
     let _ = TRACES.try_with(|traces| {
         let mut traces = traces.borrow_mut();

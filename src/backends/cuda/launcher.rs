@@ -1,0 +1,91 @@
+//! Compiles and launches the device IR.
+
+use std::sync::Arc;
+
+use super::device::{Cuda, CudaDevice, CudaManaged, CudaPinned, Sealed};
+use super::driver::PROCESS;
+use super::launch::Launch;
+use super::library::Function;
+use super::queue::Queue;
+use super::storage::Storage;
+use crate::device::Device;
+use crate::error::Result;
+use crate::gpu::ir::Kernel;
+use crate::gpu::{Cache, Dialect, Dispatch, Launcher, Processor, Profile};
+
+/// A generated kernel.
+#[allow(missing_debug_implementations, reason = "it cannot be named")]
+pub struct Generated(Function);
+
+macro_rules! launchers {
+    ($($name:ident),+) => {$(
+        // SAFETY: the printer keeps the IR's meaning, and `Launch` orders the work and keeps its
+        // memory alive. A module waits for its context before it is unloaded.
+        unsafe impl Launcher for $name {
+            type Compiled = Generated;
+
+            fn profile(&self) -> Profile {
+                let info = &self.queue().context.info;
+                profile(info.multiprocessors, info.max_threads_per_block)
+            }
+
+            fn cache(&self) -> Result<&Cache> {
+                PROCESS.check()?;
+                Ok(&self.queue().context.library.functions)
+            }
+
+            fn compile_kernel(&self, kernel: &Kernel) -> Result<Generated> {
+                let module = self.queue().context.library.build(&self.source(kernel))?;
+                module.function(Dialect::ENTRY).map(Generated)
+            }
+
+            unsafe fn dispatch(
+                &self,
+                kernel: &Generated,
+                work: &Dispatch<'_, Storage>,
+            ) -> Result<()> {
+                // SAFETY: the caller keeps this method's contract.
+                unsafe { dispatch(self.queue(), &kernel.0, work) }
+            }
+
+            fn source(&self, kernel: &Kernel) -> String {
+                Dialect::Cuda.print(kernel)
+            }
+
+            /// Always device memory: the other kinds are slow to allocate, and freeing them blocks.
+            fn allocate_scratch(&self, bytes: usize) -> Result<Storage> {
+                self.gpu().allocate(bytes)
+            }
+        }
+    )+};
+}
+
+launchers!(Cuda, CudaPinned, CudaManaged);
+
+pub(super) fn profile(multiprocessors: usize, max_threads_per_block: usize) -> Profile {
+    Profile {
+        subgroup_size: 32,
+        has_f64: true,
+        has_64_bit_atomics: true,
+        ..Profile::new(Processor::Gpu, multiprocessors, max_threads_per_block)
+    }
+}
+
+/// # Safety
+/// As for [`Launcher::dispatch`].
+pub(super) unsafe fn dispatch(
+    queue: &Arc<Queue>,
+    function: &Function,
+    work: &Dispatch<'_, Storage>,
+) -> Result<()> {
+    let mut launch = Launch::new(queue, function, work.groups, work.group_size);
+    for &(storage, access) in work.buffers {
+        launch.touch(&queue.context, &storage.usage, access);
+        launch.push_bytes(&storage.address.to_ne_bytes());
+    }
+    if !work.arguments.is_empty() {
+        launch.push_bytes(bytemuck::cast_slice(work.arguments));
+    }
+    // SAFETY: the caller vouches for the kernel, and these are the parameters that were printed.
+    unsafe { launch.run() }
+}

@@ -1,0 +1,54 @@
+//! The values of one launch.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::launcher::Dispatch;
+use crate::device::Access;
+use crate::error::Result;
+
+/// What a kernel is launched with, in the order that its [`Builder`](super::Builder) declared it.
+pub(crate) struct Arguments<'a, S> {
+    pub(super) buffers: SmallVec<[(&'a S, Access); 8]>,
+    /// The first is the number of the launch's first group.
+    pub(super) words: SmallVec<[u64; 64]>,
+}
+
+impl<'a, S> Arguments<'a, S> {
+    pub(crate) fn new() -> Self {
+        Self {
+            buffers: SmallVec::new(),
+            words: smallvec![0],
+        }
+    }
+
+    /// For [`Builder::buffer`](super::Builder::buffer). Element 0 is at byte `start` of `storage`.
+    pub(crate) fn buffer(&mut self, storage: &'a S, start: usize, access: Access) {
+        self.buffers.push((storage, access));
+        self.words.push(start as u64);
+    }
+
+    /// For [`Builder::scalar`](super::Builder::scalar): the value's bits, of which only its own size counts.
+    pub(crate) fn scalar(&mut self, bits: u64) {
+        self.words.push(bits);
+    }
+
+    /// Calls `launch` for each part of `groups` that has at most `max_threads`.
+    pub(crate) fn dispatch(
+        &mut self,
+        groups: u64,
+        group_size: usize,
+        max_threads: u64,
+        mut launch: impl FnMut(&Dispatch<'_, S>) -> Result<()>,
+    ) -> Result<()> {
+        let most = (max_threads / group_size as u64).clamp(1, i32::MAX as u64);
+        (0..groups).step_by(most as usize).try_for_each(|first| {
+            self.words[0] = first;
+            launch(&Dispatch {
+                groups: most.min(groups - first) as usize,
+                group_size,
+                buffers: &self.buffers,
+                arguments: &self.words,
+            })
+        })
+    }
+}
