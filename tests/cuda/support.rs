@@ -38,7 +38,7 @@ pub fn axpy(gpu: &Cuda) -> Kernel {
     gpu.compile(source).unwrap().kernel("axpy").unwrap()
 }
 
-/// The control functions of `tests/cuda-sim`.
+/// The control functions of `crates/cuda-sim`.
 pub struct Sim(Library);
 
 static SIM: LazyLock<Option<Sim>> = LazyLock::new(|| {
