@@ -275,6 +275,20 @@ pub enum AtomicOp {
     Decrement,
 }
 
+impl AtomicOp {
+    pub fn exists_for(self, ty: Type) -> bool {
+        let (is_unsigned, is_word) = (ty.class == Class::Unsigned, ty.bits >= 32);
+        match self {
+            Self::FloatAdd => true,
+            Self::Integer(IntegerOp::Min | IntegerOp::Max) => is_word,
+            Self::Integer(IntegerOp::Add) => ty.bits == 32 || is_unsigned && is_word,
+            Self::Integer(_) | Self::Exchange => is_unsigned && is_word,
+            Self::CompareExchange => is_unsigned && ty.bits >= 16,
+            Self::Increment | Self::Decrement => ty == Type::U32,
+        }
+    }
+}
+
 /// What threads that wait for each other compute together.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Collective {

@@ -2,7 +2,7 @@
 
 use cudarc::driver::sys::{CUevent_flags, CUresult};
 
-use crate::support::Gpu;
+use crate::support::{Gpu, assert_caught};
 
 const SOURCE: &str = r#"
 #define KERNEL(name) extern "C" __global__ void name(int *out, const int *__restrict__ in)
@@ -48,6 +48,19 @@ KERNEL(calls) {
     out[5] = fibonacci(10 * in[0]);
 }
 
+KERNEL(wide) {
+    long long own = (long long)threadIdx.x << 40 | threadIdx.x;
+    long long other = __shfl_sync(0xffu, own, 7 - threadIdx.x);
+    double half = __shfl_sync(0xffu, 0.5 * threadIdx.x, 3);
+    out[threadIdx.x] = (other >> 40) + 10 * (int)other + (int)(100 * half) + 1000 * __ballot_sync(0xffu, own & 1);
+}
+
+KERNEL(tally) {
+    int counts[40] = {};
+    for (int k = 0; k < in[0]; ++k) counts[(k * k + threadIdx.x) % 40] += 1;
+    out[threadIdx.x] = counts[in[1]];
+}
+
 KERNEL(slow) {
     for (long long start = clock64(); clock64() - start < 200000000;) __nanosleep(100);
     out[0] = 1;
@@ -84,6 +97,30 @@ fn lanes_shuffle_and_vote() {
             .unwrap(),
         expected.collect::<Vec<_>>()
     );
+}
+
+#[test]
+fn part_of_a_warp_shuffles_wide_values() {
+    let gpu = Gpu::take();
+    let Some(module) = gpu.compile(SOURCE) else {
+        return;
+    };
+    let expected = (0..8).map(|lane| 11 * (7 - lane) + 150 + 1000 * 0xaa);
+    let found = gpu.run::<i32, i32>(&module, "wide", [1, 8], &[0], 8);
+    assert_eq!(found.unwrap(), expected.collect::<Vec<_>>());
+}
+
+#[test]
+fn each_thread_has_its_own_bounded_array() {
+    let gpu = Gpu::take();
+    let Some(module) = gpu.compile(SOURCE) else {
+        return;
+    };
+    let tally = |index| gpu.run::<i32, i32>(&module, "tally", [1, 40], &[100, index], 40);
+    let expected = (0..40).map(|own| (0..100).filter(|k| (k * k + own) % 40 == 9).count() as i32);
+    assert_eq!(tally(9).unwrap(), expected.collect::<Vec<_>>());
+    assert_caught("local memory", || tally(40));
+    assert_caught("local memory", || tally(-1));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod arithmetic;
+mod atomics;
 mod faults;
 mod images;
 mod kernels;

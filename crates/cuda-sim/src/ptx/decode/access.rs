@@ -74,8 +74,12 @@ impl Decoder<'_> {
                 ("dec", Decrement),
             ])
         });
+        let op = op.ok_or("unknown operation")?;
+        if !op.exists_for(ty) {
+            return Err("no such atomic for this type".into());
+        }
         Ok(Op::Atomic {
-            op: op.ok_or("unknown operation")?,
+            op,
             ty,
             to,
             address: self.address(address)?,

@@ -43,6 +43,9 @@ impl Thread {
         match space {
             Space::Generic | Space::Global => env.memory.bytes(at, size, access),
             Space::Shared => env.shared.bytes(offset, size, access, self.number),
+            Space::Local if access == Access::Atomic => {
+                Err(Status::ILLEGAL_ADDRESS.violation("an atomic in a thread's local memory"))
+            }
             Space::Local => self
                 .local
                 .get_mut(offset..offset + size)
