@@ -28,6 +28,7 @@ mod task;
 
 pub use expr::primitive::{Bits, BitsOf, Computed, Float, Integer, Number, Primitive};
 pub use expr::{Expr, IntoExpr, Node, constant, element_index};
+pub(crate) use expr::{INDEX_SLOT, MAX_INPUTS};
 pub use methods::Arg;
 pub use reduce::Reduction;
 pub use task::{Compute, ProgramKey, Task};

@@ -32,8 +32,13 @@ impl<'a, S> Arguments<'a, S> {
         self.words.push(bits);
     }
 
+    /// For `count` scalars that the kernel will not read.
+    pub(super) fn skip(&mut self, count: usize) {
+        self.words.resize(self.words.len() + count, 0);
+    }
+
     /// Calls `launch` for each part of `groups` that has at most `max_threads`.
-    pub(crate) fn dispatch(
+    pub(super) fn dispatch(
         &mut self,
         groups: u64,
         group_size: usize,

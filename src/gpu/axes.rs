@@ -82,6 +82,16 @@ pub(crate) fn offset<'b>(
     steps.fold(start, |sum, (axis, &at)| sum + at * axis.strides[track])
 }
 
+/// The [`offset`] of every track, given each one's start.
+pub(crate) fn moved<'b>(
+    starts: &[Value<'b>],
+    axes: &[DeviceAxis<'b>],
+    coordinates: &[Value<'b>],
+) -> Vec<Value<'b>> {
+    let moved = |(track, &start)| offset(start, axes, coordinates, track);
+    starts.iter().enumerate().map(moved).collect()
+}
+
 /// The `magic` and `shift` for which `n / divisor` is `(high_half(n * magic) + n) >> shift`, for
 /// every `n` below 2^63.
 fn reciprocal(divisor: u64) -> (u64, u32) {

@@ -19,7 +19,7 @@ use crate::device::Access;
 pub const VECTOR_BYTES: usize = 16;
 
 /// A whole kernel.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Kernel {
     /// The threads in every group: a power of two.

@@ -27,13 +27,16 @@ pub(crate) mod axes;
 mod builder;
 mod c;
 pub(crate) mod cache;
+mod expression;
 pub mod ir;
 mod launcher;
 mod profile;
 pub(crate) mod run;
+pub(crate) mod strided;
 mod team;
 #[cfg(all(test, any(feature = "cuda", feature = "opencl")))]
 mod tests;
+mod tile;
 pub(crate) mod trace;
 
 pub(crate) use arguments::Arguments;
@@ -43,4 +46,5 @@ pub use cache::Cache;
 pub use launcher::{Dispatch, Launcher};
 pub use profile::{Processor, Profile};
 pub(crate) use run::{Gpu, Prepared};
+pub use strided::{copy, fill};
 pub(crate) use team::Team;

@@ -16,6 +16,8 @@ pub(crate) struct Team<'b> {
     pub(crate) lane: Value<'b>,
     /// Its position among the group's teams, as `U32`.
     pub(crate) member: Value<'b>,
+    /// How many teams the group has.
+    members: Value<'b>,
     /// How many threads apart its lanes are.
     gap: Value<'b>,
 }
@@ -29,6 +31,7 @@ impl<'b> Team<'b> {
             lanes,
             lane: thread & (lanes - 1),
             member: thread >> lane_bits,
+            members: one.alike(one.builder().group_size()) >> lane_bits,
             gap: one,
         }
     }
@@ -41,8 +44,14 @@ impl<'b> Team<'b> {
             lanes: lane_bits.alike(1) << lane_bits,
             lane: across.member,
             member: across.lane,
+            members: across.lanes,
             gap: across.lanes,
         }
+    }
+
+    /// Its position among all teams, as `I64`, if its group is at `group`.
+    pub(crate) fn number(self, group: Value<'b>) -> Value<'b> {
+        group * self.members.cast(Type::I64) + self.member.cast(Type::I64)
     }
 
     /// Combines the lanes' `values` pairwise, in a fixed order, and gives every lane the same bits.

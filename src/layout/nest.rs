@@ -222,23 +222,6 @@ impl Nest<Pair> {
             _ => size,
         }
     }
-
-    /// The same copy of `size`-byte elements as loops over words, and the size of a word: the
-    /// largest power of two that divides every step and `alignment`.
-    #[cfg(any(feature = "cuda", feature = "opencl"))]
-    pub(crate) fn in_words(mut self, size: usize, alignment: usize) -> (Axes<Pair>, usize) {
-        let run = self.fold_into_element(size, usize::MAX);
-        let steps = self.axes.iter().flat_map(|axis| axis.strides);
-        let word = 1
-            << steps
-                .fold(run | alignment, |bits, step| bits | step as usize)
-                .trailing_zeros();
-        if run > word {
-            let (len, strides) = (run / word, [word as isize; 2]);
-            self.axes.insert(0, Axis { len, strides });
-        }
-        (self.axes, word)
-    }
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ macro_rules! generated_suite {
             new_scalars_lengths_and_offsets_compile_nothing
             equal_type_trees_that_share_scalars_differently_stay_apart
             aligned_rows_with_partial_ends_are_right
+            tiles_cover_transposed_operands_of_any_shape
             split_reductions_are_right_along_every_axis
             alignment_does_not_change_the_bits_of_a_sum
             sums_keep_their_infinities
@@ -155,6 +156,39 @@ fn aligned_rows_with_partial_ends_are_right<D: Backend>(device: &D) -> Result<()
     Ok(())
 }
 
+fn tiles_cover_transposed_operands_of_any_shape<D: Backend>(device: &D) -> Result<()> {
+    fn run<D: Backend>(device: &D, [planes, rows, columns]: [usize; 3]) -> Result<[Vec<i32>; 3]> {
+        let x = noisy(device, &[planes, columns, rows])?;
+        let (narrow, bias) = (x.cast::<i8>()?, noisy(device, &[columns])?);
+        let x = x.view().permute(&[0, 2, 1])?;
+        let narrow = narrow.view().permute(&[0, 2, 1])?.reverse(1)?;
+        // The padding keeps rows aligned, and shows a stray write.
+        let mut padded = noisy(device, &[planes, rows, columns.next_multiple_of(4) + 4])?;
+        let mut copied = padded.to_contiguous()?;
+        x.zip_map3_into(
+            &narrow,
+            &bias,
+            &mut padded.view_mut().slice(2, ..columns)?,
+            |x, n, bias| x * n.cast::<i32>() + bias + element_index().cast::<i32>(),
+        )?;
+        let mapped = padded.to_vec()?;
+        let mut misaligned = padded.view_mut().slice(2, 1..=columns)?;
+        misaligned.zip_map_in_place(&x, |own, x| own - x)?;
+        copied.view_mut().slice(2, 1..=columns)?.copy_from(&x)?;
+        Ok([mapped, padded.to_vec()?, copied.to_vec()?])
+    }
+    for shape in [
+        [1, 64, 32],
+        [2, 35, 70],
+        [1, 3, 301],
+        [1, 301, 3],
+        [70, 2, 5],
+    ] {
+        assert!(run(device, shape)? == run(&Cpu::new(), shape)?, "{shape:?}");
+    }
+    Ok(())
+}
+
 fn split_reductions_are_right_along_every_axis<D: Backend>(device: &D) -> Result<()> {
     fn run<D: Backend>(device: &D, shape: &[usize], axis: usize) -> Result<(Vec<i32>, Vec<i64>)> {
         let x = noisy(device, shape)?;
@@ -285,6 +319,9 @@ mod nvrtc {
                     .cast::<u8>()
                     .gt(3)
             })?;
+            double.zip_map(&half.view().reshape(&[16, 8])?.transpose(), |x, h| {
+                x * h.cast::<f64>()
+            })?;
             half.sum_axis(0)?;
             half.view().slice(1, ..9)?.argmax()?;
             double.min_axis(1).map(drop)
@@ -300,7 +337,7 @@ mod nvrtc {
             return Ok(());
         };
         let kernels = assorted_kernels(&device)?;
-        assert_eq!(kernels.len(), 6);
+        assert_eq!(kernels.len(), 7);
         for kernel in kernels {
             // PTX can hold an instruction that its target lacks. Only assembling it shows that.
             for architecture in [(7, 5), (8, 0), (9, 0)] {
@@ -340,6 +377,31 @@ mod nvrtc {
             found,
             [(true, true), (true, false), (true, false), (false, false)]
         );
+        Ok(())
+    }
+
+    #[test]
+    fn a_store_of_sixteen_bytes_stays_one_instruction() -> Result<()> {
+        let (Some(device), Some(compiler)) = (or_skip(Cuda::new(0)), or_skip(Compiler::new()))
+        else {
+            return Ok(());
+        };
+        let x = Buffer::<f32, _>::zeros(&device, &[64, 64])?;
+        let (bias, double) = (x.view().index_axis(0, 0)?, x.cast::<f64>()?);
+        let kernels = kernels_of(|| {
+            x.zip_map(&bias, |x, bias| x + bias)?;
+            x.zip_map(&bias.view().reshape(&[64, 1])?, |x, bias| x + bias)?;
+            x.zip_map(&x.view().transpose(), |x, y| x + y)?;
+            double.map(|x| x * 2.0)?;
+            double.map(|x| x.exp()).map(drop)
+        })?;
+        let count = |kernel: &KernelUse| {
+            let ptx = compiler.ptx(kernel.source(), (8, 0)).unwrap();
+            ["st.global.v4.u32", "st.global", "bar.sync"].map(|name| ptx.matches(name).count())
+        };
+        // The other store is for the end of a row. Only a transposed input needs a barrier.
+        let found: Vec<_> = kernels.iter().map(count).collect();
+        assert_eq!(found, [0, 0, 1, 0, 0].map(|barriers| [1, 2, barriers]));
         Ok(())
     }
 }

@@ -10,6 +10,7 @@ mod errors;
 mod functions;
 mod host;
 mod interpreted;
+mod launcher;
 mod lowering;
 mod numbers;
 mod numerics;

@@ -260,3 +260,18 @@ fn a_gpu_between_the_compilers_architectures_gets_ptx() -> Result<()> {
     assert_eq!(sim.calls(c"cuModuleLoad"), 1);
     Ok(())
 }
+
+#[test]
+fn a_small_sum_is_one_launch_that_allocates_only_its_result() -> Result<()> {
+    let (Some(sim), Some(gpu)) = (sim(), gpu_with_compiler()) else {
+        return Ok(());
+    };
+    let counts = || [c"cuLaunchKernel", c"cuMemAlloc"].map(|prefix| sim.calls(prefix));
+    for (len, expected) in [(1 << 16, 1), (1 << 17, 2)] {
+        let ones = Buffer::full(&gpu, &[len], 1.0f32)?;
+        let before = counts();
+        assert_eq!(ones.sum()?, len as f32);
+        assert_eq!(counts(), before.map(|count| count + expected), "{len}");
+    }
+    Ok(())
+}

@@ -1,60 +1,8 @@
 //! The embedded copy and fill kernels.
 
-use devbuf::cuda::{Compiler, Cuda};
 use devbuf::prelude::*;
 
-use crate::common::or_skip;
-use crate::common::skip_on_hardware;
 use crate::support::gpu;
-
-const SOURCE: &str = include_str!("../../src/backends/cuda/strided.cu");
-const PTX: &str = include_str!("../../src/backends/cuda/strided.ptx");
-
-/// Marks PTX as being for drivers from CUDA 11.0 on and GPUs from Maxwell on. A new
-/// compiler cannot be asked for those, but these kernels use nothing that is newer.
-fn for_old_drivers(ptx: &str) -> String {
-    let lines = ptx.lines().map(|line| match line.split(' ').next() {
-        Some(".version") => ".version 7.0",
-        Some(".target") => ".target sm_52",
-        _ => line,
-    });
-    lines.flat_map(|line| [line, "\n"]).collect()
-}
-
-#[test]
-fn embedded_ptx_is_what_the_source_compiles_to() -> Result<()> {
-    let Some(compiler) = or_skip(Compiler::new()) else {
-        return Ok(());
-    };
-    let fresh = for_old_drivers(&compiler.ptx(SOURCE, (7, 5))?);
-    let release = |ptx: &str| {
-        ptx.lines()
-            .find(|line| line.contains(", release "))
-            .map(str::to_owned)
-    };
-    if std::env::var_os("DEVBUF_BLESS").is_some() {
-        std::fs::write("src/backends/cuda/strided.ptx", fresh).unwrap();
-    } else if release(&fresh) != release(PTX) {
-        skip_on_hardware("the embedded PTX is from another release of NVRTC");
-    } else {
-        assert!(
-            fresh == PTX,
-            "strided.ptx is out of date: strided.cu says how to make it"
-        );
-    }
-    Ok(())
-}
-
-#[test]
-fn the_source_compiles_to_machine_code() -> Result<()> {
-    let Some(compiler) = or_skip(Compiler::new()) else {
-        return Ok(());
-    };
-    for capability in [(7, 5), (8, 0), (9, 0)] {
-        assert!(compiler.cubin(SOURCE, capability)?.starts_with(b"\x7fELF"));
-    }
-    Ok(())
-}
 
 /// Fills and copies `N`-byte elements that start `skew` bytes into a block, and gives the block.
 fn scatter<const N: usize, D: Device>(device: &D, skew: usize) -> Result<Vec<u8>> {

@@ -57,12 +57,12 @@ macro_rules! backend {
                 source: Region<'_, Self>,
             ) -> Result<()> {
                 // SAFETY: the caller keeps this method's contract.
-                unsafe { strided::copy(self.queue(), target.into(), source.into()) }
+                unsafe { strided::copy(self, target, source) }
             }
 
             unsafe fn fill(&self, target: Region<'_, Self>, pattern: &[u8]) -> Result<()> {
                 // SAFETY: the caller keeps this method's contract.
-                unsafe { strided::fill(self.queue(), target.into(), pattern) }
+                unsafe { strided::fill(self, target, pattern) }
             }
 
             unsafe fn copy_direct(

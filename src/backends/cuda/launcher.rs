@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::device::{Cuda, CudaDevice, CudaManaged, CudaPinned, Sealed};
 use super::driver::PROCESS;
+use super::embedded::profile;
 use super::launch::Launch;
 use super::library::Function;
 use super::queue::Queue;
@@ -11,7 +12,7 @@ use super::storage::Storage;
 use crate::device::Device;
 use crate::error::Result;
 use crate::gpu::ir::Kernel;
-use crate::gpu::{Cache, Dialect, Dispatch, Launcher, Processor, Profile};
+use crate::gpu::{Cache, Dialect, Dispatch, Launcher, Profile};
 
 /// A generated kernel.
 #[allow(missing_debug_implementations, reason = "it cannot be named")]
@@ -25,8 +26,7 @@ macro_rules! launchers {
             type Compiled = Generated;
 
             fn profile(&self) -> Profile {
-                let info = &self.queue().context.info;
-                profile(info.multiprocessors, info.max_threads_per_block)
+                profile(self.queue().context.info.multiprocessors)
             }
 
             fn cache(&self) -> Result<&Cache> {
@@ -35,8 +35,7 @@ macro_rules! launchers {
             }
 
             fn compile_kernel(&self, kernel: &Kernel) -> Result<Generated> {
-                let module = self.queue().context.library.build(&self.source(kernel))?;
-                module.function(Dialect::ENTRY).map(Generated)
+                self.queue().context.library.compile(kernel).map(Generated)
             }
 
             unsafe fn dispatch(
@@ -62,18 +61,9 @@ macro_rules! launchers {
 
 launchers!(Cuda, CudaPinned, CudaManaged);
 
-pub(super) fn profile(multiprocessors: usize, max_threads_per_block: usize) -> Profile {
-    Profile {
-        subgroup_size: 32,
-        has_f64: true,
-        has_64_bit_atomics: true,
-        ..Profile::new(Processor::Gpu, multiprocessors, max_threads_per_block)
-    }
-}
-
 /// # Safety
 /// As for [`Launcher::dispatch`].
-pub(super) unsafe fn dispatch(
+unsafe fn dispatch(
     queue: &Arc<Queue>,
     function: &Function,
     work: &Dispatch<'_, Storage>,

@@ -1,7 +1,6 @@
 //! The code that a context keeps loaded.
 
 use std::ffi::{CStr, CString, c_void};
-use std::hash::Hash;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -9,28 +8,22 @@ use std::sync::{Arc, OnceLock};
 use cudarc::driver::sys::{CUfunction, CUfunction_attribute, CUjit_option, CUmodule};
 
 use super::driver::{self, PROCESS, Status};
+use super::embedded;
 use super::handle::Handle;
 use super::info::DeviceInfo;
 use super::lock::Lock;
 use super::nvrtc::Compiler;
 use crate::device::{DeviceId, DeviceType};
 use crate::error::{Error, Result};
-use crate::gpu::cache::Cache;
-
-const STRIDED_PTX: &str = include_str!("strided.ptx");
-
-/// The kernels of `strided.cu`, indexed by the logarithm of their word size.
-pub(super) struct StridedKernels {
-    pub(super) copy: Vec<Function>,
-    pub(super) fill: Vec<Function>,
-}
+use crate::gpu::ir::Kernel;
+use crate::gpu::{Cache, Dialect};
 
 pub(super) struct Library {
     context: Handle,
     gpu: DeviceId,
     /// As 80 for `sm_80`.
     architecture: i32,
-    strided: OnceLock<StridedKernels>,
+    embedded: OnceLock<Arc<Loaded>>,
     modules: Cache,
     pub(super) functions: Cache,
     /// The driver has refused this compiler's machine code, so making more is wasted time.
@@ -44,26 +37,29 @@ impl Library {
             context,
             gpu: DeviceId::new(DeviceType::CUDA, info.ordinal as i32),
             architecture: (major * 10 + minor) as i32,
-            strided: OnceLock::new(),
+            embedded: OnceLock::new(),
             modules: Cache::default(),
             functions: Cache::default(),
             needs_ptx: AtomicBool::new(false),
         }
     }
 
-    pub(super) fn strided(&self) -> Result<&StridedKernels> {
-        if let Some(kernels) = self.strided.get() {
-            return Ok(kernels);
+    /// Needs no NVRTC if the kernel is one of those for copies and fills.
+    pub(super) fn compile(&self, kernel: &Kernel) -> Result<Function> {
+        match embedded::name_of(kernel) {
+            Some(name) => self.embedded()?.function(&name),
+            None => self
+                .build(&Dialect::Cuda.print(kernel))?
+                .function(Dialect::ENTRY),
         }
-        let module = Loaded::new(self, STRIDED_PTX.as_bytes())?;
-        let family = |name: &str| -> Result<Vec<_>> {
-            [1, 2, 4, 8, 16]
-                .iter()
-                .map(|size| module.function(&format!("{name}_{size}")))
-                .collect()
-        };
-        let (copy, fill) = (family("copy")?, family("fill")?);
-        Ok(self.strided.get_or_init(|| StridedKernels { copy, fill }))
+    }
+
+    fn embedded(&self) -> Result<&Arc<Loaded>> {
+        if let Some(module) = self.embedded.get() {
+            return Ok(module);
+        }
+        let module = Loaded::new(self, embedded::PTX.as_bytes())?;
+        Ok(self.embedded.get_or_init(|| module))
     }
 
     /// A caller's source, which is built only on a miss.
@@ -72,25 +68,9 @@ impl Library {
         self.modules.get_or_build(source, "", || self.build(source))
     }
 
-    /// The kernel `name` of the source that `key` stands for, which is built only on a miss.
-    pub(super) fn function<K>(
-        &self,
-        key: &K,
-        name: &str,
-        source: impl FnOnce() -> String,
-    ) -> Result<Arc<Function>>
-    where
-        K: Hash + Eq + ToOwned<Owned: Send + 'static> + ?Sized,
-    {
-        PROCESS.check()?;
-        self.functions.get_or_build(key, "", || {
-            self.build(&source())?.function(name).map(Arc::new)
-        })
-    }
-
     /// Prefers machine code: a driver takes that from any compiler of its major
     /// version, but takes no PTX that is newer than itself.
-    pub(super) fn build(&self, source: &str) -> Result<Arc<Loaded>> {
+    fn build(&self, source: &str) -> Result<Arc<Loaded>> {
         let own = self.architecture;
         let (compiler, nearest) = Compiler::for_architecture(own)?;
         if nearest != own || self.needs_ptx.load(Ordering::Relaxed) {

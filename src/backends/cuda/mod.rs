@@ -16,11 +16,11 @@
 mod attachment;
 mod backend;
 mod budget;
-mod compute;
 mod context;
 mod device;
 mod dlpack;
 mod driver;
+mod embedded;
 mod event;
 mod handle;
 mod hints;

@@ -1,115 +1,45 @@
-//! Copies and fills of any layout, by the kernels of `strided.cu`.
-//!
-//! Their PTX is embedded, so that nothing but compiling source needs NVRTC.
+//! Copies and fills: by the driver if there are no gaps, and otherwise by a kernel.
 
 use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable};
-
+use super::device::CudaDevice;
 use super::driver;
-use super::launch::Launch;
-use super::library::Function;
 use super::queue::Queue;
 use super::transfer::{self, Place};
-use crate::device::Access;
+use crate::device::{Access, Region};
 use crate::error::Result;
-use crate::layout::MAX_RANK;
-use crate::layout::nest::{Axis, Nest, Pair, SOURCE, TARGET};
-
-const WIDEST_WORD: usize = 16;
-/// The size of a fill kernel's `Pattern`.
-const PATTERN_BYTES: usize = 256;
-const BLOCK_THREADS: usize = 256;
-const BLOCKS_PER_MULTIPROCESSOR: usize = 32;
-
-/// The kernels' `Walk`. Every axis but the first has two or more steps and the words
-/// number below 2^63, so the axes always fit.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Walk {
-    words: u64,
-    rank: u64,
-    /// A length, the target's stride and the source's, in words.
-    axes: [[i64; 3]; MAX_RANK],
-}
-
-impl Walk {
-    /// Moves `size` adjacent bytes at each position of `nest`, in the widest words that divide
-    /// every address. Gives the word size's logarithm too.
-    fn new(nest: Nest<Pair>, size: usize, addresses: u64) -> (Self, usize) {
-        let (axes, word) = nest.in_words(size, addresses as usize | WIDEST_WORD);
-        let mut walk = Self {
-            words: 1,
-            rank: axes.len() as u64,
-            ..Self::zeroed()
-        };
-        for (field, Axis { len, strides }) in walk.axes.iter_mut().zip(axes) {
-            let [target, source] = strides.map(|bytes| (bytes / word as isize) as i64);
-            *field = [len as i64, target, source];
-            walk.words *= len as u64;
-        }
-        (walk, word.ilog2() as usize)
-    }
-
-    fn launch<'a>(&self, queue: &'a Arc<Queue>, function: &'a Function) -> Launch<'a> {
-        let most = queue.context.info.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
-        let blocks = (self.words as usize).div_ceil(BLOCK_THREADS).min(most);
-        Launch::new(queue, function, blocks, BLOCK_THREADS)
-    }
-}
+use crate::gpu::{self, Launcher};
 
 /// # Safety
 /// As [`Device::copy`](crate::device::Device::copy).
-pub(super) unsafe fn copy(queue: &Arc<Queue>, target: Place<'_>, source: Place<'_>) -> Result<()> {
-    if target.layout.is_contiguous() && source.layout.is_contiguous() {
-        // SAFETY: the caller's contract, and both are contiguous.
-        return unsafe { transfer::copy_contiguous(queue, target, source) };
+pub(super) unsafe fn copy<D: CudaDevice + Launcher>(
+    device: &D,
+    target: Region<'_, D>,
+    source: Region<'_, D>,
+) -> Result<()> {
+    // SAFETY: the caller keeps that method's contract.
+    unsafe {
+        match target.layout().is_contiguous() && source.layout().is_contiguous() {
+            true => transfer::copy_contiguous(device.queue(), target.into(), source.into()),
+            false => gpu::copy(device, target, source),
+        }
     }
-    let nest = target.layout.copy_nest(Some(source.layout));
-    let to = target
-        .address()
-        .wrapping_add_signed(nest.origin[TARGET] as i64);
-    let from = source
-        .address()
-        .wrapping_add_signed(nest.origin[SOURCE] as i64);
-    let (walk, word) = Walk::new(nest, target.layout.element_size(), to | from);
-    let mut launch = walk.launch(queue, &queue.context.library.strided()?.copy[word]);
-    for (place, access, address) in [(target, Access::Write, to), (source, Access::Read, from)] {
-        launch.touch(&place.queue.context, &place.storage.usage, access);
-        launch.push_bytes(&address.to_ne_bytes());
-    }
-    launch.push_bytes(bytemuck::bytes_of(&walk));
-    // SAFETY: the walk visits exactly the elements of both, in aligned words.
-    unsafe { launch.run() }
 }
 
 /// # Safety
 /// As [`Device::fill`](crate::device::Device::fill).
-pub(super) unsafe fn fill(queue: &Arc<Queue>, target: Place<'_>, pattern: &[u8]) -> Result<()> {
-    if let Some(unit) = memset_unit(target, pattern) {
-        // SAFETY: the caller's contract, and the unit suits the target.
-        return unsafe { memset(queue, target, unit) };
+pub(super) unsafe fn fill<D: CudaDevice + Launcher>(
+    device: &D,
+    target: Region<'_, D>,
+    pattern: &[u8],
+) -> Result<()> {
+    // SAFETY: the caller keeps that method's contract, and the unit suits the target.
+    unsafe {
+        match memset_unit(target.into(), pattern) {
+            Some(unit) => memset(device.queue(), target.into(), unit),
+            None => gpu::fill(device, target, pattern),
+        }
     }
-    let kernels = queue.context.library.strided()?;
-    let nest = target.layout.copy_nest(None);
-    let first = target
-        .address()
-        .wrapping_add_signed(nest.origin[TARGET] as i64);
-    // The pattern travels as a kernel argument, so a long one goes piece by piece.
-    for (index, piece) in pattern.chunks(PATTERN_BYTES).enumerate() {
-        let address = first + (index * PATTERN_BYTES) as u64;
-        let (walk, word) = Walk::new(nest.clone(), piece.len(), address);
-        let mut padded = [0; PATTERN_BYTES];
-        padded[..piece.len()].copy_from_slice(piece);
-        let mut launch = walk.launch(queue, &kernels.fill[word]);
-        launch.touch(&target.queue.context, &target.storage.usage, Access::Write);
-        launch.push_bytes(&address.to_ne_bytes());
-        launch.push_bytes(&padded);
-        launch.push_bytes(bytemuck::bytes_of(&walk));
-        // SAFETY: the walk visits exactly this piece of each element, in aligned words.
-        unsafe { launch.run() }?;
-    }
-    Ok(())
 }
 
 /// The 1, 2 or 4 bytes that the driver can repeat to fill `target`, if there are any.

@@ -363,7 +363,7 @@ impl Function {
             Some(parameters) => {
                 let source = signature::with_shifting_kernel(source, &self.entry, parameters);
                 let entry = queue
-                    .program(source.as_str(), options, || source.clone())?
+                    .program(source.as_str(), options)?
                     .entry(SHIFTING_KERNEL)?;
                 return Ok(self.shifting.get_or_init(|| entry));
             }

@@ -22,7 +22,6 @@ mod adopt;
 mod argument;
 mod binary;
 mod command;
-mod compute;
 mod context;
 mod device;
 mod dlpack;

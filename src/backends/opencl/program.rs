@@ -26,7 +26,7 @@ impl<D: Clone> Program<D> {
             source: source.into(),
             options: format!("-cl-kernel-arg-info {options}"),
         };
-        let binary = queue.program(source, &text.options, || source.into())?;
+        let binary = queue.program(source, &text.options)?;
         Ok(Self {
             device: device.clone(),
             binary,

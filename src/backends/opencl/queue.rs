@@ -1,7 +1,6 @@
 //! An in-order queue in a context.
 
 use std::fmt;
-use std::hash::Hash;
 use std::sync::Arc;
 
 use cl3::command_queue::create_command_queue;
@@ -48,20 +47,12 @@ impl Queue {
         self.context.raw() == other.context.raw()
     }
 
-    /// The program that `key` stands for, built from `source` if it is not cached.
-    pub(super) fn program<K>(
-        &self,
-        key: &K,
-        options: &str,
-        source: impl FnOnce() -> String,
-    ) -> Result<Arc<Binary>>
-    where
-        K: Hash + Eq + ToOwned<Owned: Send + 'static> + ?Sized,
-    {
+    /// A caller's source, which is built only if it is not cached.
+    pub(super) fn program(&self, source: &str, options: &str) -> Result<Arc<Binary>> {
         fork::check()?;
         let build =
-            || Binary::build(&self.context.handle, self.info(), &source(), options).map(Arc::new);
-        self.context.programs.get_or_build(key, options, build)
+            || Binary::build(&self.context.handle, self.info(), source, options).map(Arc::new);
+        self.context.programs.get_or_build(source, options, build)
     }
 }
 

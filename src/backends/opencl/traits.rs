@@ -62,21 +62,22 @@ macro_rules! backend {
             }
 
             unsafe fn copy(&self, target: Region<'_, Self>, source: Region<'_, Self>) -> Result<()> {
-                let target = (target.storage(), target.layout());
-                // SAFETY: the same contract.
-                unsafe { strided::copy(self.queue(), target, (source.storage(), source.layout())) }
+                // SAFETY: the caller keeps this method's contract.
+                unsafe { strided::copy(self, target, source) }
             }
 
             unsafe fn fill(&self, target: Region<'_, Self>, pattern: &[u8]) -> Result<()> {
-                // SAFETY: the same contract.
-                unsafe { strided::fill(self.queue(), target.storage(), target.layout(), pattern) }
+                // SAFETY: the caller keeps this method's contract.
+                unsafe { strided::fill(self, target, pattern) }
             }
 
             unsafe fn copy_direct(&self, target: Region<'_, Self>, source: AnyRegion<'_>) -> Result<bool> {
-                let (queue, target) = (self.queue(), (target.storage(), target.layout()));
+                let queue = self.queue();
                 match reachable::<OpenCl>(queue, source).or_else(|| reachable::<OpenClSvm>(queue, source)) {
                     // SAFETY: the caller's contract, and the source is in this context.
-                    Some(source) => unsafe { strided::copy(queue, target, source) }.map(|()| true),
+                    Some((storage, layout)) => unsafe {
+                        strided::copy(self, target, Region::new(self, storage, layout)).map(|()| true)
+                    },
                     None => Ok(false),
                 }
             }

@@ -1,10 +1,7 @@
 //! Layout classes: all that a kernel's source depends on, apart from the program and the device.
 
-use crate::compute::expr::MAX_INPUTS;
-use crate::compute::ir::{ReduceOp, Type};
-
-/// The widest load or store, in bytes.
-pub(super) const VECTOR_BYTES: usize = 16;
+use crate::compute::MAX_INPUTS;
+use crate::compute::ir::ReduceOp;
 
 /// A *track* is a number that moves by a stride along each axis. The first tracks are the element
 /// offsets of the inputs, of which there are at most this many.
@@ -20,7 +17,7 @@ pub(super) const TRACKS: usize = POSITION + 1;
 
 /// How a track moves within a *slot*: the neighbours along one axis that a thread takes together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Access {
+pub(super) enum Step {
     /// The kernel has no such track.
     Unused,
     /// By one, and every whole slot is aligned for a single load or store.
@@ -31,6 +28,8 @@ pub(super) enum Access {
     Repeated,
     /// By a stride that is passed at run time.
     Strided,
+    /// Likewise, but its memory runs down the tile, so it passes through group memory.
+    Crossed,
 }
 
 /// The shape of a kernel's loops.
@@ -38,18 +37,17 @@ pub(super) enum Access {
 pub(super) enum Form {
     /// A map in which a thread stores its slot as one vector.
     VectorMap,
-    /// A map in which a thread takes [`SCATTERED_SLOTS`] single elements, a group apart.
+    /// A map in which a thread takes a few single elements, a group apart.
     ScatteredMap,
     /// A map in which a thread loops over one long slot.
     LoopMap,
+    /// A map over tiles, since an input's memory runs across the output's.
+    TiledMap,
     /// A reduction whose slots lie along a reduced axis, so that each feeds one output.
     Rows(ReduceOp),
     /// A reduction whose slots lie along a kept axis, so that each feeds several.
     Columns(ReduceOp),
 }
-
-/// Enough loads in flight from each thread to hide the latency of memory.
-pub(super) const SCATTERED_SLOTS: u64 = 4;
 
 /// A layout class. It holds no length, stride, offset or scalar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,7 +55,7 @@ pub(super) struct Class {
     pub(super) form: Form,
     /// The elements in a whole slot: a power of two.
     pub(super) width: usize,
-    pub(super) access: [Access; TRACKS],
+    pub(super) steps: [Step; TRACKS],
     /// The number of axes that the output has, after merging. At least 1.
     pub(super) kept_rank: usize,
     /// The number of reduced axes, after merging. 0 for a map, and otherwise at least 1.
@@ -69,29 +67,7 @@ pub(super) struct Class {
 impl Class {
     /// The tracks that the kernel has, in order.
     pub(super) fn tracks(&self) -> impl Iterator<Item = usize> + Clone + use<> {
-        let access = self.access;
-        (0..TRACKS).filter(move |&track| access[track] != Access::Unused)
-    }
-
-    /// The tracks of the inputs that are kernel arguments, in order.
-    pub(super) fn inputs(&self) -> impl Iterator<Item = usize> + Clone + use<> {
-        self.tracks().filter(|&track| track < INPUTS)
-    }
-}
-
-pub(super) fn reports_position(op: ReduceOp) -> bool {
-    matches!(op, ReduceOp::ArgMin | ReduceOp::ArgMax)
-}
-
-pub(super) fn carries_exponent(op: ReduceOp, ty: Type) -> bool {
-    op == ReduceOp::Product && ty.is_float()
-}
-
-/// The size of a kernel's `Partial`: the result so far of reducing values of type `ty`.
-pub(super) fn partial_size(op: ReduceOp, ty: Type) -> usize {
-    if reports_position(op) || carries_exponent(op, ty) {
-        2 * size_of::<i64>()
-    } else {
-        ty.computed().size()
+        let steps = self.steps;
+        (0..TRACKS).filter(move |&track| steps[track] != Step::Unused)
     }
 }

@@ -1,27 +1,20 @@
-//! Sorts a task into a layout class, and divides its work among threads.
+//! Sorts a task into a layout class.
 
-use super::class::{
-    Access, Class, Form, INDEX, INPUTS, OUTPUT, POSITION, SCATTERED_SLOTS, TRACKS, VECTOR_BYTES,
-    partial_size, reports_position,
-};
-use super::profile::{Processor, Profile};
+use super::class::{Class, Form, INDEX, INPUTS, OUTPUT, POSITION, Step, TRACKS};
+use super::partial::Fold;
 use crate::compute::ir::{ReduceOp, Type};
 use crate::device::Layout;
+use crate::gpu::ir::VECTOR_BYTES;
+use crate::gpu::profile::{Processor, Profile};
 use crate::layout::nest::{Axis, Nest};
 
 /// In elements, and 0 for an unused track.
 pub(super) type Strides = [isize; TRACKS];
 
-/// The longest slot of a [`Form::LoopMap`], for which finding its start costs nothing.
-const LOOP_WIDTH: usize = 1024;
-/// The simple operations that a shorter one must hold to repay waking another core.
-const LOOP_WORK: usize = 2048;
 /// What a reducing thread may hold, which also bounds a group's local memory to 16 KiB.
 const PARTIAL_BYTES: usize = 64;
 /// The most results that a reducing thread holds.
 const MAX_PARTIALS: usize = 16;
-/// The threads that a GPU serves with one access to memory.
-const WARP: u64 = 32;
 
 /// A region, without its device.
 #[derive(Clone, Copy)]
@@ -40,8 +33,6 @@ pub(super) struct Job<'a> {
     pub(super) in_place: bool,
     /// The type of the expression.
     pub(super) ty: Type,
-    /// Roughly how many simple operations it takes.
-    pub(super) cost: usize,
     pub(super) reduction: Option<ReduceOp>,
     pub(super) axis: Option<usize>,
 }
@@ -49,24 +40,10 @@ pub(super) struct Job<'a> {
 /// A class, and the numbers that its kernel needs for one task.
 pub(super) struct Plan {
     pub(super) class: Class,
-    /// The elements in a slot. Only a [`Form::LoopMap`] may have fewer than its class says.
-    pub(super) width: u64,
     /// Where each track starts: in bytes from the start of the storage, if it is an operand's.
     pub(super) starts: [i64; TRACKS],
     pub(super) kept: Nest<Strides>,
     pub(super) reduced: Nest<Strides>,
-}
-
-/// How one pass of a kernel is spread over the device.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Stage {
-    pub(super) groups: u64,
-    /// The threads of a group that share each output: a power of two.
-    pub(super) lanes: u64,
-    /// The groups that share each output: a power of two. Above 1, they store partial results.
-    pub(super) splits: u64,
-    /// How many partial results to combine for each output, or 0 to read the inputs.
-    pub(super) partials: u64,
 }
 
 impl Job<'_> {
@@ -84,7 +61,7 @@ impl Job<'_> {
                 kept.run_forwards(OUTPUT);
                 kept.follow(OUTPUT);
                 ensure_axis(&mut kept);
-                self.map_form(profile)
+                self.map_form(profile, &mut kept)
             }
             Some(op) => {
                 let leader = self.largest_input();
@@ -107,24 +84,25 @@ impl Job<'_> {
         let class = Class {
             form,
             width,
-            access: [Access::Unused; TRACKS],
+            steps: [Step::Unused; TRACKS],
             kept_rank: kept.axes.len(),
             reduced_rank: reduced.axes.len(),
             in_place: self.in_place,
         };
         let mut plan = Plan {
             class,
-            width: width as u64,
             starts,
             kept,
             reduced,
         };
-        if form == Form::VectorMap && self.access(OUTPUT, &plan, profile) != Access::Vector {
-            (plan.class.form, plan.class.width, plan.width) = (Form::ScatteredMap, 1, 1);
-        } else if form == Form::LoopMap {
-            plan.width = self.loop_width(plan.outputs(), profile);
+        if self.reduction.is_none() && self.step(OUTPUT, &plan, profile) != Step::Vector {
+            match (form, profile.processor) {
+                (_, Processor::Cpu) => {}
+                (Form::TiledMap, _) => plan.class.width = 1,
+                _ => (plan.class.form, plan.class.width) = (Form::ScatteredMap, 1),
+            }
         }
-        plan.class.access = std::array::from_fn(|track| self.access(track, &plan, profile));
+        plan.class.steps = std::array::from_fn(|track| self.step(track, &plan, profile));
         plan
     }
 
@@ -132,10 +110,14 @@ impl Job<'_> {
         self.operands.get(track).copied().flatten()
     }
 
+    pub(super) fn fold(&self) -> Option<Fold> {
+        self.reduction.map(|op| Fold::new(op, self.ty))
+    }
+
     fn has(&self, track: usize) -> bool {
         match track {
             INDEX => self.uses_index,
-            POSITION => self.reduction.is_some_and(reports_position),
+            POSITION => self.fold().is_some_and(Fold::reports_position),
             _ => self.operands[track].is_some(),
         }
     }
@@ -183,21 +165,18 @@ impl Job<'_> {
         sizes.max().unwrap_or(self.ty.size())
     }
 
-    fn map_form(&self, profile: &Profile) -> (Form, usize) {
-        match profile.processor {
+    /// For a tiled map, this makes the tiles' other axis the second of `kept`.
+    fn map_form(&self, profile: &Profile, kept: &mut Nest<Strides>) -> (Form, usize) {
+        let (form, width) = match profile.processor {
             Processor::Gpu => (Form::VectorMap, VECTOR_BYTES / self.widest(OUTPUT + 1)),
-            Processor::Cpu => (Form::LoopMap, LOOP_WIDTH),
-        }
-    }
-
-    /// Shortens the slots of a small, costly map, which would otherwise leave cores idle.
-    fn loop_width(&self, outputs: u64, profile: &Profile) -> u64 {
-        let shared_out = outputs / (profile.busy_groups() * profile.group_size());
-        let worthwhile = (LOOP_WORK / self.cost.max(1)) as u64;
-        1 << shared_out
-            .max(worthwhile)
-            .clamp(16, LOOP_WIDTH as u64)
-            .ilog2()
+            Processor::Cpu => (Form::LoopMap, 1),
+        };
+        let crossing = (0..INPUTS).find_map(|track| kept.closer_than(&kept.axes[0], track));
+        let Some(axis) = crossing else {
+            return (form, width);
+        };
+        kept.axes[1..=axis].rotate_right(1);
+        (Form::TiledMap, width)
     }
 
     /// Alignment plays no part here, so it cannot change the order of a sum.
@@ -213,7 +192,7 @@ impl Job<'_> {
             Processor::Gpu => VECTOR_BYTES / self.widest(INPUTS),
             Processor::Cpu => MAX_PARTIALS,
         };
-        let width = loaded.min(PARTIAL_BYTES / partial_size(op, self.ty));
+        let width = loaded.min(PARTIAL_BYTES / Fold::new(op, self.ty).size());
         let is_closer = |kept: &Axis<Strides>| {
             let inner = reduced.axes.first();
             inner.is_none_or(|reduced| kept.spacing(leader) < reduced.spacing(leader))
@@ -225,19 +204,22 @@ impl Job<'_> {
         }
     }
 
-    fn access(&self, track: usize, plan: &Plan, profile: &Profile) -> Access {
-        let is_reduction = self.reduction.is_some();
+    fn step(&self, track: usize, plan: &Plan, profile: &Profile) -> Step {
+        let (is_reduction, is_gpu) = (
+            self.reduction.is_some(),
+            profile.processor == Processor::Gpu,
+        );
+        let is_single = plan.class.width == 1 && (is_gpu || is_reduction);
         match plan.slot_axis().strides[track] {
-            _ if !self.has(track) => Access::Unused,
+            _ if !self.has(track) => Step::Unused,
+            _ if is_gpu && track < INPUTS && plan.is_crossed(track) => Step::Crossed,
             // These gain nothing from a kernel of their own.
-            _ if plan.class.width == 1 || track > OUTPUT => Access::Strided,
-            _ if track == OUTPUT && is_reduction => Access::Strided,
-            0 => Access::Repeated,
-            1 if profile.processor == Processor::Gpu && self.is_aligned(track, plan) => {
-                Access::Vector
-            }
-            1 => Access::Consecutive,
-            _ => Access::Strided,
+            _ if is_single || track > OUTPUT => Step::Strided,
+            _ if track == OUTPUT && is_reduction => Step::Strided,
+            0 => Step::Repeated,
+            1 if is_gpu && self.is_aligned(track, plan) => Step::Vector,
+            1 => Step::Consecutive,
+            _ => Step::Strided,
         }
     }
 
@@ -270,114 +252,23 @@ impl Plan {
         }
     }
 
-    /// The slots along the innermost kept axis, counting a partial one.
-    pub(super) fn kept_row_slots(&self) -> u64 {
-        match self.class.form {
-            Form::Rows(_) => row_len(&self.kept),
-            _ => row_len(&self.kept).div_ceil(self.width),
-        }
-    }
-
-    /// The whole slots along the innermost reduced axis.
-    pub(super) fn reduced_row_slots(&self) -> u64 {
-        match self.class.form {
-            Form::Rows(_) => row_len(&self.reduced) / self.width,
-            Form::Columns(_) => row_len(&self.reduced),
-            _ => 0,
-        }
-    }
-
-    pub(super) fn kept_slots(&self) -> u64 {
-        rows(&self.kept) * self.kept_row_slots()
-    }
-
-    pub(super) fn reduced_slots(&self) -> u64 {
-        rows(&self.reduced) * self.reduced_row_slots()
-    }
-
-    pub(super) fn outputs(&self) -> u64 {
-        self.kept.len() as u64
-    }
-
-    /// The pass that reads the inputs.
-    pub(super) fn first_stage(&self, profile: &Profile) -> Stage {
-        let slots_per_thread = match self.class.form {
-            Form::VectorMap | Form::LoopMap => 1,
-            Form::ScatteredMap => SCATTERED_SLOTS,
-            Form::Rows(_) | Form::Columns(_) => return self.split_stage(profile),
-        };
-        let groups = self
-            .kept_slots()
-            .div_ceil(profile.group_size() * slots_per_thread);
-        Stage {
-            groups,
-            lanes: 1,
-            splits: 1,
-            partials: 0,
-        }
-    }
-
-    /// The pass that combines `partials` results for each output.
-    pub(super) fn final_stage(&self, profile: &Profile, partials: u64) -> Stage {
-        Stage {
-            partials,
-            ..self.unsplit_stage(profile, partials)
-        }
-    }
-
-    /// Shares each output among groups if there are too few outputs to fill the device.
-    fn split_stage(&self, profile: &Profile) -> Stage {
-        let steps = self.reduced_slots().max(rows(&self.reduced));
-        let stage = self.unsplit_stage(profile, steps);
-        let worthwhile_steps = match profile.processor {
-            Processor::Gpu => 8,
-            Processor::Cpu => 2048,
-        };
-        let wanted = profile.busy_groups() / stage.groups;
-        let splits = 1
-            << wanted
-                .min(steps / (stage.lanes * worthwhile_steps))
-                .max(1)
-                .ilog2();
-        Stage {
-            groups: stage.groups * splits,
-            splits,
-            ..stage
-        }
-    }
-
-    fn unsplit_stage(&self, profile: &Profile, steps: u64) -> Stage {
-        let group = profile.group_size();
-        let enough_for = |work: u64| work.min(group).next_power_of_two();
-        let lanes = match (profile.processor, self.class.form) {
-            (Processor::Cpu, _) => 1,
-            // A warp spans neighbouring columns, and the rest of the group goes down them.
-            (_, Form::Columns(_)) => {
-                enough_for(steps.div_ceil(4)).min(group / enough_for(self.kept_slots().min(WARP)))
+    /// Whether a track's memory runs down the tiles, if there are any.
+    fn is_crossed(&self, track: usize) -> bool {
+        match (self.class.form, &self.kept.axes[..]) {
+            (Form::TiledMap, [x, y, ..]) => {
+                x.stride(track) != 0 && y.spacing(track) < x.spacing(track)
             }
-            // Eight lanes read a cache line. More are added only to keep each one's share short.
-            _ => enough_for(steps.div_ceil(8).max(steps.min(8))),
-        };
-        let groups = self.kept_slots().div_ceil(group / lanes);
-        Stage {
-            groups,
-            lanes,
-            splits: 1,
-            partials: 0,
+            _ => false,
         }
     }
 }
 
 /// The length of the innermost axis. There must be one.
-fn row_len(nest: &Nest<Strides>) -> u64 {
+pub(super) fn row_len(nest: &Nest<Strides>) -> u64 {
     nest.axes[0].len as u64
 }
 
 /// How many passes are made along the innermost axis.
 pub(super) fn rows(nest: &Nest<Strides>) -> u64 {
-    nest.axes
-        .iter()
-        .skip(1)
-        .map(|axis| axis.len as u64)
-        .product()
+    nest.axes[1..].iter().map(|axis| axis.len as u64).product()
 }
