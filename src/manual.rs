@@ -13,6 +13,7 @@ pages! {
     architecture: "docs/architecture.md",
     #[cfg(feature = "ndarray")]
     buffers: "docs/buffers.md",
+    closures: "docs/closures.md",
     cpu: "docs/cpu.md",
     #[cfg(feature = "cuda")]
     cuda: "docs/cuda.md",
@@ -21,6 +22,7 @@ pages! {
     generated_kernels: "docs/generated-kernels.md",
     #[cfg(all(feature = "cuda", feature = "opencl"))]
     images: "docs/images.md",
+    #[cfg(feature = "macros")]
     kernels: "docs/kernels.md",
     #[cfg(feature = "opencl")]
     opencl: "docs/opencl.md",

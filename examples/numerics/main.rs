@@ -1,10 +1,12 @@
 //! Runs one generic library on each device that this machine has.
 
+#![forbid(unsafe_code)]
+
 mod library;
 
 use devbuf::prelude::*;
 
-use library::{Matmul, conjugate_gradients, gelu, layer_norm, matmul, softmax};
+use library::{conjugate_gradients, gelu, layer_norm, matmul, softmax};
 
 fn main() -> Result<()> {
     show("the CPU", Ok(Cpu::new()))?;
@@ -15,7 +17,7 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn show<D: Matmul>(name: &str, device: Result<D>) -> Result<()> {
+fn show<D: Backend>(name: &str, device: Result<D>) -> Result<()> {
     let device = match device {
         Ok(device) => device,
         Err(error) => {

@@ -54,6 +54,12 @@ impl<T: Element, D: Device> View<'_, T, D> {
             borrow: PhantomData,
         }
     }
+
+    /// The result may be used only for the view's lifetime.
+    #[inline]
+    pub(crate) fn into_raw(self) -> RawBuffer<D> {
+        self.raw
+    }
 }
 
 impl<T: Element, D: Device> ViewMut<'_, T, D> {

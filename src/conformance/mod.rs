@@ -12,6 +12,7 @@
 //! conformance::compute(&device);
 //! conformance::maths(&device);
 //! conformance::numbers(&device);
+//! conformance::kernels(&device);
 //! conformance::dlpack(&device);
 //! ```
 
@@ -20,6 +21,7 @@ mod compute;
 mod compute_table;
 mod dlpack;
 mod host;
+mod kernels;
 mod layouts;
 mod maths;
 mod numbers;
@@ -29,5 +31,6 @@ pub use buffers::buffers;
 pub use compute::compute;
 pub use dlpack::dlpack;
 pub use host::host_access;
+pub use kernels::kernels;
 pub use maths::maths;
 pub use numbers::numbers;

@@ -103,6 +103,7 @@ impl Cache {
         Ok(value)
     }
 
+    #[cfg_attr(not(feature = "opencl"), allow(dead_code))]
     pub(crate) fn stats(&self) -> ProgramStats {
         let Contents {
             ref slots,

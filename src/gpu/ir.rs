@@ -132,9 +132,6 @@ pub enum Formula {
     /// The first value, of 32 or 64 bits, as the thread has it whose position in this subgroup is the
     /// second, a `U32`. Every thread of the group gets here, as to a barrier.
     Shuffle(Id, Id),
-    /// `U64`: a bit for each thread of this subgroup, from the lowest, that is set if this `Bool` is
-    /// true there. Every thread of the group gets here, as to a barrier.
-    Ballot(Id),
 }
 
 /// Which memory a [`Statement::Barrier`] orders.
@@ -200,8 +197,6 @@ pub enum Statement {
     },
     /// Leaves the innermost loop.
     Break,
-    /// Goes on to its next pass.
-    Continue,
     /// Ends the thread.
     Return,
     /// Waits for the whole group, and then sees what it wrote. If one thread of a group gets here,

@@ -6,8 +6,7 @@ use crate::compute::ir::{Type, UnaryOp};
 
 /// One of the equal teams that a group is cut into. Its threads are its *lanes*.
 ///
-/// Every thread of the *group* must get to each [`reduce`](Self::reduce) and
-/// [`broadcast`](Self::broadcast), as to a barrier.
+/// Every thread of the *group* must get to each [`reduce`](Self::reduce), as to a barrier.
 #[derive(Clone, Copy)]
 pub(crate) struct Team<'b> {
     /// How many threads it has, as `U32`.
@@ -78,11 +77,6 @@ impl<'b> Team<'b> {
             }
         });
         current()
-    }
-
-    /// The `values` of lane 0.
-    pub(crate) fn broadcast(self, values: &[Value<'b>]) -> Vec<Value<'b>> {
-        self.reduce(values, |lower, _| lower.to_vec())
     }
 }
 

@@ -1,5 +1,7 @@
 //! Kernels that use all of the IR, on each device that compiles it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use super::ir::Fence;
 use super::{Arguments, Builder, Gpu, Launcher, Team, axes};
 use crate::compute::ir::{BinaryOp, Type};
@@ -37,6 +39,7 @@ on_each_device! {
     atomics_of_every_type_combine_all_threads
     teams_agree_on_their_results
     vectors_axes_and_many_arguments_arrive
+    a_block_that_a_panic_left_open_is_refused
 }
 
 /// Runs one group or more over `values`, which is the kernel's first argument.
@@ -58,6 +61,18 @@ fn run<T: Element, D: Launcher>(
     buffer.to_vec()
 }
 
+fn a_block_that_a_panic_left_open_is_refused<D: Launcher>(device: &D) -> Result<()> {
+    let profile = device.profile();
+    let build = |b: &Builder| {
+        let open = || b.block(|| panic!("caught"));
+        assert!(catch_unwind(AssertUnwindSafe(open)).is_err());
+    };
+    let panic = catch_unwind(|| Builder::write(profile, 1, &build)).err();
+    let message = panic.and_then(|panic| panic.downcast::<String>().ok());
+    assert!(message.is_some_and(|message| message.contains("left open")));
+    Ok(())
+}
+
 fn loops_branches_and_thread_arrays_work<D: Launcher>(device: &D) -> Result<()> {
     let starts: Vec<u32> = (1..=100).collect();
     let found = run(
@@ -70,12 +85,13 @@ fn loops_branches_and_thread_arrays_work<D: Launcher>(device: &D) -> Result<()> 
             b.when(i.ge(len), || b.exit());
             let (n, counts) = (b.variable(x.load(i)), b.thread_array(Type::U32, 5));
             b.count(0, i.alike(5), 1, |k| counts.store(k, 0));
-            b.repeat(|| {
+            b.count(0, i.alike(1000), 1, |_| {
                 let now = n.get();
                 b.when(now.eq(1), || b.break_loop());
                 b.branch((now & 1).eq(0), || n.set(now / 2), || n.set(now * 3 + 1));
-                b.when(now.gt(100), || b.continue_loop());
-                counts.store(now % 5, counts.load(now % 5) + 1);
+                b.when(now.le(100), || {
+                    counts.store(now % 5, counts.load(now % 5) + 1)
+                });
             });
             x.store(i, counts.load(i % 5));
         },
@@ -145,7 +161,7 @@ fn atomics_of_every_type_combine_all_threads<D: Launcher>(device: &D) -> Result<
 }
 
 fn teams_agree_on_their_results<D: Launcher>(device: &D) -> Result<()> {
-    let (values, subgroup) = (Vec::from_iter(0..64i64), device.profile().subgroup_size);
+    let values = Vec::from_iter(0..64i64);
     for bits in [0, 3, 6] {
         let found = run(
             device,
@@ -155,15 +171,14 @@ fn teams_agree_on_their_results<D: Launcher>(device: &D) -> Result<()> {
                 let x = b.buffer(Type::I64, Access::Write);
                 let (team, own) = (Team::of_neighbours(b.scalar(Type::U32)), x.load(b.thread()));
                 let sum = team.reduce(&[own], |a, b| vec![a[0] + b[0]])[0];
-                let first = team.broadcast(&[own.cast(Type::U8)])[0].cast(Type::I64);
-                let votes = own.ge(0).ballot().cast(Type::I64);
-                x.store(b.thread(), (sum * 100 + first) ^ votes);
+                let first = team.reduce(&[own.cast(Type::U8)], |lower, _| lower.to_vec())[0]
+                    .cast(Type::I64);
+                x.store(b.thread(), sum * 100 + first);
             },
         )?;
         let teams = values.chunks(1 << bits);
-        let expected = teams.flat_map(|team| {
-            vec![(team.iter().sum::<i64>() * 100 + team[0]) ^ ((1 << subgroup) - 1); team.len()]
-        });
+        let expected =
+            teams.flat_map(|team| vec![team.iter().sum::<i64>() * 100 + team[0]; team.len()]);
         assert_eq!(found, expected.collect::<Vec<_>>());
     }
     Ok(())

@@ -9,7 +9,7 @@ pub(crate) struct Strip {
     pub(crate) first: *mut u8,
     /// The bytes from one row to the next.
     pub(crate) pitch: isize,
-    /// All ones, or 0 if a row is [`MAX_GROUP`] copies of the element that stands for all its columns.
+    /// All ones, or 0 if a row is at least [`MAX_GROUP`] copies of the element that stands for all its columns.
     pub(crate) mask: usize,
 }
 

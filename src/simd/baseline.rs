@@ -24,7 +24,7 @@ pub(crate) fn reads_need_prefetching() -> bool {
 pub(crate) fn prefetch(_address: *const u8) {}
 
 #[inline]
-pub(crate) fn finish_streaming() {}
+pub(super) fn finish_streaming() {}
 
 /// # Safety
 /// There is nothing to keep: every processor of the target has the one level.

@@ -92,6 +92,9 @@ macro_rules! for_any_length {
                     // SAFETY: the contract of the function that made `self`. The rest is under a step.
                     unsafe {
                         $convert::<S>(format, from, to, whole);
+                        if whole == len {
+                            return;
+                        }
                         last.as_mut_ptr()
                             .copy_from_nonoverlapping(from.add(whole), len - whole);
                         $convert::<S>(format, last.as_ptr(), converted.as_mut_ptr(), STEP);

@@ -8,12 +8,22 @@ mod vector;
 
 use std::mem::MaybeUninit;
 
-pub(crate) use arch::{CAN_STREAM, finish_streaming, prefetch, reads_need_prefetching};
+pub(crate) use arch::{CAN_STREAM, prefetch, reads_need_prefetching};
 pub(crate) use vector::{CACHE_LINE, FloatOp, LANE, Simd, Vectorise};
 
 /// The unit of scratch memory.
 #[repr(align(64))]
 pub(crate) struct Line(#[expect(dead_code, reason = "reached through pointers")] [u8; CACHE_LINE]);
+
+/// Orders this thread's streamed stores when it is dropped, even by a panic.
+pub(crate) struct Streaming;
+
+impl Drop for Streaming {
+    #[inline]
+    fn drop(&mut self) {
+        arch::finish_streaming();
+    }
+}
 
 /// An instruction set that this processor has, as its place in `arch::LANES`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

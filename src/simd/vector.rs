@@ -83,7 +83,7 @@ pub(crate) trait Simd {
     ///
     /// # Safety
     /// `to` is writable and aligned to a vector. Nothing touches it again until this thread has
-    /// called `finish_streaming`.
+    /// dropped a [`Streaming`](super::Streaming).
     #[inline(always)]
     unsafe fn stream(to: *mut u8, vector: Self::Vector) {
         // SAFETY: the caller's promise.

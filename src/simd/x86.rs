@@ -54,7 +54,7 @@ pub(crate) fn prefetch(address: *const u8) {
 
 /// Orders this thread's streamed stores, which locks and atomics do not.
 #[inline]
-pub(crate) fn finish_streaming() {
+pub(super) fn finish_streaming() {
     // SAFETY: every x86-64 has SSE.
     unsafe { _mm_sfence() };
 }

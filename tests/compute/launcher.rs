@@ -204,6 +204,7 @@ fn a_launcher_passes_the_conformance_suite() {
     if let Some(device) = Outside::open(|_| {}) {
         conformance::buffers(&device);
         conformance::compute(&device);
+        conformance::kernels(&device);
     }
 }
 

@@ -6,7 +6,7 @@ mod library;
 use devbuf::prelude::*;
 
 use crate::cases::{noise, shaped};
-use library::{Matmul, conjugate_gradients, gelu, layer_norm, matmul, softmax};
+use library::{conjugate_gradients, gelu, layer_norm, matmul, softmax};
 
 #[track_caller]
 fn assert_close<T: Float>(found: Vec<T>, expected: &[f64], tolerance: f64) {
@@ -74,7 +74,7 @@ pub fn example_solver_converges_and_stays_there(device: &impl Backend) -> Result
     Ok(())
 }
 
-pub fn example_matmul_matches_plain_loops(device: &impl Matmul) -> Result<()> {
+pub fn example_matmul_matches_plain_loops(device: &impl Backend) -> Result<()> {
     let (m, k, n) = (13, 5, 11);
     let values: Vec<f32> = (0..(m + n) * k)
         .map(|i| (noise(i) % 19) as f32 - 9.0)

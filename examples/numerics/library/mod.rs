@@ -5,5 +5,5 @@ mod matmul;
 mod solver;
 
 pub use activations::{gelu, layer_norm, softmax};
-pub use matmul::{Matmul, matmul};
+pub use matmul::matmul;
 pub use solver::conjugate_gradients;

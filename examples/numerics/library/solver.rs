@@ -2,6 +2,7 @@
 
 use devbuf::BufferRef;
 use devbuf::compute::Computed;
+use devbuf::kernel::{helper, kernel};
 use devbuf::prelude::*;
 
 /// Solves `a x = b` for a symmetric, positive definite `a`.
@@ -21,13 +22,17 @@ pub fn conjugate_gradients<T: Float, D: Backend>(
             a.cast::<Computed<T>>() * d
         })?;
         let curvature = dot(&direction, &image)?;
-        x.zip_map4_in_place(&direction, &error, &curvature, |x, d, e, c| {
-            x + d * ratio(e, c)
-        })?;
-        residual.zip_map4_in_place(&image, &error, &curvature, |r, i, e, c| r - i * ratio(e, c))?;
+        descend(
+            &mut x,
+            &mut residual,
+            &direction,
+            &image,
+            &error,
+            &curvature,
+        )?;
 
         let next = dot(&residual, &residual)?;
-        direction.zip_map4_in_place(&residual, &next, &error, |d, r, n, e| r + d * ratio(n, e))?;
+        turn(&mut direction, &residual, &next, &error)?;
         error = next;
     }
     x.cast()
@@ -37,7 +42,20 @@ fn dot<T: Float, D: Backend>(a: &Buffer<T, D>, b: &Buffer<T, D>) -> Result<Scala
     a.zip_map_reduce(b, reduce::Sum, |a, b| a * b)
 }
 
+#[kernel]
+fn descend<T: Float>(x: &mut T, residual: &mut T, direction: T, image: T, error: T, curvature: T) {
+    let step = ratio(error, curvature);
+    *x += step * direction;
+    *residual -= step * image;
+}
+
+#[kernel]
+fn turn<T: Float>(direction: &mut T, residual: T, error: T, last_error: T) {
+    *direction = residual + *direction * ratio(error, last_error);
+}
+
 /// `a / b`, except that steps after an exact solution move by 0 instead of NaN.
-fn ratio<T: Float>(a: Expr<T, impl Node>, b: Expr<T, impl Node>) -> Expr<T, impl Node> {
-    b.eq(T::zero()).select(T::zero(), a / b)
+#[helper]
+fn ratio<T: Float>(a: T, b: T) -> T {
+    if b == T::zero() { b } else { a / b }
 }

@@ -103,7 +103,7 @@ impl Cpu {
     }
 
     #[inline]
-    fn engine(&self, cost: usize) -> Engine {
+    pub(crate) fn engine(&self, cost: usize) -> Engine {
         Engine {
             isa: if self.is_portable() {
                 Isa::PORTABLE

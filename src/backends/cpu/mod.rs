@@ -2,10 +2,10 @@
 
 mod block;
 mod compute;
-mod copy;
+pub(crate) mod copy;
 mod device;
 mod dlpack;
-mod engine;
+pub(crate) mod engine;
 mod pool;
 mod reduction;
 mod slice;

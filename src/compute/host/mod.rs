@@ -8,6 +8,7 @@ mod pieces;
 mod source;
 mod stepper;
 mod values;
+pub(crate) mod vectors;
 
 pub(crate) use groups::{OPERANDS, OUTPUT, half_format};
 pub(crate) use source::{FirstInput, Fused, Source};

@@ -32,6 +32,11 @@ impl<'b> Memory<'b> {
         self.builder.array(self.position).element
     }
 
+    /// Whether each thread has its own.
+    pub(crate) fn is_private(self) -> bool {
+        matches!(self.builder.array(self.position).space, Space::Thread(_))
+    }
+
     /// Element 0.
     pub(crate) fn first(self) -> Variable<'b> {
         Variable(self)

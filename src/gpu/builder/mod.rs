@@ -5,7 +5,7 @@ mod state;
 mod value;
 
 pub(crate) use memory::{Memory, Variable};
-pub(crate) use state::Builder;
+pub(crate) use state::{Builder, Suspended};
 pub(crate) use value::{IntoValue, Value};
 
 use super::ir::{Fence, Formula, Space, Statement};
@@ -104,11 +104,6 @@ impl Builder {
         });
     }
 
-    /// Repeats `body` until it breaks or returns, which may be never.
-    pub(crate) fn repeat(&self, body: impl FnOnce()) {
-        self.push(Statement::Loop(self.block(body)));
-    }
-
     /// Runs `body` for `start`, `start + step` and so on, below `end`. The counter must not wrap.
     pub(crate) fn count<'b>(
         &'b self,
@@ -145,10 +140,6 @@ impl Builder {
 
     pub(crate) fn break_loop(&self) {
         self.push(Statement::Break);
-    }
-
-    pub(crate) fn continue_loop(&self) {
-        self.push(Statement::Continue);
     }
 
     /// Ends the thread.

@@ -1,6 +1,6 @@
 //! A kernel that is being written.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use crate::compute::ir::{Id, Type};
 use crate::gpu::ir::{Array, Kernel, Statement};
@@ -13,6 +13,15 @@ pub(crate) struct Builder {
     kernel: RefCell<Kernel>,
     /// For each value, whether its block is still open.
     is_visible: RefCell<Vec<bool>>,
+    /// How many blocks are open. One that a caught panic left open has lost the code before it.
+    depth: Cell<usize>,
+}
+
+/// A block, while one within it is open.
+pub(crate) struct Suspended {
+    statements: Vec<Statement>,
+    depth: usize,
+    first_inner_value: usize,
 }
 
 impl Builder {
@@ -29,8 +38,10 @@ impl Builder {
                 body: Vec::new(),
             }),
             is_visible: RefCell::default(),
+            depth: Cell::new(0),
         };
         build(&builder);
+        assert_eq!(builder.depth.get(), 0, "a block is left open");
         let mut kernel = builder.kernel.into_inner();
         kernel.has_arguments_in_buffer =
             kernel.arguments * size_of::<u64>() > profile.max_argument_bytes;
@@ -46,20 +57,34 @@ impl Builder {
         self.kernel.borrow().group_size
     }
 
-    pub(super) fn push(&self, statement: Statement) {
+    pub(crate) fn push(&self, statement: Statement) {
         self.kernel.borrow_mut().body.push(statement);
     }
 
     /// The statements that `write` pushes.
-    pub(super) fn block(&self, write: impl FnOnce()) -> Vec<Statement> {
-        let outer = std::mem::take(&mut self.kernel.borrow_mut().body);
-        let first_value = self.is_visible.borrow().len();
+    pub(crate) fn block(&self, write: impl FnOnce()) -> Vec<Statement> {
+        let outer = self.open_block();
         write();
-        self.is_visible.borrow_mut()[first_value..].fill(false);
-        std::mem::replace(&mut self.kernel.borrow_mut().body, outer)
+        self.close_block(outer)
     }
 
-    pub(super) fn declare_value(&self, ty: Type) -> Id {
+    /// The first half of [`block`](Self::block), for code that is no closure.
+    pub(crate) fn open_block(&self) -> Suspended {
+        Suspended {
+            statements: std::mem::take(&mut self.kernel.borrow_mut().body),
+            depth: self.depth.replace(self.depth.get() + 1),
+            first_inner_value: self.is_visible.borrow().len(),
+        }
+    }
+
+    pub(crate) fn close_block(&self, outer: Suspended) -> Vec<Statement> {
+        assert_eq!(self.depth.get(), outer.depth + 1, "a block is left open");
+        self.depth.set(outer.depth);
+        self.is_visible.borrow_mut()[outer.first_inner_value..].fill(false);
+        std::mem::replace(&mut self.kernel.borrow_mut().body, outer.statements)
+    }
+
+    pub(crate) fn declare_value(&self, ty: Type) -> Id {
         assert_eq!(ty, ty.computed(), "no value has this type");
         let values = &mut self.kernel.borrow_mut().values;
         values.push(ty);

@@ -160,12 +160,6 @@ impl<'b> Value<'b> {
         let lane = lane.into_value(self.builder, Type::U32).id();
         Self::define(self.builder, ty, Formula::Shuffle(self.id(), lane))
     }
-
-    /// This `Bool` in each thread of the subgroup, as the bits of a `U64`. The whole group must get here.
-    pub(crate) fn ballot(self) -> Self {
-        let vote = self.into_value(self.builder, Type::Bool).id();
-        Self::define(self.builder, Type::U64, Formula::Ballot(vote))
-    }
 }
 
 macro_rules! methods {

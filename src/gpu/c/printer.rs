@@ -139,7 +139,6 @@ impl Printer<'_> {
                 self.line("}");
             }
             Statement::Break => self.line("break;"),
-            Statement::Continue => self.line("continue;"),
             Statement::Return => self.line("return;"),
             Statement::Barrier(Fence::Group) => self.line("BARRIER;"),
             Statement::Barrier(Fence::Device) => self.line("DEVICE_BARRIER;"),
@@ -167,10 +166,7 @@ impl Printer<'_> {
                     name(lane)
                 )
             }
-            (Formula::Ballot(vote), Dialect::Cuda) => {
-                format!("__ballot_sync({everyone:#x}u, {})", name(vote))
-            }
-            (Formula::Shuffle(own, _) | Formula::Ballot(own), Dialect::OpenCl) => name(own).into(),
+            (Formula::Shuffle(own, _), Dialect::OpenCl) => name(own).into(),
         }
     }
 

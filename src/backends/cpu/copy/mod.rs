@@ -13,6 +13,7 @@ mod tests;
 mod transpose;
 
 pub(super) use plane::Stores;
+pub(crate) use plane::stream;
 pub(super) use route::Route;
 
 use super::threads::{self, Address};
@@ -66,10 +67,8 @@ unsafe fn share(
     let (target, source) = (Address(target), Address(source.cast_mut()));
     let min_slices = MIN_BYTES_PER_THREAD.div_ceil(route.bytes() / route.slices());
     threads::split(threads, route.slices(), min_slices, |slices| {
-        // SAFETY: the caller's promise. Each thread has slices of its own, and finishes below.
+        let _streaming = (stores == Stores::Streamed).then(|| simd::Streaming);
+        // SAFETY: the caller's promise. Each thread has slices of its own, and a `Streaming`.
         unsafe { route.copy_slices(isa, target.get(), source.get(), slices, stores) };
-        if stores == Stores::Streamed {
-            simd::finish_streaming();
-        }
     });
 }

@@ -63,7 +63,7 @@ impl Plane {
 pub(in crate::backends::cpu) enum Stores {
     Cached,
     /// Past the cache where the processor can, which saves reading the old contents. The thread
-    /// must call `finish_streaming` before any other use of the target.
+    /// must drop a `Streaming` before any other use of the target.
     Streamed,
 }
 
@@ -98,7 +98,7 @@ impl<M: Mover> Vectorise for Moving<'_, M> {
 /// # Safety
 /// As for `copy_nonoverlapping`, and for [`Stores::Streamed`].
 #[inline(always)]
-pub(super) unsafe fn stream<S: Simd>(target: *mut u8, source: *const u8, len: usize) {
+pub(crate) unsafe fn stream<S: Simd>(target: *mut u8, source: *const u8, len: usize) {
     let head = len.min(target.addr().wrapping_neg() % CACHE_LINE);
     let tail = len - (len - head) % CACHE_LINE;
     // SAFETY: the three parts make up `0..len`, and the streamed one is aligned.

@@ -4,6 +4,7 @@
 //! One that is no such strip is staged in scratch memory by the copy loops.
 
 mod operand;
+pub(crate) mod runs;
 mod scratch;
 mod stage;
 
@@ -36,9 +37,9 @@ const COSTLY: usize = 16;
 
 /// What one operation may use.
 #[derive(Clone, Copy)]
-pub(super) struct Engine {
-    pub(super) isa: Isa,
-    pub(super) threads: usize,
+pub(crate) struct Engine {
+    pub(crate) isa: Isa,
+    pub(crate) threads: usize,
     /// Roughly how many simple operations the inner loop takes for an element.
     pub(super) cost: usize,
 }
@@ -81,18 +82,8 @@ impl Engine {
         let mut nest = Nest::new([0; N], axes_of(shape, operands));
         nest.run_forwards(N - 1);
         nest.follow(N - 1);
-        let (len, mut size) = (nest.len(), self.tile_size(operands));
-        let is_unpacked = |track: usize| match nest.axes.first() {
-            Some(axis) if axis.len >= size.short_row => {
-                axis.strides[track] == 0
-                    || axis.strides[track] == 1 && operands[track].is_usable_in_place()
-            }
-            _ => false,
-        };
-        if (0..N).all(is_unpacked) {
-            size.usual = size.large / 2;
-        }
-        let streams = simd::CAN_STREAM && len * operands[N - 1].size >= MIN_STREAMED_BYTES;
+        let (len, size) = (nest.len(), self.tile_size_for(&nest, operands));
+        let streams = should_stream(len * operands[N - 1].size);
         let tiling = Tiling::of_any_order(nest, size);
 
         self.split(operands, len, tiling.count(), &|tiles| {
@@ -101,20 +92,18 @@ impl Engine {
                 self.isa,
                 &tiling.shape,
                 operands,
-                size.short_row,
+                [size.short_row, MAX_GROUP],
                 &mut scratch,
             );
             stages.attach(scratch.allocate()?);
-            if streams {
+            let _streaming = streams.then(|| {
                 stages.stream();
-            }
+                simd::Streaming
+            });
             tiling.for_each(tiles, 1, |offsets, extent| {
                 // SAFETY: the tile is within the operands, and only this thread has it.
                 unsafe { stages.with_tile(offsets, extent, |tile| inner(tile)) }
             });
-            if streams {
-                simd::finish_streaming();
-            }
             Ok(())
         })
     }
@@ -150,6 +139,28 @@ impl Engine {
         }
     }
 
+    /// As [`tile_size`](Self::tile_size), but larger if no operand of `nest` will be packed.
+    #[inline]
+    fn tile_size_for<const N: usize>(
+        &self,
+        nest: &Nest<[isize; N]>,
+        operands: &[Operand<'_>],
+    ) -> TileSize {
+        let mut size = self.tile_size(operands);
+        let is_unpacked = |(track, operand): (usize, &Operand<'_>)| match nest.axes.first() {
+            Some(axis) if axis.len >= size.short_row => {
+                operand.role == Role::Unused
+                    || axis.strides[track] == 0
+                    || axis.strides[track] == 1 && operand.is_usable_in_place()
+            }
+            _ => false,
+        };
+        if operands.iter().enumerate().all(is_unpacked) {
+            size.usual = size.large / 2;
+        }
+        size
+    }
+
     /// The tiles that suit these operands.
     #[inline]
     pub(super) fn tile_size(&self, operands: &[Operand<'_>]) -> TileSize {
@@ -174,6 +185,12 @@ impl Engine {
     fn positions_per_thread(&self, operands: &[Operand<'_>]) -> usize {
         (WORK_PER_THREAD >> (self.cost + footprint(operands)).ilog2()).max(1)
     }
+}
+
+/// Whether an output of this size is better written past the cache.
+#[inline]
+pub(crate) fn should_stream(bytes: usize) -> bool {
+    simd::CAN_STREAM && bytes >= MIN_STREAMED_BYTES
 }
 
 /// The bytes at each position, or 1.

@@ -4,7 +4,7 @@ use super::operand::{Operand, Role};
 use super::scratch::Scratch;
 use crate::backends::cpu::copy::{Route, Stores};
 use crate::layout::nest::{Axis, Nest, Pair};
-use crate::layout::strip::{MAX_GROUP, Strip, Tile};
+use crate::layout::strip::{Strip, Tile};
 use crate::layout::tiles::{Extent, TileShape};
 use crate::simd::{CACHE_LINE, Isa};
 
@@ -19,6 +19,7 @@ pub(in crate::backends::cpu) struct Stages<'a, const N: usize> {
     inside: usize,
     /// Whether every operand's rows follow each other, so that a tile of full width is one row.
     joins_rows: bool,
+    copies: usize,
     /// For the operands that are not used in place.
     stages: Vec<Staged>,
     scratch: *mut u8,
@@ -37,13 +38,14 @@ struct Staged {
 
 impl<'a, const N: usize> Stages<'a, N> {
     /// Rows of fewer than `short_row` positions are joined, and somewhat longer ones if that packs
-    /// nothing more. Call [`attach`](Self::attach) next.
+    /// nothing more. A row that repeats one element has at most `copies` of it.
+    /// Call [`attach`](Self::attach) next.
     #[inline]
     pub(in crate::backends::cpu) fn new(
         isa: Isa,
         shape: &'a Shape<N>,
         operands: &'a [Operand<'a>; N],
-        short_row: usize,
+        [short_row, copies]: [usize; 2],
         scratch: &mut Scratch,
     ) -> Self {
         let (run, height) = (shape.run(), shape.rows.len);
@@ -65,8 +67,8 @@ impl<'a, const N: usize> Stages<'a, N> {
                 strip.pitch = stride.wrapping_mul(size as isize);
                 continue;
             }
-            let repeats = !joins_rows && run > MAX_GROUP && shape.repeats_along_runs(track);
-            let row = if repeats { MAX_GROUP } else { run } * size;
+            let repeats = !joins_rows && run > copies && shape.repeats_along_runs(track);
+            let row = if repeats { copies } else { run } * size;
             let pitch = match stride {
                 _ if joins_rows => row,
                 0 => 0,
@@ -87,6 +89,7 @@ impl<'a, const N: usize> Stages<'a, N> {
             operands,
             inside: shape.whole.len(),
             joins_rows,
+            copies,
             stages,
             scratch: std::ptr::null_mut(),
             tile: Tile {
@@ -170,7 +173,14 @@ impl<'a, const N: usize> Stages<'a, N> {
         if operand.role == Role::Index {
             let mut nest = Nest::new(
                 [0, offset],
-                axes(self.shape, track, extent, strip, [operand.size, 1]),
+                axes(
+                    self.shape,
+                    track,
+                    extent,
+                    strip,
+                    self.copies,
+                    [operand.size, 1],
+                ),
             );
             let run = nest.take(0);
             return nest.for_each(0..nest.len(), |&[at, first]| {
@@ -185,7 +195,15 @@ impl<'a, const N: usize> Stages<'a, N> {
         }
         let known = stage.routes.iter().position(|route| route.0 == extent);
         let known = known.unwrap_or_else(|| {
-            let axes = axes(self.shape, track, extent, strip, [operand.size; 2]).map(|mut axis| {
+            let axes = axes(
+                self.shape,
+                track,
+                extent,
+                strip,
+                self.copies,
+                [operand.size; 2],
+            )
+            .map(|mut axis| {
                 if operand.is_output() {
                     axis.strides.reverse();
                 }
@@ -216,11 +234,12 @@ fn axes<const N: usize>(
     track: usize,
     extent: Extent,
     strip: Strip,
+    copies: usize,
     units: [usize; 2],
 ) -> impl Iterator<Item = Axis<Pair>> {
     let [mut dense, unit] = units.map(|unit| unit as isize);
     let copies = (strip.mask == 0).then_some(Axis {
-        len: MAX_GROUP,
+        len: copies,
         strides: [dense, 0],
     });
     let run = shape

@@ -2,8 +2,9 @@
 
 use std::marker::PhantomData;
 
-use super::lanes::{Combiner, RowBlock};
+use super::lanes::RowBlock;
 use crate::compute::Reduction;
+use crate::compute::host::vectors::Combiner;
 use crate::compute::host::{Register, Source};
 use crate::compute::ir::ReduceOp;
 use crate::simd::{FloatOp, Simd};

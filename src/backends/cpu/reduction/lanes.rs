@@ -4,11 +4,11 @@
 //! the last lanes. Then the upper half of the lanes is combined into the lower, until one is left.
 //! Loops along a row do that in registers, and loops down columns with an array for each lane.
 
-use std::mem::MaybeUninit;
+use crate::compute::host::vectors::{Combiner, MAX_VECTORS, replace_front, vector};
 
 use crate::compute::host::{Inputs, OPERANDS, Register, Source};
 use crate::layout::strip::{MAX_GROUP, Tile};
-use crate::simd::{CACHE_LINE, FloatOp, Simd, prefetch_all};
+use crate::simd::{CACHE_LINE, Simd, prefetch_all};
 
 /// How far ahead of its use a row is asked for, in bytes.
 const AHEAD: usize = 4096;
@@ -19,9 +19,6 @@ const MANY_LANES: usize = 32;
 /// From this length on, a block has many lanes.
 pub(super) const LONG_BLOCK: usize = 128;
 
-/// The most vectors that the lanes fill.
-const MAX_VECTORS: usize = 16;
-
 /// The lanes for blocks of `len` values of `size` bytes. It does not depend on the width of a vector.
 #[inline]
 pub(super) fn lanes_for(len: usize, size: usize) -> usize {
@@ -29,32 +26,6 @@ pub(super) fn lanes_for(len: usize, size: usize) -> usize {
         _ if len <= FEW_LANES.max(CACHE_LINE / size) => 1,
         ..LONG_BLOCK => FEW_LANES,
         _ => MANY_LANES,
-    }
-}
-
-/// A way to combine values of one type.
-pub(super) struct Combiner<T, C> {
-    /// A value that changes no result.
-    pub(super) neutral: T,
-    pub(super) combine: C,
-    /// The same, if the values are floats and it is one of these.
-    pub(super) float_op: Option<FloatOp>,
-    /// Whether the order cannot change the result, so that any lanes will do.
-    pub(super) any_order: bool,
-}
-
-impl<T: Register, C: Fn(T, T) -> T> Combiner<T, C> {
-    #[inline(always)]
-    fn vectors<S: Simd>(&self, a: S::Vector, b: S::Vector) -> S::Vector {
-        if let Some(op) = self.float_op
-            && let Some(combined) = S::combine(op, size_of::<T>(), a, b)
-        {
-            return combined;
-        }
-        vector::<S, T>(
-            #[inline(always)]
-            |at| (self.combine)(element::<S, T>(&a, at), element::<S, T>(&b, at)),
-        )
     }
 }
 
@@ -131,18 +102,7 @@ impl<I: Source, const LONG: bool> RowBlock<'_, I, LONG> {
                 *vector = by.vectors::<S>(*vector, fresh);
             }
         }
-        macro_rules! halve {
-            (vectors $($half:literal)*; bytes $($bytes:literal)*) => {
-                $(for index in 0..if count > $half { $half } else { 0 } {
-                    vectors[index] = by.vectors::<S>(vectors[index], vectors[index + $half]);
-                })*
-                $(if const { size_of::<T>() <= $bytes && $bytes < S::BYTES } {
-                    vectors[0] = by.vectors::<S>(vectors[0], S::second(vectors[0], $bytes));
-                })*
-            };
-        }
-        halve!(vectors 8 4 2 1; bytes 32 16 8 4 2 1);
-        element::<S, T>(&vectors[0], 0)
+        by.collapse::<S>(vectors, count)
     }
 
     /// As [`fold`](Self::fold), for values that become pairs, or too few to fill the lanes.
@@ -227,37 +187,4 @@ impl<I: Source, const LONG: bool> RowBlock<'_, I, LONG> {
     fn locate(&self, at: usize) -> Inputs {
         I::locate(self.tile, self.row, self.start + at)
     }
-}
-
-#[inline(always)]
-fn vector<S: Simd, T: Register>(element: impl Fn(usize) -> T) -> S::Vector {
-    let (mut vector, mut at) = (MaybeUninit::<S::Vector>::uninit(), 0);
-    while at < S::BYTES / size_of::<T>() {
-        // SAFETY: the element is within the vector.
-        unsafe { vector.as_mut_ptr().cast::<T>().add(at).write(element(at)) };
-        at += 1;
-    }
-    // SAFETY: the elements fill it, and have no padding.
-    unsafe { vector.assume_init() }
-}
-
-#[inline(always)]
-fn element<S: Simd, T: Register>(vector: &S::Vector, at: usize) -> T {
-    assert!(at < S::BYTES / size_of::<T>());
-    // SAFETY: the element is within the vector, which is aligned for any number.
-    unsafe { T::load(std::ptr::from_ref(vector).cast(), at) }
-}
-
-/// Takes the first `bytes` bytes, if there are any, from `front`, and the others from `back`.
-#[inline(always)]
-fn replace_front<S: Simd>(back: S::Vector, front: S::Vector, bytes: isize) -> S::Vector {
-    const REACH: usize = 4 * CACHE_LINE;
-    static MASKS: [[u8; REACH]; 2] = [[u8::MAX; REACH], [0; REACH]];
-    let mask = bytemuck::pod_read_unaligned(
-        &MASKS.as_flattened()[(REACH as isize - bytes) as usize..][..S::BYTES],
-    );
-    vector::<S, u64>(|at| {
-        let word = |vector| element::<S, u64>(vector, at);
-        word(&mask) & word(&front) | !word(&mask) & word(&back)
-    })
 }

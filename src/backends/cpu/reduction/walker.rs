@@ -10,7 +10,7 @@ use crate::backends::cpu::engine::{Operand, Scratch, Stages};
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::error::Result;
 use crate::layout::nest::{Tracks, passes};
-use crate::layout::strip::{Strip, Tile};
+use crate::layout::strip::{MAX_GROUP, Strip, Tile};
 use crate::layout::tiles::Extent;
 
 /// Fewer values than this may all be in the core's own cache, where prefetching only costs.
@@ -32,7 +32,13 @@ pub(super) unsafe fn run(sweep: &Sweep<'_>, output: Operand<'_>, finish: bool) -
 
     let work = |parts| {
         let mut scratch = Scratch::new();
-        let mut outputs = Stages::new(folding.engine.isa, &groups.shape, &outputs, 0, &mut scratch);
+        let mut outputs = Stages::new(
+            folding.engine.isa,
+            &groups.shape,
+            &outputs,
+            [0, MAX_GROUP],
+            &mut scratch,
+        );
         let (mut walker, start) = Walker::new(sweep, &mut scratch)?;
         outputs.attach(start);
         for (piece, part) in passes(parts, count) {
@@ -88,7 +94,13 @@ impl<'a> Walker<'a> {
             ),
             None => (0, 0),
         };
-        let mut inputs = Stages::new(engine.isa, &sweep.tile, sweep.inputs, short_row, scratch);
+        let mut inputs = Stages::new(
+            engine.isa,
+            &sweep.tile,
+            sweep.inputs,
+            [short_row, MAX_GROUP],
+            scratch,
+        );
         let group = sweep.groups.shape.run();
         let partials = sweep.columns.map_or(0, |columns| columns.lanes * group);
         let values = scratch.reserve(values * traits.value);
