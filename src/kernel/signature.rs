@@ -26,6 +26,8 @@ pub struct Signature {
     pub has_angles: bool,
     /// Whether it takes those, a logarithm or a power, or calls a helper.
     pub may_have_shortcuts: bool,
+    /// A bit for each parameter that it calls `get` on.
+    pub probed: u32,
     /// Whether it reads what an output held before.
     pub reads_outputs: bool,
     /// A bit for each output that every instance sets whole, before it reads any of it.

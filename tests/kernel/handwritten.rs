@@ -42,6 +42,7 @@ impl<const MISUSE: u8> k::Kernel for ByHand<MISUSE> {
         axes: 0,
         has_angles: false,
         may_have_shortcuts: false,
+        probed: u32::MAX,
         reads_outputs: true,
         overwritten: 0,
     };

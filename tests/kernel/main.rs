@@ -18,6 +18,7 @@ mod parameters;
 mod random;
 mod released;
 mod rows;
+mod stencils;
 
 use devbuf::prelude::*;
 
@@ -50,6 +51,8 @@ macro_rules! suite {
                     effects_outside_closures_happen_once
                     instances_may_part_ways_around_across
                     a_closure_may_skip_what_a_shorter_row_lacks;
+                stencils: neighbours_are_checked_against_each_array
+                    a_missing_row_fails_a_stencil;
                 failures: mismatches_name_the_parameter_and_write_nothing
                     an_index_out_of_range_names_its_cause
                     a_failure_ends_endless_loops

@@ -89,6 +89,13 @@ impl<'a> Body<'a> {
         matches!(self.names[place].1, Binding::Output | Binding::RowMut).then_some(place)
     }
 
+    /// Notes `array.get(…)`.
+    pub fn note_probe(&mut self, array: &Expr) {
+        if let Some((_, place)) = self.look_up(array) {
+            self.facts.note_probe(place);
+        }
+    }
+
     /// Rewrites code that may not run.
     pub fn perhaps<R>(&mut self, inner: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
         let written = self.facts.written;

@@ -237,6 +237,7 @@ impl Body<'_> {
                 let Some(get) = method_of(option, "get") else {
                     return refuse(name, "`unwrap_or` can only follow `get(index)`");
                 };
+                self.note_probe(&get.receiver);
                 let array = self.path_to(&get.receiver)?;
                 let arguments = self.exprs(get.args.iter().chain(&call.args))?;
                 quote_spanned!(span=> #array.at_or(#cx, #(#arguments),*))

@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-/// Sets of outputs have a bit for each parameter.
+/// A set of parameters has a bit for each.
 #[derive(Default)]
 pub struct Facts {
     pub cost: usize,
@@ -14,6 +14,8 @@ pub struct Facts {
     pub axes: usize,
     pub has_angles: bool,
     pub may_have_shortcuts: bool,
+    /// The parameters that `get` is called on.
+    probed: u32,
     /// The outputs that are set whole on every way to the code at hand.
     pub written: u32,
     /// Those that may be read, and those that a `return` may leave, before that.
@@ -28,6 +30,10 @@ fn bit(slot: usize) -> u32 {
 impl Facts {
     pub fn note_read(&mut self, slot: usize) {
         self.read_early |= bit(slot) & !self.written;
+    }
+
+    pub fn note_probe(&mut self, slot: usize) {
+        self.probed |= bit(slot);
     }
 
     pub fn note_overwrite(&mut self, slot: usize) {
@@ -50,6 +56,7 @@ impl Facts {
             axes,
             has_angles,
             may_have_shortcuts,
+            probed,
             ..
         } = self;
         let reads_outputs = self.read_early != 0;
@@ -62,6 +69,7 @@ impl Facts {
             axes: #axes,
             has_angles: #has_angles,
             may_have_shortcuts: #may_have_shortcuts,
+            probed: #probed,
             reads_outputs: #reads_outputs,
             overwritten: #overwritten,
         }

@@ -18,6 +18,17 @@ pub(super) struct Slot<'a> {
     pub(super) bits: [u64; 2],
 }
 
+impl Slot<'_> {
+    /// See [`Manner::is_dense`].
+    #[inline]
+    pub(super) fn is_dense(&self) -> bool {
+        match (self.shape, self.strides) {
+            ([outer @ .., _], [.., stride]) => *stride == 1 && !outer.contains(&0),
+            _ => true,
+        }
+    }
+}
+
 /// A run of instances.
 ///
 /// To be *valid*, each slot has its parameter's `loop_format`, an element's step is 1, and every
@@ -39,7 +50,8 @@ pub(super) struct Instances<'a> {
 /// How a loop runs its instances.
 #[derive(Clone, Copy)]
 pub(super) struct Manner {
-    /// Whether every last stride is 1, and the run is along the last axis that `position` names.
+    /// Whether every last stride is 1, no other axis is empty, and the run is along the last axis that
+    /// `position` names.
     pub(super) is_dense: bool,
     /// Whether it leaves out what went wrong. Noting that keeps a loop from being vectorised.
     pub(super) is_hasty: bool,
@@ -48,6 +60,8 @@ pub(super) struct Manner {
     /// Only if it can give up.
     pub(super) takes_shortcuts: bool,
     pub(super) is_unrolled: bool,
+    /// A bit for each array that a [stencil](super::stencil) may be reading.
+    pub(super) probed: u32,
     /// Whether it heeds [`Instances::streams`].
     pub(super) can_stream: bool,
 }
@@ -59,6 +73,7 @@ impl Manner {
         can_give_up: false,
         takes_shortcuts: false,
         is_unrolled: false,
+        probed: 0,
         can_stream: false,
     };
 }

@@ -122,9 +122,7 @@ impl Job<'_> {
         axis: usize,
         streams: bool,
     ) -> Option<Failure> {
-        let is_dense = slots
-            .iter()
-            .all(|slot| matches!(slot.strides, [] | [.., 1]))
+        let is_dense = slots.iter().all(Slot::is_dense)
             && (self.signature.axes == 0 || self.signature.axes == axis + 1);
         let failure = &Cell::new(None);
         let instances = Instances {

@@ -116,6 +116,11 @@ const fn dense_manner(signature: &Signature) -> Manner {
             || is_hasty && matches!(kept_outputs(signature), (false, false)),
         takes_shortcuts,
         is_unrolled,
+        probed: if is_elementwise && signature.axes > 0 {
+            signature.probed
+        } else {
+            0
+        },
         can_stream: is_elementwise
             && matches!(signature.overwritten.checked_shr(signature.first_output().0 as u32), Some(bits) if bits & 1 == 1),
     }

@@ -7,6 +7,7 @@ mod instances;
 mod job;
 mod lanes;
 mod loops;
+mod stencil;
 mod target;
 
 use std::any::Any;

@@ -4,12 +4,14 @@
 //! a long kernel would otherwise need megabytes of stack.
 
 use std::cell::Cell;
+use std::hint::assert_unchecked;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 use super::element;
 use super::instances::{Instances, Manner};
 use super::lanes::Lanes;
+use super::stencil::Interior;
 use crate::backends::cpu::copy::stream;
 use crate::compute::host::Register;
 use crate::compute::ir::{BinaryOp, Type};
@@ -129,6 +131,29 @@ impl<I: Simd> Host<'_, I> {
         }
     }
 
+    /// The first instance's position along `axis`, or 0.
+    #[inline(always)]
+    fn coordinate(&self, axis: usize) -> usize {
+        let found = self.near.get(axis).or(self.instances.position.get(axis));
+        found.copied().unwrap_or(0)
+    }
+
+    #[inline(always)]
+    fn interior(&self) -> Interior {
+        let (mut axes, mut rest) = ([None; _], self.manner.probed);
+        for axis in &mut axes {
+            let slot = rest.trailing_zeros() as usize;
+            if let Some(Kind::Array(rank @ 1..)) =
+                self.signature.parameters.get(slot).map(|it| it.kind)
+            {
+                *axis = Some(self.instances.slots[slot].shape[rank - 1]);
+            }
+            rest &= rest.wrapping_sub(1);
+        }
+        let origin = self.coordinate(self.signature.axes.saturating_sub(1));
+        Interior::new(self.instances.len, origin, axes)
+    }
+
     /// Starts loading the input elements of some later instances.
     #[inline(always)]
     fn prefetch(&self, instance: usize) {
@@ -227,7 +252,12 @@ impl<I: Simd> Machine for Host<'_, I> {
     #[inline(always)]
     fn axis(&self, slot: usize, axis: usize) -> (Size<Self>, Value<isize, Self>) {
         let own = &self.instances.slots[slot];
-        let is_unit = self.manner.is_dense && axis + 1 == self.parameter(slot).kind.own_rank();
+        let rank = self.parameter(slot).kind.own_rank();
+        let is_unit = self.manner.is_dense && axis + 1 == rank;
+        if self.manner.is_dense && self.is_stencil() && axis + 1 < rank {
+            // SAFETY: dense instances have no empty outer axis.
+            unsafe { assert_unchecked(own.shape[axis] > 0) };
+        }
         (
             value(own.shape[axis] as u64),
             value(if is_unit { 1 } else { own.strides[axis] as i64 }),
@@ -255,20 +285,33 @@ impl<I: Simd> Machine for Host<'_, I> {
         );
         // A processor soon takes one instruction's scattered updates to depend on each other.
         while self.manner.is_unrolled && start + UNROLLED <= len {
-            for at in start..start + UNROLLED {
+            for lane in 0..UNROLLED {
+                let at = start + lane;
                 run(at, self.out.wrapping_add(at * size));
             }
             start += UNROLLED;
         }
+        let interior = self.interior();
         while start < len {
             let out = self.out.wrapping_add(start * size);
-            let (first, count) = match self.results {
-                Some(results) => (results, Ord::min(len - start, STREAMED)),
-                None => (out, len - start),
+            let (first, most) = match self.results {
+                Some(results) => (results, STREAMED - out.addr() % CACHE_LINE / size),
+                None => (out, len),
             };
-            for at in 0..count {
-                // SAFETY: there is an element for each of `count`, or else their size is 0.
-                run(start + at, unsafe { first.add(at * size) });
+            let (end, is_inside) = interior.stretch(start);
+            let count = Ord::min(end - start, most);
+            // SAFETY: there is an element for each of `count`, or else their size is 0.
+            let element = |at: usize| unsafe { first.add(at * size) };
+            if is_inside {
+                for at in 0..count {
+                    // SAFETY: the instance is in a stretch that is inside.
+                    unsafe { interior.assume_neighbours(start + at) };
+                    run(start + at, element(at));
+                }
+            } else {
+                for at in 0..count {
+                    run(start + at, element(at));
+                }
             }
             if self.results.is_some() {
                 self.prefetch(start);
@@ -290,11 +333,7 @@ impl<I: Simd> Machine for Host<'_, I> {
             return value(0);
         }
         let axis = axis.number() as usize;
-        let first = if axis < NEAR_AXES {
-            self.near[axis]
-        } else {
-            all[axis]
-        };
+        let first = self.coordinate(axis);
         let along = if self.manner.is_dense && named > 0 {
             named - 1
         } else {
@@ -308,6 +347,11 @@ impl<I: Simd> Machine for Host<'_, I> {
                     0
                 }) as u64,
         )
+    }
+
+    #[inline(always)]
+    fn is_stencil(&self) -> bool {
+        self.manner.probed != 0
     }
 
     #[inline(always)]

@@ -69,7 +69,17 @@ impl<V: Parts<X>, X: Target, const RANK: usize> Array<V, X, RANK> {
         }
     }
 
-    /// The place is valid only if the index is in range. If not, and `MUST`, the instance fails.
+    /// Whether an index is in range. If not, and `MUST`, the instance fails.
+    #[inline(always)]
+    fn fits<const MUST: bool>(&self, target: &X, axis: usize, at: Size<X>) -> Value<bool, X> {
+        let (len, slot) = (self.shape[axis], self.slot);
+        match MUST {
+            true => target.require(at, len, Fault::Index { slot, axis }),
+            false => at.lt(len),
+        }
+    }
+
+    /// The place is valid only if the index [fits](Self::fits).
     #[inline(always)]
     fn place<const MUST: bool>(
         &self,
@@ -79,19 +89,10 @@ impl<V: Parts<X>, X: Target, const RANK: usize> Array<V, X, RANK> {
     ) -> Place<X> {
         let (mut offset, mut is_valid) = (Value::zeros(target), literal(target, true));
         for (axis, &at) in index.iter().enumerate() {
-            let (len, fault) = (
-                self.shape[axis],
-                Fault::Index {
-                    slot: self.slot,
-                    axis,
-                },
-            );
             let fits = if is_last_sure && axis + 1 == RANK {
                 literal(target, true)
-            } else if MUST {
-                target.require(at, len, fault)
             } else {
-                at.lt(len)
+                self.fits::<MUST>(target, axis, at)
             };
             let step = at.to() * self.strides[axis];
             (offset, is_valid) = if axis == 0 {
@@ -107,21 +108,31 @@ impl<V: Parts<X>, X: Target, const RANK: usize> Array<V, X, RANK> {
         }
     }
 
+    /// In a stencil, a wrong outer index reads from row 0 and drops the value. The load then
+    /// needs no mask.
+    #[inline(always)]
+    fn read<const MUST: bool>(&self, target: &X, mut index: [Size<X>; RANK], default: V) -> V {
+        let mut is_wanted = true;
+        if const { RANK > 1 } && target.is_stencil() {
+            for (axis, at) in index[..RANK - 1].iter_mut().enumerate() {
+                let fits = self.fits::<MUST>(target, axis, *at).number();
+                *at = if fits { *at } else { Value::zeros(target) };
+                is_wanted &= fits;
+            }
+        }
+        // SAFETY: `bind_if` checked the type, and `place` checks the index.
+        let found = unsafe { target.load(self.place::<MUST>(target, index, false), default) };
+        if is_wanted { found } else { default }
+    }
+
     #[inline(always)]
     pub fn at_or(&self, target: &X, index: impl Indices<X, RANK>, default: V) -> V {
-        // SAFETY: `bind_if` checked the type, and `place` checks the index.
-        unsafe { target.load(self.place::<false>(target, index.each(), false), default) }
+        self.read::<false>(target, index.each(), default)
     }
 
     #[inline(always)]
     pub fn at(&self, target: &X, index: impl Indices<X, RANK>) -> V {
-        // SAFETY: as in `at_or`.
-        unsafe {
-            target.load(
-                self.place::<true>(target, index.each(), false),
-                V::zeros(target),
-            )
-        }
+        self.read::<true>(target, index.each(), V::zeros(target))
     }
 
     /// As [`at`](Self::at), if the last index is the count of `turns`. The compiler can then make a
@@ -130,7 +141,7 @@ impl<V: Parts<X>, X: Target, const RANK: usize> Array<V, X, RANK> {
     pub fn at_count(&self, target: &X, index: impl Indices<X, RANK>, turns: &Loop<usize, X>) -> V {
         let index = index.each();
         let is_last_sure = turns.stays_below(index[RANK - 1], self.shape[RANK - 1]);
-        // SAFETY: as in `at_or`, and a count that is below its end is below any greater length.
+        // SAFETY: as in `read`, and a count that is below its end is below any greater length.
         unsafe {
             target.load(
                 self.place::<true>(target, index, is_last_sure),

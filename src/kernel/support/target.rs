@@ -50,6 +50,12 @@ pub(in crate::kernel) trait Machine: Arithmetic {
     fn each(&self, instance: impl Fn());
     fn position(&self, axis: Size<Self>) -> Size<Self>;
 
+    /// Whether this is a vector loop on the host that reads near its position.
+    #[inline(always)]
+    fn is_stencil(&self) -> bool {
+        false
+    }
+
     /// Whether `index < len`. If not, the instance fails.
     fn require(&self, index: Size<Self>, len: Size<Self>, fault: Fault) -> Value<bool, Self>;
 
