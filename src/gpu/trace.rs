@@ -2,13 +2,16 @@
 
 use std::cell::RefCell;
 use std::fmt;
+use std::mem::ManuallyDrop;
 
 thread_local! {
     /// What each open [`trace`] on this thread has seen, from the outermost.
-    static TRACES: RefCell<Vec<Vec<KernelUse>>> = const { RefCell::new(Vec::new()) };
+    /// It has no destructor, so that those of an exiting thread can use it.
+    static TRACES: RefCell<ManuallyDrop<Vec<Vec<KernelUse>>>> =
+        const { RefCell::new(ManuallyDrop::new(Vec::new())) };
 }
 
-/// One map or reduction that ran as a generated kernel. It prints as its source.
+/// One use of a generated kernel. It prints as its source.
 #[derive(Clone, Debug)]
 pub struct KernelUse {
     source: String,
@@ -55,7 +58,10 @@ pub fn trace<R>(work: impl FnOnce() -> R) -> (R, Vec<KernelUse>) {
 
     impl Drop for Open {
         fn drop(&mut self) {
-            TRACES.with_borrow_mut(Vec::pop);
+            TRACES.with_borrow_mut(|traces| {
+                traces.pop();
+                traces.shrink_to_fit();
+            });
         }
     }
 
@@ -68,15 +74,45 @@ pub fn trace<R>(work: impl FnOnce() -> R) -> (R, Vec<KernelUse>) {
 
 /// Tells the open traces of a use. `source` is called only if there are some.
 pub(crate) fn record(source: impl FnOnce() -> String, was_compiled: bool) {
-    // A thread that is exiting has no trace left to tell.
-    let _ = TRACES.try_with(|traces| {
-        let mut traces = traces.borrow_mut();
-        if !traces.is_empty() {
-            let kernel = KernelUse {
-                source: source(),
-                was_compiled,
-            };
-            traces.iter_mut().for_each(|seen| seen.push(kernel.clone()));
+    if TRACES.with_borrow(|traces| !traces.is_empty()) {
+        // `source` may be a backend's own code, which may launch or trace.
+        let kernel = KernelUse {
+            source: source(),
+            was_compiled,
+        };
+        TRACES
+            .with_borrow_mut(|traces| traces.iter_mut().for_each(|seen| seen.push(kernel.clone())));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Sender, channel};
+
+    use super::*;
+
+    #[test]
+    fn making_a_source_may_trace() {
+        let source = || format!("{:?}", trace(|| ()).1.len());
+        assert_eq!(trace(|| record(source, false)).1[0].to_string(), "0");
+    }
+
+    #[test]
+    fn an_exiting_thread_may_trace() {
+        struct Late(Sender<usize>);
+
+        impl Drop for Late {
+            fn drop(&mut self) {
+                _ = self.0.send(trace(|| record(String::new, false)).1.len());
+            }
         }
-    });
+
+        thread_local!(static LATE: RefCell<Option<Late>> = const { RefCell::new(None) });
+        let (sender, receiver) = channel();
+        std::thread::spawn(|| {
+            LATE.set(Some(Late(sender)));
+            trace(|| ());
+        });
+        assert_eq!(receiver.recv(), Ok(1));
+    }
 }

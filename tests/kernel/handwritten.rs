@@ -17,6 +17,7 @@ impl Misuse {
     const WRITE_AN_INPUT: u8 = 5;
     const WIDER_TYPE: u8 = 6;
     const HIGHER_RANK: u8 = 7;
+    const RUN_TWICE: u8 = 8;
 }
 
 /// What the first call made.
@@ -73,6 +74,9 @@ impl<const MISUSE: u8> k::Kernel for ByHand<MISUSE> {
             });
             k::close(cx);
         });
+        if MISUSE == Misuse::RUN_TWICE {
+            k::each(cx, || {});
+        }
     }
 }
 
@@ -92,6 +96,12 @@ pub fn run<const MISUSE: u8>(device: &impl Compute) -> Result<Vec<u32>> {
 #[should_panic(expected = "of another kind")]
 fn an_input_cannot_be_bound_as_an_output() {
     _ = run::<{ Misuse::WRITE_AN_INPUT }>(&Cpu::new());
+}
+
+#[test]
+#[should_panic(expected = "one `each`")]
+fn instances_cannot_run_twice() {
+    _ = run::<{ Misuse::RUN_TWICE }>(&Cpu::new());
 }
 
 #[test]

@@ -65,6 +65,7 @@ pub(super) unsafe fn run_body<K: Kernel, I: Simd>(
         near: &near,
         instance: Cell::new(0),
         element: Cell::new(out),
+        has_started: Cell::new(false),
         has_failed: Cell::new(false),
         has_any_failed: Cell::new(false),
         isa: PhantomData,
@@ -91,6 +92,7 @@ struct Host<'a, I> {
     instance: Cell<usize>,
     /// The instance's element of that output, or its place in the results.
     element: Cell<*mut u8>,
+    has_started: Cell<bool>,
     has_failed: Cell<bool>,
     has_any_failed: Cell<bool>,
     isa: PhantomData<I>,
@@ -271,6 +273,8 @@ impl<I: Simd> Machine for Host<'_, I> {
 
     #[inline(always)]
     fn each(&self, instance: impl Fn()) {
+        // What is streamed must not be touched again.
+        assert!(!self.has_started.replace(true), "a kernel has one `each`");
         let (len, size, mut start) = (self.instances.len, self.output.1, 0);
         let run = inlined(
             #[inline(always)]
