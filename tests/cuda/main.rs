@@ -19,3 +19,5 @@ mod pipeline;
 mod streams;
 mod strided;
 mod support;
+#[cfg(feature = "macros")]
+mod waits;
