@@ -16,8 +16,8 @@ const LONG_AXES: [usize; 12] = [
 ];
 
 /// Around where a sum gets a second block or piece, threads begin, and stores are streamed.
-const LENGTHS: [usize; 10] = [
-    31, 32, 1280, 1281, 65_535, 65_536, 524_287, 524_288, 4_194_303, 4_194_304,
+const LENGTHS: [usize; 12] = [
+    31, 32, 1280, 1281, 65_535, 65_536, 262_143, 262_144, 524_287, 524_288, 4_194_303, 4_194_304,
 ];
 
 type Matrix<T = f32> = Buffer<T, Cpu>;

@@ -23,7 +23,7 @@ use crate::layout::tiles::{TileSize, Tiling};
 use crate::simd::{self, CACHE_LINE, Isa};
 
 /// The simple operations that a thread must have to do to repay waking it. Moving a byte is one.
-const WORK_PER_THREAD: usize = 1 << 21;
+const WORK_PER_THREAD: usize = 1 << 20;
 
 /// What all the operands of a tile may take: much of the nearest cache, or of the next.
 const TILE_BYTES: usize = 32 << 10;
