@@ -8,7 +8,7 @@ use super::signature::{Kind, MAX_PARAMETERS, Parameter, Signature};
 use crate::buffer::RawBuffer;
 use crate::device::{Device, Layout};
 use crate::error::{Error, Result};
-use crate::layout::{PerAxis, per_axis};
+use crate::layout::{PerAxis, broadcast_shapes, per_axis};
 
 /// Each argument has its parameter's format, rank and rights, and all are in one context.
 /// Elements and rows broadcast to `shape`, and those that are written have exactly that.
@@ -117,7 +117,7 @@ impl<'a, D: Device> Call<'a, D> {
             if own.iter().eq(&shape) {
                 continue;
             }
-            let common = broadcast(own, &shape);
+            let common = broadcast_shapes(own, &shape);
             let but_last = if kind.is_element() {
                 ""
             } else {
@@ -230,18 +230,4 @@ pub(super) fn outer_stride(kind: Kind, layout: &Layout, axis: usize, rank: usize
         Some(axis) if own[axis] != 1 => layout.strides()[axis],
         _ => 0,
     }
-}
-
-/// By NumPy's rules.
-fn broadcast(a: &[usize], b: &[usize]) -> Option<PerAxis<usize>> {
-    let (short, long) = if a.len() < b.len() { (a, b) } else { (b, a) };
-    let mut common = per_axis(long);
-    for (common, &len) in common.iter_mut().rev().zip(short.iter().rev()) {
-        if *common == 1 {
-            *common = len;
-        } else if len != 1 && len != *common {
-            return None;
-        }
-    }
-    Some(common)
 }

@@ -6,6 +6,8 @@ pub(crate) mod tiles;
 mod transform;
 mod walk;
 
+pub(crate) use transform::broadcast_shapes;
+
 use std::ops::Range;
 
 use smallvec::SmallVec;

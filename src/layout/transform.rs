@@ -295,3 +295,18 @@ impl Layout {
         self
     }
 }
+
+/// The shape that both broadcast to, by NumPy's rules.
+#[inline]
+pub(crate) fn broadcast_shapes(a: &[usize], b: &[usize]) -> Option<PerAxis<usize>> {
+    let (short, long) = if a.len() < b.len() { (a, b) } else { (b, a) };
+    let mut common = per_axis(long);
+    for (common, &len) in common.iter_mut().rev().zip(short.iter().rev()) {
+        if *common == 1 {
+            *common = len;
+        } else if len != 1 && len != *common {
+            return None;
+        }
+    }
+    Some(common)
+}

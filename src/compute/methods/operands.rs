@@ -12,7 +12,7 @@ use crate::compute::ir::{ReduceOp, Type};
 use crate::compute::{Compute, Expr, Node, Number, Primitive, Reduction, Task};
 use crate::device::{Device, Layout, Region};
 use crate::error::{Error, Result};
-use crate::layout::{PerAxis, per_axis};
+use crate::layout::{PerAxis, broadcast_shapes, per_axis};
 
 type Run<'a, D> = &'a dyn Fn(&D, &Task<'_, D>) -> Result<()>;
 
@@ -187,17 +187,8 @@ impl<D: Compute> Operands<'_, D> {
     fn common_shape(&self) -> Result<PerAxis<usize>> {
         let mut common = per_axis(self.regions[0].layout().shape());
         for region in &self.regions[1..] {
-            let shape = region.layout().shape();
-            while common.len() < shape.len() {
-                common.insert(0, 1);
-            }
-            for (common, &len) in common.iter_mut().rev().zip(shape.iter().rev()) {
-                if *common == 1 {
-                    *common = len;
-                } else if len != 1 && len != *common {
-                    return Err(self.shape_error("trailing axes that are equal or 1"));
-                }
-            }
+            common = broadcast_shapes(&common, region.layout().shape())
+                .ok_or_else(|| self.shape_error("trailing axes that are equal or 1"))?;
         }
         Ok(common)
     }

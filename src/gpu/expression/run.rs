@@ -52,7 +52,7 @@ unsafe fn run<D: Device, T: Primitive, N: Node>(
         constants: &constants,
         ty: Type::of::<T>(),
         cost: N::COST,
-        reads_input: [0, 1, 2, 3].map(|slot| N::READS.has_slot(slot)),
+        reads_input: std::array::from_fn(|slot| N::READS.has_slot(slot)),
         uses_index: N::READS.has_slot(INDEX_SLOT),
         lower: &|| task.lower(expr).0,
     };

@@ -11,7 +11,7 @@ use super::instances::{Instances, Slot};
 use super::loops::Loops;
 use crate::backends::cpu::Cpu;
 use crate::backends::cpu::engine::runs::{Direction, Run, Track, Usage};
-use crate::backends::cpu::engine::should_stream;
+use crate::backends::cpu::engine::{Engine, should_stream};
 use crate::device::Layout;
 use crate::error::Result;
 use crate::kernel::call::{outer_shape, outer_stride};
@@ -61,10 +61,11 @@ impl Job<'_> {
     /// initialised and aligned, and what is written is exclusive to the caller.
     #[inline]
     pub(super) unsafe fn run(&mut self, cpu: &Cpu) -> Result<Option<Failure>> {
-        let engine = cpu.engine(self.cost());
+        let cost = self.cost();
+        let engine = cpu.engine(cost);
         if !engine.is_small(self.len) || !self.make_one_run() {
             // SAFETY: the caller's promise.
-            return unsafe { self.run_in_parts(cpu) };
+            return unsafe { self.run_in_parts(engine, cost) };
         }
         let origin = &[0][..self.shape.len().min(1)];
         // SAFETY: the caller's promise, and these are all the instances.
@@ -146,14 +147,13 @@ impl Job<'_> {
     /// # Safety
     /// As for [`run`](Self::run).
     #[inline(never)]
-    unsafe fn run_in_parts(&self, cpu: &Cpu) -> Result<Option<Failure>> {
-        let (shape, uses_position, cost) = (self.shape, self.signature.uses_position, self.cost());
+    unsafe fn run_in_parts(&self, mut engine: Engine, cost: usize) -> Result<Option<Failure>> {
+        let (shape, uses_position) = (self.shape, self.signature.uses_position);
         let team = &Team {
             job: self,
             copies: Copies::new(self.atomics()),
             failure: OnceLock::new(),
         };
-        let mut engine = cpu.engine(cost);
         // Each further thread has to fill and join its copy of the atomics.
         if let Some(worthwhile) = self
             .len
