@@ -3,6 +3,9 @@
 use devbuf::kernel::{Array, kernel, position};
 use devbuf::prelude::*;
 
+use crate::cases::shaped;
+use crate::failures::assert_says;
+
 #[kernel]
 fn cross(y: &mut u32, a: Array<u32, 2>, b: Array<u32, 2>) {
     let (i, j) = (position(0), position(1));
@@ -13,7 +16,7 @@ fn cross(y: &mut u32, a: Array<u32, 2>, b: Array<u32, 2>) {
 
 fn counting<D: Compute>(device: &D, shape: [usize; 2]) -> Result<Buffer<u32, D>> {
     let values = Vec::from_iter((10..).take(shape[0] * shape[1]));
-    Ok(Buffer::from_slice(device, &values)?.into_shape(&shape)?)
+    shaped(device, &values, &shape)
 }
 
 fn check_cross<D: Compute>(device: &D, [own, a, b]: [[usize; 2]; 3]) -> Result<()> {
@@ -60,11 +63,7 @@ pub fn a_missing_row_fails_a_stencil<D: Compute>(device: &D) -> Result<()> {
     }
 
     let mut y = Buffer::zeros(device, &[3, 50])?;
-    let error = below(&mut y, &counting(device, [3, 50])?).unwrap_err();
-    let message = error.to_string();
-    assert!(
-        message.contains("`x`") && message.contains("is 3"),
-        "{message}"
-    );
+    let result = below(&mut y, &counting(device, [3, 50])?);
+    assert_says(result, &["`x`", "is 3"]);
     Ok(())
 }
