@@ -46,6 +46,15 @@ impl Facts {
         self.written = u32::MAX;
     }
 
+    /// The outputs that every instance sets whole, before it reads any of them.
+    fn overwritten(&self) -> u32 {
+        self.written & !self.read_early & !self.left_early
+    }
+
+    pub fn overwrites(&self, slot: usize) -> bool {
+        self.overwritten() & bit(slot) != 0
+    }
+
     /// The fields of a `Signature`, apart from its name and parameters.
     pub fn fields(&self) -> TokenStream {
         let Self {
@@ -60,7 +69,7 @@ impl Facts {
             ..
         } = self;
         let reads_outputs = self.read_early != 0;
-        let overwritten = self.written & !self.read_early & !self.left_early;
+        let overwritten = self.overwritten();
         quote! {
             cost: #cost,
             has_loops: #has_loops,

@@ -210,12 +210,16 @@ fn pieces_of(devbuf: &Path, body: &Body<'_>, slot: usize, parameter: &PatType) -
         }
         Form::ElementMut(_) => {
             let own = private(&format!("element{slot}"));
+            let old = match body.facts.overwrites(slot) {
+                true => quote!(#this.unread(#cx)),
+                false => quote!(#this.get(#cx)),
+            };
             Pieces {
                 passed,
                 argument,
                 description: describe(quote!(#k::Kind::ElementMut)),
                 accessor,
-                before: quote!(let mut #own = #k::variable(#cx, #this.get(#cx));),
+                before: quote!(let mut #own = #k::variable(#cx, #old);),
                 given: quote!(&mut #own),
                 after: quote!(#this.set(#cx, #own);),
                 marker: None,

@@ -218,6 +218,12 @@ impl<V: Parts<X>, X: Target> Element<V, X> {
         }
     }
 
+    /// Stands for the old value of an output that the body never reads. So that may be uninitialised.
+    #[inline(always)]
+    pub fn unread(&self, target: &X) -> V {
+        V::zeros(target)
+    }
+
     #[inline(always)]
     pub fn set(&self, target: &X, value: V) {
         let Self(Source::Buffer(element), Kind::ElementMut) = self else {
