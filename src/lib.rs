@@ -48,6 +48,8 @@ pub mod kernel;
 mod layout;
 #[cfg(doctest)]
 mod manual;
+#[cfg(feature = "ops")]
+pub mod ops;
 mod process;
 mod simd;
 

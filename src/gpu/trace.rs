@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::fmt;
 use std::mem::ManuallyDrop;
 
+use crate::device::DeviceId;
+
 thread_local! {
     /// What each open [`trace`] on this thread has seen, from the outermost.
     /// It has no destructor, so that those of an exiting thread can use it.
@@ -83,6 +85,16 @@ pub(crate) fn record(source: impl FnOnce() -> String, was_compiled: bool) {
         TRACES
             .with_borrow_mut(|traces| traces.iter_mut().for_each(|seen| seen.push(kernel.clone())));
     }
+}
+
+/// Tells the open traces that the CPU's code did the work of a device that is no launcher.
+pub(crate) fn record_on_host(name: &str, device: DeviceId, is_staged: bool) {
+    let how = match is_staged {
+        true => "staged through the host",
+        false => "in place",
+    };
+    let note = || format!("// `{name}` ran on the CPU, {how}: {device} launches no kernels.\n");
+    record(note, false);
 }
 
 #[cfg(test)]

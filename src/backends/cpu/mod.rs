@@ -10,7 +10,7 @@ mod pool;
 mod reduction;
 mod slice;
 mod storage;
-mod threads;
+pub(crate) mod threads;
 
 pub use device::Cpu;
 pub use storage::Storage;

@@ -26,7 +26,7 @@ type Part<'a> = dyn Fn(Range<usize>) + Sync + 'a;
 
 /// A pointer that the threads of one job may share.
 #[derive(Clone, Copy)]
-pub(super) struct Address(pub(super) *mut u8);
+pub(crate) struct Address(pub(crate) *mut u8);
 
 // SAFETY: an address is only data. Those who use it keep threads to separate elements.
 unsafe impl Sync for Address {}
@@ -34,7 +34,7 @@ unsafe impl Sync for Address {}
 impl Address {
     /// A closure that named the field would capture the bare pointer.
     #[inline(always)]
-    pub(super) fn get(self) -> *mut u8 {
+    pub(crate) fn get(self) -> *mut u8 {
         self.0
     }
 }

@@ -44,16 +44,7 @@ pub(super) unsafe fn run<D: Device>(call: &Call<'_, D>, loops: &Loops) -> Result
         }
     }
     if own.is_none() {
-        let how = if staged.is_empty() {
-            "in place"
-        } else {
-            "staged through the host"
-        };
-        let (name, id) = (call.signature.name, call.device.id());
-        trace::record(
-            || format!("// `{name}` ran on the CPU, {how}: {id} launches no kernels.\n"),
-            false,
-        );
+        trace::record_on_host(call.signature.name, call.device.id(), !staged.is_empty());
     }
 
     let mut job = Job {

@@ -117,7 +117,43 @@ impl Engine {
         count: usize,
         work: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
     ) -> Result<()> {
-        let worthwhile = len / self.positions_per_thread(operands);
+        self.share_among(len / self.positions_per_thread(operands), count, work)
+    }
+
+    /// Shares out `count` parts that each take the engine's cost, and gives the first error.
+    #[cfg(feature = "ops")]
+    #[inline]
+    pub(crate) fn share(
+        &self,
+        count: usize,
+        work: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
+    ) -> Result<()> {
+        self.share_among(self.worthwhile_threads(count), count, work)
+    }
+
+    /// How many threads [`share`](Self::share) could use.
+    #[cfg(feature = "ops")]
+    #[inline]
+    pub(crate) fn sharers(&self, count: usize) -> usize {
+        match self.worthwhile_threads(count) {
+            ..2 => 1,
+            worthwhile => worthwhile.min(threads::available(self.threads)),
+        }
+    }
+
+    #[cfg(feature = "ops")]
+    #[inline]
+    fn worthwhile_threads(&self, count: usize) -> usize {
+        (count.saturating_mul(self.cost) / WORK_PER_THREAD).min(count)
+    }
+
+    #[inline]
+    fn share_among(
+        &self,
+        worthwhile: usize,
+        count: usize,
+        work: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
+    ) -> Result<()> {
         if worthwhile < 2 {
             return work(0..count);
         }
