@@ -27,6 +27,15 @@ impl<'a, S> Arguments<'a, S> {
         self.words.push(start as u64);
     }
 
+    /// As [`buffer`](Self::buffer), from the region's element `[0, 0, …]`.
+    #[cfg(feature = "ops")]
+    pub(crate) fn region<D>(&mut self, region: crate::device::Region<'a, D>, access: Access)
+    where
+        D: crate::device::Device<Storage = S>,
+    {
+        self.buffer(region.storage(), region.layout().offset(), access);
+    }
+
     /// For [`Builder::scalar`](super::Builder::scalar): the value's bits, of which only its own size counts.
     pub(crate) fn scalar(&mut self, bits: u64) {
         self.words.push(bits);

@@ -9,6 +9,7 @@ mod builder;
 mod c;
 pub(crate) mod cache;
 mod expression;
+pub(crate) mod fold;
 pub mod ir;
 mod launcher;
 mod profile;

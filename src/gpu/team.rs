@@ -78,6 +78,45 @@ impl<'b> Team<'b> {
         });
         current()
     }
+
+    /// Combines the lanes' `values` in their order. Gives those of the lanes before this one, or
+    /// `identity`, and then those of all. Each call takes group memory for `values`.
+    #[cfg(feature = "ops")]
+    pub(crate) fn scan(
+        self,
+        values: &[Value<'b>],
+        identity: &[Value<'b>],
+        combine: impl Fn(&[Value<'b>], &[Value<'b>]) -> Vec<Value<'b>>,
+    ) -> (Vec<Value<'b>>, Vec<Value<'b>>) {
+        let b = self.lanes.builder();
+        let state = Vec::from_iter(identity.iter().chain(values).map(|&it| b.variable(it)));
+        let current = || {
+            let mut before = Vec::from_iter(state.iter().map(|variable| variable.get()));
+            let total = before.split_off(values.len());
+            (before, total)
+        };
+        b.count_cold((self.lanes - 1).unary(UnaryOp::CountOnes), |step| {
+            let (reach, (before, own)) = (step.alike(1) << step, current());
+            let (other, is_lower) = (
+                exchange(b, &own, reach * self.gap),
+                (self.lane & reach).eq(0),
+            );
+            let choose = |lower: &[Value<'b>], upper: &[Value<'b>]| {
+                Vec::from_iter(
+                    lower
+                        .iter()
+                        .zip(upper)
+                        .map(|(&x, &y)| is_lower.select(x, y)),
+                )
+            };
+            let before = choose(&before, &combine(&other, &before));
+            let total = combine(&choose(&own, &other), &choose(&other, &own));
+            for (variable, value) in state.iter().zip(before.into_iter().chain(total)) {
+                variable.set(value);
+            }
+        });
+        current()
+    }
 }
 
 /// The `values` of the thread whose position differs in the one bit of `distance`.

@@ -2,8 +2,11 @@
 
 use std::fmt::Display;
 
+use crate::buffer::BufferRef;
 use crate::device::Device;
+use crate::element::Element;
 use crate::error::{Error, Result};
+use crate::layout::broadcast_shapes;
 
 /// The length of `axis`, if there is one.
 pub(super) fn axis_len(operation: &str, shape: &[usize], axis: usize) -> Result<usize> {
@@ -32,6 +35,30 @@ pub(super) fn output_shape(operation: &str, found: &[usize], expected: &[usize])
             "out",
             found,
             format_args!("{expected:?}"),
+        )),
+    }
+}
+
+/// Checks the operands of an operation along `axis`, whose result has the shape of `x`.
+pub(super) fn like<T: Element, U: Element, D: Device>(
+    operation: &str,
+    x: &BufferRef<T, D>,
+    axis: usize,
+    out: &BufferRef<U, D>,
+) -> Result<()> {
+    axis_len(operation, x.shape(), axis)?;
+    output_shape(operation, out.shape(), x.shape())?;
+    same_context(operation, out.device(), &[x.device()])
+}
+
+pub(super) fn broadcasts(operation: &str, name: &str, shape: &[usize], to: &[usize]) -> Result<()> {
+    match broadcast_shapes(shape, to).is_some_and(|common| *common == *to) {
+        true => Ok(()),
+        false => Err(shape_error(
+            operation,
+            name,
+            shape,
+            format_args!("it to broadcast to {to:?}"),
         )),
     }
 }

@@ -4,6 +4,8 @@
 #[cfg_attr(not(target_arch = "x86_64"), path = "baseline.rs")]
 mod arch;
 pub(crate) mod halves;
+#[cfg(feature = "ops")]
+pub(crate) mod sort;
 mod vector;
 
 use std::mem::MaybeUninit;

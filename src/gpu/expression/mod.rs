@@ -5,7 +5,6 @@
 
 mod class;
 mod map;
-mod partial;
 mod plan;
 mod reduce;
 mod run;

@@ -1,9 +1,9 @@
 //! Sorts a task into a layout class.
 
 use super::class::{Class, Form, INDEX, INPUTS, OUTPUT, POSITION, Step, TRACKS};
-use super::partial::Fold;
 use crate::compute::ir::{ReduceOp, Type};
 use crate::device::Layout;
+use crate::gpu::fold::Fold;
 use crate::gpu::ir::VECTOR_BYTES;
 use crate::gpu::profile::{Processor, Profile};
 use crate::layout::nest::{Axis, Nest};

@@ -5,7 +5,6 @@
 //! and a second launch of the same kernel joins those. No step depends on which thread runs first.
 
 use super::class::{Form, OUTPUT, POSITION};
-use super::partial::{Fold, Partial};
 use super::plan::rows;
 use super::shares::{Slots, Stage};
 use super::tracks::{Call, Element, Tracks};
@@ -15,6 +14,7 @@ use crate::error::Result;
 use crate::gpu::arguments::Arguments;
 use crate::gpu::axes::{coordinates, moved};
 use crate::gpu::builder::{Builder, Memory, Value, Variable};
+use crate::gpu::fold::{Fold, Partial};
 use crate::gpu::profile::Processor;
 use crate::gpu::team::Team;
 

@@ -1,13 +1,13 @@
 //! The arguments that maps and reductions share, and how a kernel reads its operands through them.
 
 use super::class::{Class, Form, INDEX, INPUTS, OUTPUT, Step, TRACKS};
-use super::partial::Fold;
 use super::plan::Plan;
 use crate::compute::ir::{Constant, Op, Program, Type};
 use crate::device::Access;
 use crate::gpu::arguments::Arguments;
 use crate::gpu::axes::DeviceAxis;
 use crate::gpu::builder::{Builder, IntoValue, Memory, Value};
+use crate::gpu::fold::Fold;
 use crate::gpu::profile::Profile;
 use crate::gpu::run::{Gpu, Prepared};
 

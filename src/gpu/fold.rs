@@ -4,21 +4,21 @@ use crate::compute::ir::{BinaryOp, CompareOp, ReduceOp, Type, UnaryOp};
 use crate::gpu::builder::{Builder, Value};
 
 /// A value, and then an `I64` if there is a position or an exponent to carry.
-pub(super) type Partial<'b> = Vec<Value<'b>>;
+pub(crate) type Partial<'b> = Vec<Value<'b>>;
 
 /// One reduction of one type.
 #[derive(Clone, Copy)]
-pub(super) struct Fold {
+pub(crate) struct Fold {
     op: ReduceOp,
     element: Type,
 }
 
 impl Fold {
-    pub(super) fn new(op: ReduceOp, element: Type) -> Self {
+    pub(crate) fn new(op: ReduceOp, element: Type) -> Self {
         Self { op, element }
     }
 
-    pub(super) fn reports_position(self) -> bool {
+    pub(crate) fn reports_position(self) -> bool {
         matches!(self.op, ReduceOp::ArgMin | ReduceOp::ArgMax)
     }
 
@@ -28,12 +28,12 @@ impl Fold {
         self.op == ReduceOp::Product && self.element.is_float()
     }
 
-    pub(super) fn is_compensated(self) -> bool {
+    pub(crate) fn is_compensated(self) -> bool {
         self.op == ReduceOp::Sum && self.element.is_float()
     }
 
     /// The type of the result in memory.
-    pub(super) fn stored(self) -> Type {
+    pub(crate) fn stored(self) -> Type {
         match self.reports_position() {
             true => Type::I64,
             false => self.element,
@@ -41,18 +41,18 @@ impl Fold {
     }
 
     /// The types in a partial result.
-    pub(super) fn types(self) -> impl Iterator<Item = Type> {
+    pub(crate) fn types(self) -> impl Iterator<Item = Type> {
         let has_second = self.reports_position() || self.carries_exponent();
         std::iter::once(self.element.computed()).chain(has_second.then_some(Type::I64))
     }
 
     /// The bytes of a partial result, rounded up to a power of two.
-    pub(super) fn size(self) -> usize {
+    pub(crate) fn size(self) -> usize {
         let bytes: usize = self.types().map(Type::size).sum();
         bytes.next_power_of_two()
     }
 
-    pub(super) fn identity(self, b: &Builder) -> Partial<'_> {
+    pub(crate) fn identity(self, b: &Builder) -> Partial<'_> {
         let ty = self.element.computed();
         let sign_bit = u64::from(ty.is_signed_integer()) << (8 * ty.size() - 1);
         let (least, greatest) = match ty.is_float() {
@@ -73,14 +73,14 @@ impl Fold {
     }
 
     /// The partial result of one value. It has a `position` if that is reported.
-    pub(super) fn single<'b>(self, value: Value<'b>, position: Option<Value<'b>>) -> Partial<'b> {
+    pub(crate) fn single<'b>(self, value: Value<'b>, position: Option<Value<'b>>) -> Partial<'b> {
         match self.carries_exponent() {
             true => split_exponent(value),
             false => [value].into_iter().chain(position).collect(),
         }
     }
 
-    pub(super) fn combine<'b>(self, a: &[Value<'b>], b: &[Value<'b>]) -> Partial<'b> {
+    pub(crate) fn combine<'b>(self, a: &[Value<'b>], b: &[Value<'b>]) -> Partial<'b> {
         let plain = |op| vec![a[0].binary(op, b[0])];
         match self.op {
             ReduceOp::Sum => plain(BinaryOp::Add),
@@ -99,7 +99,7 @@ impl Fold {
     }
 
     /// What is stored.
-    pub(super) fn finish<'b>(self, total: &[Value<'b>]) -> Value<'b> {
+    pub(crate) fn finish<'b>(self, total: &[Value<'b>]) -> Value<'b> {
         match *total {
             [fraction, exponent] if self.carries_exponent() => join_exponent(fraction, exponent),
             _ => total[total.len() - 1],
