@@ -32,6 +32,8 @@ pub(crate) use expr::{INDEX_SLOT, MAX_INPUTS};
 pub use methods::Arg;
 pub use reduce::Reduction;
 pub use task::{Compute, ProgramKey, Task};
+#[cfg(feature = "ops")]
+pub(crate) use {expr::primitive::Stored, scalar::Register};
 
 use crate::dlpack::{DlpackExport, DlpackImport};
 

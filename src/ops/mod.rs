@@ -5,5 +5,7 @@ mod host;
 mod output;
 
 // products
+mod products;
+pub use products::{matmul, matmul_add, matmul_into};
 
 // the rest

@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 pub(super) use operand::{Operand, Role, as_one_row, axes_of};
-pub(super) use scratch::Scratch;
+pub(crate) use scratch::Scratch;
 pub(super) use stage::{Stages, needs_no_packing};
 
 use super::threads;

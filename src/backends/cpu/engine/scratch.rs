@@ -12,13 +12,13 @@ thread_local! {
 }
 
 /// Places are reserved first, and then allocated together.
-pub(in crate::backends::cpu) struct Scratch {
+pub(crate) struct Scratch {
     bytes: usize,
     memory: Vec<Line>,
 }
 
 impl Scratch {
-    pub(in crate::backends::cpu) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             bytes: 0,
             memory: Vec::new(),
@@ -26,14 +26,14 @@ impl Scratch {
     }
 
     /// The offset of a new place, which starts a cache line.
-    pub(in crate::backends::cpu) fn reserve(&mut self, bytes: usize) -> usize {
+    pub(crate) fn reserve(&mut self, bytes: usize) -> usize {
         let offset = self.bytes;
         self.bytes += bytes.next_multiple_of(CACHE_LINE);
         offset
     }
 
     /// The address of offset 0. The places are uninitialised, and last until `self` is dropped.
-    pub(in crate::backends::cpu) fn allocate(&mut self) -> Result<*mut u8> {
+    pub(crate) fn allocate(&mut self) -> Result<*mut u8> {
         // An exiting thread may have no spare left.
         self.memory = SPARE.try_with(Cell::take).unwrap_or_default();
         if self.memory.capacity() < self.bytes / CACHE_LINE {
