@@ -47,6 +47,8 @@ mod unique;
 mod words;
 
 // products
+mod products;
+pub use products::{matmul, matmul_add, matmul_into};
 
 // the rest
 pub use indexing::*;
