@@ -17,11 +17,13 @@
 //! ```
 
 mod contest;
+mod peak;
 mod python;
 mod rows;
 mod timing;
 
 pub use contest::Contest;
+pub use peak::report_peak;
 pub use python::Python;
 pub use rows::{Target, report, report_limit, report_ratio, report_skip};
 pub use timing::{Contender, Timing, fastest, measure, measure_within};

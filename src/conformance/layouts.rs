@@ -3,10 +3,10 @@
 use crate::prelude::*;
 
 /// A fixed-seed generator, so that a failure repeats.
-struct Dice(u64);
+pub(super) struct Dice(pub(super) u64);
 
 impl Dice {
-    fn below(&mut self, bound: usize) -> usize {
+    pub(super) fn below(&mut self, bound: usize) -> usize {
         self.0 = self
             .0
             .wrapping_mul(6364136223846793005)
@@ -16,15 +16,15 @@ impl Dice {
 }
 
 /// How a view of some shape is cut from a larger row-major buffer.
-struct Cut {
+pub(super) struct Cut {
     shape: Vec<usize>,
-    parent: Vec<usize>,
+    pub(super) parent: Vec<usize>,
     /// For each axis of the view: the parent's axis, the start, the step, and reversal.
     axes: Vec<(usize, usize, usize, bool)>,
 }
 
 impl Cut {
-    fn random(dice: &mut Dice, shape: &[usize]) -> Self {
+    pub(super) fn random(dice: &mut Dice, shape: &[usize]) -> Self {
         let mut order: Vec<usize> = (0..shape.len()).collect();
         let mut parent = vec![0; shape.len()];
         let axes = (shape.iter())
@@ -42,7 +42,7 @@ impl Cut {
         }
     }
 
-    fn apply<'a, T: Element, D: Device>(
+    pub(super) fn apply<'a, T: Element, D: Device>(
         &self,
         parent: &'a mut Buffer<T, D>,
     ) -> Result<ViewMut<'a, T, D>> {

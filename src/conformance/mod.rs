@@ -13,6 +13,8 @@
 //! conformance::maths(&device);
 //! conformance::numbers(&device);
 //! conformance::kernels(&device);
+//! # #[cfg(feature = "ops")]
+//! conformance::ops(&device);
 //! conformance::dlpack(&device);
 //! ```
 
@@ -25,6 +27,8 @@ mod kernels;
 mod layouts;
 mod maths;
 mod numbers;
+#[cfg(feature = "ops")]
+mod ops;
 mod report;
 
 pub use buffers::buffers;
@@ -34,3 +38,5 @@ pub use host::host_access;
 pub use kernels::kernels;
 pub use maths::maths;
 pub use numbers::numbers;
+#[cfg(feature = "ops")]
+pub use ops::ops;

@@ -16,7 +16,7 @@
 //!
 //! | family | functions |
 //! | --- | --- |
-//! | products | `matmul`, `matmul_add` |
+//! | products | [`matmul`], [`matmul_add`] |
 //! | indexing | [`take`], [`take_or`], [`take_along_axis`], [`scatter`], [`scatter_add`], [`extract`], [`nonzero`], [`searchsorted`], [`bincount`] |
 //! | scans | [`cumulative_sum`], [`cumulative_prod`], [`cumulative_min`], [`cumulative_max`], [`exclusive_sum`], [`segmented_sum`] |
 //! | order | [`sort`], [`argsort`], [`sort_by_key`], [`top_k`], [`unique`] |

@@ -15,6 +15,8 @@ mod framework;
 mod kernels;
 mod managed;
 mod native;
+#[cfg(feature = "ops")]
+mod ops;
 mod pipeline;
 mod streams;
 mod strided;
