@@ -53,6 +53,8 @@ missing_system_packages() {
     [[ -e /etc/OpenCL/vendors/pocl.icd ]] || echo pocl-opencl-icd
     # PoCL's package does not depend on a loader.
     system_has_library libOpenCL.so.1 || echo ocl-icd-libopencl1
+    # The stand-in for cuBLAS hands its arguments to the reference BLAS.
+    system_has_library libblas.so.3 || echo libblas3
     if [[ ! -x $tools/python/bin/python ]] && ! has micromamba; then
         python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv
     fi

@@ -1,6 +1,7 @@
 //! The trait through which a backend runs the device IR.
 
 use super::cache::Cache;
+use super::gemm::Gemm;
 use super::ir::Kernel;
 use super::profile::Profile;
 use crate::device::{Access, Device};
@@ -15,6 +16,8 @@ use crate::error::Result;
 /// - A compiled kernel does what the IR says, and the [`Profile`] claims nothing that the device lacks.
 /// - A launch is ordered with other work on its buffers, as [`Device`] requires. A buffer, or the
 ///   compiled kernel, may be dropped while the launch is queued.
+/// - A [`Gemm`] that it accepts is ordered likewise, sets every element of the results, and writes
+///   nothing else.
 /// - Values that share a [`Cache`] have one profile and one type of [`Compiled`](Self::Compiled), and
 ///   can launch each other's kernels.
 pub unsafe trait Launcher: Device {
@@ -69,6 +72,21 @@ pub unsafe trait Launcher: Device {
     /// As [`Device::allocate`].
     fn allocate_scratch(&self, bytes: usize) -> Result<Self::Storage> {
         self.allocate(bytes)
+    }
+
+    /// Queues matrix products in the backend's own BLAS, and gives its name for
+    /// [`trace`](crate::compute::kernel::trace). With `None`, the default, nothing was queued and a
+    /// kernel does the work. The choice must not depend on where the operands start.
+    ///
+    /// # Errors
+    /// If the device fails.
+    ///
+    /// # Safety
+    /// The operands are in this device's context. The caller may read the inputs' elements and write
+    /// those of the results.
+    unsafe fn gemm(&self, gemm: &Gemm<'_, Self::Storage>) -> Result<Option<&'static str>> {
+        let _ = gemm;
+        Ok(None)
     }
 }
 

@@ -12,6 +12,8 @@ use smallvec::SmallVec;
 use super::arguments::Arguments;
 use super::builder::Builder;
 use super::cache::Cache;
+#[cfg(feature = "ops")]
+use super::gemm::Gemm;
 use super::ir::{Kernel, Space};
 use super::launcher::{Dispatch, Launcher};
 use super::profile::Profile;
@@ -152,6 +154,14 @@ impl<'a, S> Gpu<'a, S> {
         })
     }
 
+    /// # Safety
+    /// As for [`Launcher::gemm`].
+    #[cfg(feature = "ops")]
+    pub(crate) unsafe fn gemm(&self, gemm: &Gemm<'_, S>) -> Result<Option<&'static str>> {
+        // SAFETY: the caller keeps that method's contract.
+        unsafe { self.0.gemm(gemm) }
+    }
+
     /// Uninitialised memory for kernels to use.
     pub(crate) fn scratch(&self, bytes: usize) -> Result<S> {
         self.0.scratch(bytes)
@@ -202,6 +212,11 @@ trait AnyLauncher<S> {
     /// # Safety
     /// As for [`Launcher::dispatch`].
     unsafe fn dispatch(&self, kernel: &dyn Any, dispatch: &Dispatch<'_, S>) -> Result<()>;
+
+    /// # Safety
+    /// As for [`Launcher::gemm`].
+    #[cfg(feature = "ops")]
+    unsafe fn gemm(&self, gemm: &Gemm<'_, S>) -> Result<Option<&'static str>>;
 }
 
 impl<L: Launcher> AnyLauncher<L::Storage> for L {
@@ -251,5 +266,11 @@ impl<L: Launcher> AnyLauncher<L::Storage> for L {
             .expect("launchers that share a cache compile to one type");
         // SAFETY: the caller keeps that method's contract.
         unsafe { Launcher::dispatch(self, kernel, dispatch) }
+    }
+
+    #[cfg(feature = "ops")]
+    unsafe fn gemm(&self, gemm: &Gemm<'_, L::Storage>) -> Result<Option<&'static str>> {
+        // SAFETY: the caller keeps that method's contract.
+        unsafe { Launcher::gemm(self, gemm) }
     }
 }

@@ -7,8 +7,20 @@
 mod cases;
 #[path = "../common/mod.rs"]
 mod common;
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+mod cublas;
 mod meaning;
+#[cfg(feature = "opencl")]
+mod opencl_launcher;
+#[cfg(target_os = "linux")]
+#[path = "../common/process.rs"]
+mod process;
 mod reference;
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+#[allow(dead_code, reason = "shared with the tests of CUDA")]
+#[path = "../cuda/support.rs"]
+mod support;
+mod threads;
 
 use devbuf::prelude::*;
 
@@ -44,8 +56,10 @@ suite!(cpu, Some(Cpu::new()));
 suite!(cpu_portable, Some(Cpu::new().portable()));
 #[cfg(feature = "opencl")]
 suite!(opencl, common::or_skip(OpenCl::new(0)));
-#[cfg(feature = "cuda")]
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+suite!(cuda, support::gpu_with_compiler());
+#[cfg(all(feature = "cuda", target_os = "linux"))]
 suite!(
-    cuda,
-    common::or_skip(devbuf::cuda::Compiler::new().and(Cuda::new(0)))
+    cuda_without_cublas,
+    support::gpu_with_compiler().map(Cuda::without_cublas)
 );

@@ -14,6 +14,8 @@ pub struct Config {
     pub concurrent_managed: bool,
     pub peer_access: bool,
     pub driver_version: usize,
+    /// The Fortran BLAS that does the work of cuBLAS.
+    pub blas: String,
     pub tolerate_violations: bool,
     pub trace: bool,
 }
@@ -27,6 +29,7 @@ pub static CONFIG: LazyLock<Config> = LazyLock::new(|| Config {
     concurrent_managed: setting("CUDA_SIM_CONCURRENT_MANAGED", 1) != 0,
     peer_access: setting("CUDA_SIM_PEER_ACCESS", 1) != 0,
     driver_version: setting("CUDA_SIM_DRIVER_VERSION", 13000),
+    blas: std::env::var("CUDA_SIM_BLAS").unwrap_or_else(|_| "libblas.so.3".into()),
     tolerate_violations: setting("CUDA_SIM_TOLERATE_VIOLATIONS", 0) != 0,
     trace: setting("CUDA_SIM_TRACE", 0) != 0,
 });

@@ -7,6 +7,7 @@ use cudarc::driver::CudaContext;
 use cudarc::driver::sys::{CUcontext, CUdevice_attribute};
 
 use super::budget::Budget;
+use super::cublas::Cublas;
 use super::driver::{self, PROCESS, Status};
 use super::handle::Handle;
 use super::info::{self, DeviceInfo};
@@ -32,6 +33,7 @@ pub(super) struct Context {
     pub(super) returns: Arc<Returns>,
     pub(super) managed: Budget,
     pub(super) library: Library,
+    pub(super) cublas: Cublas,
     /// Last, so that it outlives the pool and the modules.
     pub(super) owner: OnceLock<CudarcOwner>,
 }
@@ -139,6 +141,7 @@ impl Context {
             returns: Returns::new(handle, info.memory_bytes),
             managed: Budget::default(),
             library: Library::new(handle, &info),
+            cublas: Cublas::default(),
             info,
             owner: OnceLock::new(),
         }))

@@ -30,6 +30,7 @@ use crate::error::Result;
 #[derive(Clone)]
 pub struct Cuda {
     queue: Arc<Queue>,
+    multiplier: Multiplier,
 }
 
 /// Page-locked host memory. The host and kernels can both address it, and copies
@@ -50,6 +51,7 @@ pub struct Cuda {
 #[derive(Clone)]
 pub struct CudaPinned {
     queue: Arc<Queue>,
+    multiplier: Multiplier,
 }
 
 /// Managed memory, whose pages the driver moves between the host and the GPU.
@@ -66,6 +68,7 @@ pub struct CudaPinned {
 #[derive(Clone)]
 pub struct CudaManaged {
     queue: Arc<Queue>,
+    multiplier: Multiplier,
     oversubscribe: bool,
 }
 
@@ -73,18 +76,31 @@ pub struct CudaManaged {
 pub trait CudaDevice: Device<Storage = Storage> + Sealed {
     /// The GPU's own memory, on the same stream.
     fn gpu(&self) -> Cuda {
-        Cuda::on(Arc::clone(self.queue()))
+        Cuda::on(Arc::clone(self.queue())).with_multiplier(self.multiplier())
     }
 }
 
 /// Seals [`CudaDevice`].
 pub trait Sealed {
     fn queue(&self) -> &Arc<Queue>;
+    fn multiplier(&self) -> Multiplier;
+}
+
+/// What multiplies matrices of floats. It is public only because a sealed trait names it.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Multiplier {
+    #[default]
+    Cublas,
+    CublasWithTf32,
+    Own,
 }
 
 impl Cuda {
     pub(super) fn on(queue: Arc<Queue>) -> Self {
-        Self { queue }
+        Self {
+            queue,
+            multiplier: Multiplier::default(),
+        }
     }
 
     #[inline]
@@ -102,12 +118,12 @@ impl Cuda {
 
     /// Pinned host memory, on the same stream.
     pub fn pinned(&self) -> CudaPinned {
-        CudaPinned::on(Arc::clone(&self.queue))
+        CudaPinned::on(Arc::clone(&self.queue)).with_multiplier(self.multiplier)
     }
 
     /// Managed memory, on the same stream.
     pub fn managed(&self) -> CudaManaged {
-        CudaManaged::on(Arc::clone(&self.queue))
+        CudaManaged::on(Arc::clone(&self.queue)).with_multiplier(self.multiplier)
     }
 
     /// The bytes that the GPU has free. The pool's idle memory does not count.
@@ -166,7 +182,10 @@ impl Cuda {
 
 impl CudaPinned {
     pub(super) fn on(queue: Arc<Queue>) -> Self {
-        Self { queue }
+        Self {
+            queue,
+            multiplier: Multiplier::default(),
+        }
     }
 
     /// The GPU's own memory, on the same stream.
@@ -183,6 +202,7 @@ impl CudaManaged {
     pub(super) fn on(queue: Arc<Queue>) -> Self {
         Self {
             queue,
+            multiplier: Multiplier::default(),
             oversubscribe: false,
         }
     }
@@ -234,6 +254,25 @@ macro_rules! device {
                 Ok(device)
             }
 
+            /// Lets cuBLAS round `f32` factors to TF32, which has 10 bits of fraction, so that
+            /// tensor cores can multiply them. It applies to products whose result is on this
+            /// value, or on one that is made from it.
+            #[must_use]
+            pub fn allow_tf32(self) -> Self {
+                self.with_multiplier(Multiplier::CublasWithTf32)
+            }
+
+            /// Multiplies matrices with devbuf's own kernels, as if cuBLAS were missing. It applies
+            /// as [`allow_tf32`](Self::allow_tf32) does, and each undoes the other.
+            #[must_use]
+            pub fn without_cublas(self) -> Self {
+                self.with_multiplier(Multiplier::Own)
+            }
+
+            fn with_multiplier(self, multiplier: Multiplier) -> Self {
+                Self { multiplier, ..self }
+            }
+
             /// Marks the work that is queued on this stream now.
             ///
             /// # Errors
@@ -268,6 +307,10 @@ macro_rules! device {
             #[inline]
             fn queue(&self) -> &Arc<Queue> {
                 &self.queue
+            }
+
+            fn multiplier(&self) -> Multiplier {
+                self.multiplier
             }
         }
 

@@ -205,7 +205,7 @@ impl Grant {
 /// Makes a call that has nothing to do with any capture. By default the driver refuses
 /// allocations, frees, waits and queries, and spoils the capture, while any thread is capturing.
 #[inline]
-fn beside_captures(call: impl FnOnce() -> i32) -> i32 {
+pub(super) fn beside_captures(call: impl FnOnce() -> i32) -> i32 {
     let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as u32;
     // SAFETY: `mode` is writable and holds a valid mode, before and after.
     let mut exchange = || unsafe { cuThreadExchangeStreamCaptureMode(&mut mode) }.code;

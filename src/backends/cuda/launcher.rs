@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use super::device::{Cuda, CudaDevice, CudaManaged, CudaPinned, Sealed};
+use super::device::{Cuda, CudaDevice, CudaManaged, CudaPinned, Multiplier, Sealed};
 use super::driver::PROCESS;
 use super::embedded::profile;
 use super::launch::Launch;
 use super::library::Function;
 use super::queue::Queue;
 use super::storage::Storage;
-use crate::device::Device;
+use crate::device::{Access, Device};
 use crate::error::Result;
 use crate::gpu::ir::Kernel;
-use crate::gpu::{Cache, Dialect, Dispatch, Launcher, Profile};
+use crate::gpu::{Cache, Dialect, Dispatch, Gemm, Launcher, Profile};
 
 /// A generated kernel.
 #[allow(missing_debug_implementations, reason = "it cannot be named")]
@@ -21,7 +21,8 @@ pub struct Generated(Function);
 macro_rules! launchers {
     ($($name:ident),+) => {$(
         // SAFETY: the printer keeps the IR's meaning, and `Launch` orders the work and keeps its
-        // memory alive. A module waits for its context before it is unloaded.
+        // memory alive. A module waits for its context before it is unloaded. cuBLAS is queued
+        // as a launch is.
         unsafe impl Launcher for $name {
             type Compiled = Generated;
 
@@ -55,6 +56,11 @@ macro_rules! launchers {
             fn allocate_scratch(&self, bytes: usize) -> Result<Storage> {
                 self.gpu().allocate(bytes)
             }
+
+            unsafe fn gemm(&self, work: &Gemm<'_, Storage>) -> Result<Option<&'static str>> {
+                // SAFETY: the caller keeps this method's contract.
+                unsafe { gemm(self.queue(), self.multiplier(), work) }
+            }
         }
     )+};
 }
@@ -78,4 +84,34 @@ unsafe fn dispatch(
     }
     // SAFETY: the caller vouches for the kernel, and these are the parameters that were printed.
     unsafe { launch.run() }
+}
+
+/// # Safety
+/// As for [`Launcher::gemm`].
+unsafe fn gemm(
+    queue: &Arc<Queue>,
+    multiplier: Multiplier,
+    work: &Gemm<'_, Storage>,
+) -> Result<Option<&'static str>> {
+    let (allows_tf32, name) = match multiplier {
+        Multiplier::Own => return Ok(None),
+        Multiplier::Cublas => (false, "cuBLAS"),
+        Multiplier::CublasWithTf32 => (true, "cuBLAS, with TF32 allowed"),
+    };
+    let operands = [
+        (&work.a, Access::Read),
+        (&work.b, Access::Read),
+        (&work.c, Access::Write),
+    ]
+    .map(|(operand, access)| (&operand.storage.usage, access));
+    let context = &queue.context;
+    let is_queued = queue.submit(&operands, |stream| {
+        // SAFETY: `submit` has bound the context and ordered the stream. The caller vouches for `work`.
+        unsafe {
+            context
+                .cublas
+                .gemm(context.handle, stream, work, allows_tf32)
+        }
+    })?;
+    Ok(is_queued.then_some(name))
 }

@@ -1,7 +1,7 @@
 //! NVIDIA GPUs: device, pinned and managed memory, streams, and kernels of your own.
 //!
 //! The driver is looked for when a device is first opened, so one binary runs with or
-//! without it. Only compiling source needs NVRTC as well.
+//! without it. Only compiling source needs NVRTC as well, and cuBLAS is used if it is there.
 //!
 //! ```
 //! use devbuf::prelude::*;
@@ -17,6 +17,7 @@ mod attachment;
 mod backend;
 mod budget;
 mod context;
+mod cublas;
 mod device;
 mod dlpack;
 mod driver;

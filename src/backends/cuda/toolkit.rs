@@ -5,14 +5,22 @@ use std::{env, fs};
 
 use libloading::Library;
 
-/// Where NVIDIA's wheels keep NVRTC, under a folder of Python packages.
+/// Where NVIDIA's wheels keep NVRTC and cuBLAS, under a folder of Python packages.
 const IN_WHEELS: &[&str] = if cfg!(windows) {
-    &["nvidia/cu13/bin/x86_64", "nvidia/cuda_nvrtc/bin"]
+    &[
+        "nvidia/cu13/bin/x86_64",
+        "nvidia/cuda_nvrtc/bin",
+        "nvidia/cublas/bin",
+    ]
 } else {
-    &["nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"]
+    &[
+        "nvidia/cu13/lib",
+        "nvidia/cuda_nvrtc/lib",
+        "nvidia/cublas/lib",
+    ]
 };
 
-/// Where a toolkit or a conda environment keeps it.
+/// Where a toolkit or a conda environment keeps them.
 const IN_TOOLKITS: &[&str] = if cfg!(windows) {
     &["bin/x64", "bin", "Library/bin"]
 } else {

@@ -6,6 +6,7 @@
 
 #![allow(non_snake_case)]
 
+mod blas;
 mod capture;
 mod control;
 mod copy;

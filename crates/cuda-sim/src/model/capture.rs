@@ -25,7 +25,7 @@ impl Mode {
 }
 
 /// The calls that a thread may not make beside a capture, unless its mode allows them.
-const POTENTIALLY_UNSAFE: [&str; 10] = [
+const POTENTIALLY_UNSAFE: [&str; 12] = [
     "cuArray3DCreate",
     "cuArrayDestroy",
     "cuEventQuery",
@@ -36,6 +36,8 @@ const POTENTIALLY_UNSAFE: [&str; 10] = [
     "cuMemPoolTrimTo",
     "cuStreamQuery",
     "cuStreamSynchronize",
+    "cublasCreate",
+    "cublasDestroy",
 ];
 
 /// Where in a capture an event was recorded.

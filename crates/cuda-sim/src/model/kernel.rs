@@ -142,20 +142,32 @@ impl Driver {
             module.addresses.clone(),
         );
         self.enqueue(stream, &uses, 0, move |driver, position| {
-            let mut memory = KernelMemory {
-                driver,
-                context,
-                windows: Vec::new(),
-            };
-            let slept = ptx::run(&program, index, addresses, &launch, &mut memory);
-            // A missing wait often causes the kernel's own fault, so it is reported first.
-            let slept = memory.record(position).and(slept);
+            let slept = driver.run_kernel(context, position, |memory| {
+                ptx::run(&program, index, addresses, &launch, memory)
+            });
             let name = &program.functions[index].name;
             driver.schedule.slept +=
                 slept.map_err(|error| error.within(format_args!("kernel {name}")))?;
             Ok(())
         })
         .map(drop)
+    }
+
+    /// Gives a kernel its memory, and checks what it touched.
+    pub fn run_kernel<R>(
+        &mut self,
+        context: Context,
+        position: &Position,
+        kernel: impl FnOnce(&mut KernelMemory<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let mut memory = KernelMemory {
+            driver: self,
+            context,
+            windows: Vec::new(),
+        };
+        let outcome = kernel(&mut memory);
+        // A missing wait often causes the kernel's own fault, so it is reported first.
+        memory.record(position).and(outcome)
     }
 
     fn array_behind(&self, object: Handle) -> Option<&Array> {

@@ -1,5 +1,6 @@
 //! The simulated devices and everything that lives on them, behind one lock.
 
+pub mod blas;
 pub mod capture;
 pub mod clock;
 pub mod copy;
@@ -68,6 +69,7 @@ pub struct Driver {
     pub events: Table<stream::Event>,
     pub modules: Table<kernel::Module>,
     pub functions: Table<kernel::Function>,
+    pub blas: Table<blas::Session>,
     pub arrays: Table<image::Array>,
     pub surfaces: Table<image::Surface>,
     pub textures: Table<image::Texture>,

@@ -1,16 +1,18 @@
-//! Products on a launcher.
+//! Products on a launcher: in its own BLAS, or else in our tiled kernel or the fused reduction.
 
 mod alone;
 mod frame;
+mod library;
 mod team;
 
-use super::plan::{A, B, C, Plan, Scale};
+use super::plan::{A, B, C, Plan, Scale, Triple};
 use crate::buffer::{RawBuffer, View, ViewMut};
 use crate::compute::ir::Type;
 use crate::compute::reduce::Sum;
 use crate::compute::{Compute, Number, Register, constant};
 use crate::error::Result;
 use crate::gpu::{Gpu, Processor};
+use crate::layout::nest::Axis;
 use crate::layout::{Layout, PerAxis};
 use frame::{Class, Place};
 use team::Team;
@@ -25,16 +27,21 @@ pub(super) unsafe fn multiply<T: Number, D: Compute>(
     scale: Scale<T>,
 ) -> Result<()> {
     let mut plan = Plan::new(&inputs[A].layout, &inputs[B].layout, &c.layout);
-    if plan.is_column_major() {
+    let is_dense = |side: Axis<Triple>| side.len == 1 || side.strides[C] == 1;
+    if is_dense(plan.rows) && !is_dense(plan.columns) {
         plan.transpose(&mut inputs);
     }
     let (operands, element) = ([inputs[A], inputs[B], c], Type::of::<T>());
     let places = operands.map(|raw| (raw.region().storage(), raw.layout.offset()));
-    let bits = scale.map(|factor| T::devbuf_widen(factor).to_raw());
+    let computed = scale.map(T::devbuf_widen);
     // SAFETY: the caller's promise, and the plan is these operands'.
     unsafe {
+        let floats = computed.map(Register::convert);
+        if element.is_float() && library::multiply(gpu, &plan, element, places, floats)? {
+            return Ok(());
+        }
         match fills_tiles(&plan) {
-            true => in_tiles(gpu, &plan, element, places, bits),
+            true => in_tiles(gpu, &plan, element, places, computed.map(Register::to_raw)),
             false if const { matches!(Type::of::<T>(), Type::F16 | Type::BF16) } => {
                 as_reduction::<T, f32, D>(&plan, operands, scale)
             }
