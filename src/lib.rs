@@ -21,13 +21,14 @@
 //! | --- | --- |
 //! | hold, slice and move data | [`Buffer`], [`View`], and the methods of [`BufferRef`] |
 //! | compute | [`compute`] |
+//! | multiply matrices, index, scan, sort or draw random numbers | [`ops`] |
 //! | write an algorithm with indices or loops | [`kernel`] |
 //! | exchange with other libraries | [`dlpack`], and the `array` and `python` modules |
 //! | choose types at run time | [`dynamic`] |
 //! | add a backend | [`device`] |
 //!
-//! The features `cuda`, `opencl`, `ndarray` and `macros` are on by default and need no SDK to
-//! build. `python` and `conformance` are off. The manual is in the repository's `docs` folder.
+//! The features `cuda`, `opencl`, `ndarray`, `macros` and `ops` are on by default and need no SDK
+//! to build. `python` and `conformance` are off. The manual is in the repository's `docs` folder.
 
 #![warn(missing_docs, missing_debug_implementations)]
 

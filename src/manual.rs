@@ -26,6 +26,8 @@ pages! {
     kernels: "docs/kernels.md",
     #[cfg(feature = "opencl")]
     opencl: "docs/opencl.md",
+    #[cfg(feature = "ops")]
+    ops: "docs/ops.md",
     #[cfg(feature = "python")]
     python: "docs/python.md",
     safety: "docs/safety.md",

@@ -65,6 +65,17 @@ impl Python {
         contender
     }
 
+    /// As [`Contender::queued`], where the function `wait` waits for the device.
+    pub fn queued<'a>(&'a self, name: &'static str, work: &'a str, wait: &'a str) -> Contender<'a> {
+        Contender::timed(name, move |calls| self.time_queued(work, wait, calls))
+    }
+
+    /// How long it takes to do `work` so many times, and then to call `wait`.
+    pub fn time_queued(&self, work: &str, wait: &str, calls: u64) -> Duration {
+        let batch = format!("for _ in range({calls}): {work}\n{wait}()");
+        Duration::from_secs_f64(self.request(json!({ "time": batch, "calls": 1 })))
+    }
+
     fn request(&self, request: serde_json::Value) -> f64 {
         let mut child = self.child.borrow_mut();
         let requests = child.stdin.as_mut().expect("stdin is piped");

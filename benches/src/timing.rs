@@ -3,6 +3,8 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use devbuf::device::Device;
+
 /// Calls are batched until they take this long, which hides the clock's own cost.
 const SAMPLE: Duration = Duration::from_millis(5);
 
@@ -41,6 +43,20 @@ impl<'a> Contender<'a> {
             time: Box::new(time),
             rest: Duration::ZERO,
         }
+    }
+
+    /// Queues `work` again and again, and then waits for the device.
+    pub fn queued<R>(
+        name: &'static str,
+        device: &'a impl Device,
+        mut work: impl FnMut() -> devbuf::Result<R> + 'a,
+    ) -> Self {
+        Self::timed(name, move |calls| {
+            let start = Instant::now();
+            let queued = (0..calls).try_for_each(|_| work().map(drop));
+            queued.and(device.synchronize()).expect("it worked before");
+            start.elapsed()
+        })
     }
 
     /// How many calls make a sample, and whether to warm up before one.

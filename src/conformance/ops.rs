@@ -115,6 +115,11 @@ fn indexing<D: Compute>(device: &D) -> Result<()> {
             "an index is past the end"
         );
 
+        let padded = written(device, &[6], |out| {
+            ops::take_or_into(&indices.view().slice(0, ..5)?, &indices, 0, 9, out)
+        })?;
+        assert_same(padded, vec![4, 4, 4, 9, 4, 0], "elements or a default");
+
         let mut expected = values.clone();
         let places = || (0..60).map(|at| (chosen[at / 10] * 10 + at % 10, values[at]));
         ops::scatter_add(&mut x, &indices, &dense, 0)?;

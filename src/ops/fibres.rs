@@ -63,6 +63,15 @@ pub(super) fn replaced(shape: &[usize], axis: usize, lens: &[usize]) -> PerAxis<
     replaced
 }
 
+/// `x` with its axes in place of `axis` among `rank`, and the others of length 1.
+pub(super) fn along<'a, T: Element, D: Device>(
+    x: &View<'a, T, D>,
+    rank: usize,
+    axis: usize,
+) -> Result<View<'a, T, D>> {
+    x.reshape(&replaced(&PerAxis::from_elem(1, rank), axis, x.shape()))
+}
+
 /// Reshapes `x`, through a copy in `spare` if its strides need one.
 pub(super) fn reshaped<'a, T: Element, D: Device>(
     x: &View<'a, T, D>,

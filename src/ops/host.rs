@@ -5,6 +5,8 @@ use std::any::Any;
 use crate::backends::cpu::Cpu;
 use crate::backends::cpu::threads::Address;
 use crate::buffer::RawBuffer;
+use crate::compute::Integer;
+use crate::compute::host::Register;
 use crate::device::{Device, Layout};
 use crate::error::Result;
 use crate::gpu::trace;
@@ -29,6 +31,16 @@ impl<'a> Located<'a> {
     #[inline(always)]
     pub(super) fn at<T>(self, offset: isize) -> *mut T {
         self.first.get().cast::<T>().wrapping_offset(offset)
+    }
+
+    /// Reads an index. A negative one is greater than any length.
+    ///
+    /// # Safety
+    /// There is an initialised `I` at `offset`.
+    #[inline(always)]
+    pub(super) unsafe fn index<I: Integer>(self, offset: isize) -> u64 {
+        // SAFETY: the caller's promise.
+        I::devbuf_widen(unsafe { *self.at(offset) }).convert()
     }
 }
 

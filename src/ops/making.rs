@@ -1,7 +1,8 @@
 //! Arrays whose elements follow from their positions.
 
+use super::fibres::along;
 use super::output::fresh;
-use crate::buffer::{Buffer, View};
+use crate::buffer::Buffer;
 use crate::compute::ir::Type;
 use crate::compute::{Arg, Compute, Computed, Expr, Float, Node, Number, Primitive};
 use crate::error::{Error, Result};
@@ -19,7 +20,7 @@ use crate::kernel::{kernel, position};
 /// ```
 ///
 /// # Errors
-/// If `step` is 0, or the length is NaN or too great.
+/// If `step` is 0 or infinite, or the length is NaN or too great.
 #[doc(alias = "range", alias = "iota", alias = "sequence")]
 pub fn arange<T: Number, D: Compute>(
     device: &D,
@@ -37,7 +38,10 @@ pub fn arange<T: Number, D: Compute>(
         } else {
             steps
         };
-        (step != 0.0 && step.is_finite() && !steps.is_nan()).then_some(steps.ceil() as i128)
+        // The quotient may underflow.
+        let has_start = stop != start && (stop > start) == (step > 0.0);
+        (step != 0.0 && step.is_finite() && !steps.is_nan())
+            .then_some((steps.ceil() as i128).max(has_start.into()))
     } else {
         let [start, stop, step] = [start, stop, step].map(|it| it.to_i128().unwrap_or(0));
         (stop - start + step - step.signum()).checked_div(step)
@@ -157,24 +161,15 @@ pub fn from_fn<T: Primitive, D: Compute, S: Grid, N: Node>(
             return Ok(());
         }
         let counted = counting::<i64, D>(device, shape.iter().copied().max().unwrap_or(0))?;
+        let axes = [0, 1, 2, 3].map(|axis| axis.min(shape.len() - 1));
         let [i, j, k, l] =
-            [0, 1, 2, 3].map(|axis| along(&counted, shape, axis.min(shape.len() - 1)));
+            axes.map(|axis| along(&counted.view().slice(0, ..shape[axis])?, shape.len(), axis));
         i?.zip_map4_into(&j?, &k?, &l?, out, |i, j, k, l| {
             f(S::devbuf_choose(i, j, k, l))
         })
     };
     // SAFETY: a map sets every element, and reads none.
     unsafe { fresh(device, shape, write) }
-}
-
-/// The coordinates along `axis`, as they broadcast to `shape`.
-fn along<'a, D: Compute>(
-    counted: &'a Buffer<i64, D>,
-    shape: &[usize],
-    axis: usize,
-) -> Result<View<'a, i64, D>> {
-    let coordinates = counted.view().slice(0, ..shape[axis]);
-    (axis + 1..shape.len()).fold(coordinates, |view, _| view?.insert_axis(1))
 }
 
 /// A shape that [`from_fn`] takes: an array of one to four lengths. This trait is sealed.

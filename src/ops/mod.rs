@@ -35,6 +35,7 @@ mod fibres;
 mod gather;
 mod host;
 mod indexing;
+mod indirect;
 mod joining;
 mod making;
 mod order;

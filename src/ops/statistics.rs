@@ -1,5 +1,7 @@
 //! Reductions over a list of axes. 16-bit floats are computed in `f32`, and rounded last.
 
+use num_traits::Float as _;
+
 use super::axes::Axes;
 use super::check;
 use crate::buffer::{AsView, Buffer, View};
@@ -80,7 +82,7 @@ pub fn var<T: Float, D: Compute>(
     variance("take a variance", &x.as_view(), axes, correction)?.cast()
 }
 
-/// The square root of [`var`], which is right even where that would overflow a 16-bit float.
+/// The square root of [`var`], which is right even where that would overflow an `f16`.
 ///
 /// ```
 /// # use devbuf::{ops, prelude::*};
@@ -118,12 +120,17 @@ fn variance<T: Float, D: Compute>(
         (x.cast::<Computed<T>>() - mean) * (x.cast::<Computed<T>>() - mean)
     })?;
     squares.zip_map_in_place(&errors, |squares, errors| {
-        (squares - errors / count * errors).max(zero) / freedom
+        let corrected = (squares - errors / count * errors).max(zero);
+        // After an overflow it would be infinity less infinity.
+        squares
+            .lt(Computed::<T>::infinity())
+            .select(corrected, squares)
+            / freedom
     })?;
     Ok(squares)
 }
 
-/// Whether any element over `axes` is true, or is not zero. NaN is not.
+/// Whether any element over `axes` is true, or is anything but zero, as NaN is.
 ///
 /// ```
 /// # use devbuf::{ops, prelude::*};

@@ -6,7 +6,7 @@ use crate::device::Device;
 use crate::element::Element;
 use crate::error::Result;
 
-/// Evaluates `$body` with `$word` as the signed integer of so many bytes, or of 8 if that is fewer.
+/// Evaluates `$body` with `$word` as the signed integer of so many bytes.
 macro_rules! with_word {
     ($word:ident = $bytes:expr => $body:expr) => {
         if const { $bytes == 1 } {
@@ -25,6 +25,14 @@ macro_rules! with_word {
     };
 }
 pub(super) use with_word;
+
+/// The bytes in the widest words that a `T` is aligned for. A number is always one word.
+pub(super) const fn word_bytes<T>() -> usize {
+    match align_of::<T>() >= align_of::<i64>() && size_of::<T>().is_multiple_of(8) {
+        true => 8,
+        false => align_of::<T>(),
+    }
+}
 
 /// With one more axis, which holds each element's words.
 pub(super) fn words<'a, W: Integer, T: Element, D: Device>(

@@ -170,6 +170,9 @@ def test_products_and_extremes_along_an_axis(case):
 def test_sorting(case):
     for shape in case.shapes():
         x, axis = case.values(shape, special=True), case.axis(shape)
+        if not case.is_float and case.rng.random() < 0.5:
+            # On both sides of what fits 32 bits.
+            x >>= min(int(case.rng.integers(31, 34)), 8 * x.itemsize - 1)
         order = np.argsort(case.wide(x), axis, stable=True)
         expected, found = np.take_along_axis(x, order, axis), case.run("sort", x, sizes=[axis])
         case.equal(found, expected)

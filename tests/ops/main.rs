@@ -19,6 +19,7 @@ macro_rules! suite {
                 errors: bad_input_is_named_and_writes_nothing huge_results_are_refused;
                 numbers: long_running_totals_stay_accurate
                     a_running_product_survives_what_its_parts_would_not
+                    extreme_floats_give_what_numpy_does
                     any_element_type_moves_whole;
                 random: draws_have_the_same_bits_as_on_one_thread;
             }

@@ -12,7 +12,8 @@ pub fn long_running_totals_stay_accurate<D: Backend>(device: &D) -> Result<()> {
         &Buffer::full(device, &[len], 0.1f32)?,
         0,
     )?)?;
-    assert!((total / (len as f32 * 0.1) - 1.0).abs() < 1e-5, "{total}");
+    // A plain loop is off by more than a hundredth.
+    assert!((total / (len as f32 * 0.1) - 1.0).abs() < 1e-4, "{total}");
     // In its own type it would stop at 256.
     let ones = Buffer::full(device, &[4096], bf16::ONE)?;
     assert_eq!(
@@ -35,6 +36,16 @@ pub fn a_running_product_survives_what_its_parts_would_not<D: Backend>(device: &
         ops::cumulative_prod(&Buffer::from_slice(device, &factors)?, 0)?.to_vec()?,
         [0.0; 3000]
     );
+    Ok(())
+}
+
+pub fn extreme_floats_give_what_numpy_does<D: Backend>(device: &D) -> Result<()> {
+    let huge = Buffer::from_slice(device, &[1e30f32, 2e30])?;
+    assert_eq!(ops::var(&huge, &[0], 0)?.to_vec()?, [f32::INFINITY]);
+    assert_eq!(ops::arange(device, 0.0f32, 1e-30, 1e30)?.to_vec()?, [0.0]);
+    assert_eq!(ops::arange(device, 0.0f32, 0.3, 0.1)?.len(), 3);
+    let widest = ops::linspace(device, f32::MIN, f32::MAX, 3)?;
+    assert_eq!(widest.to_vec()?, [f32::MIN, 0.0, f32::MAX]);
     Ok(())
 }
 

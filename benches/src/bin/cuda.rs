@@ -19,15 +19,6 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Batch<'a> = (&'static str, Box<dyn FnMut(u64) -> Duration + 'a>);
 
 const PEERS: &str = r#"
-import time
-
-def timed(work, wait, calls):
-    start = time.perf_counter()
-    for _ in range(calls):
-        work()
-    wait()
-    return time.perf_counter() - start
-
 def fill(n, device):
     global x, z, out
     x = (torch.arange(n, device=device) % 1024).float() / 256 - 2
@@ -410,9 +401,7 @@ fn in_python<'a>(
     work: &'a str,
     wait: &'a str,
 ) -> Batch<'a> {
-    let time = move |calls| {
-        Duration::from_secs_f64(python.evaluate(&format!("timed(lambda: {work}, {wait}, {calls})")))
-    };
+    let time = move |calls| python.time_queued(work, wait, calls);
     (name, Box::new(time))
 }
 

@@ -1,6 +1,7 @@
 //! Finds each value's bin, and counts what each bin holds.
 
 use super::bounds::{furthest, reach};
+use super::search_cpu;
 use crate::buffer::{AsView, AsViewMut, Buffer, View};
 use crate::compute::{Compute, Integer, Number};
 use crate::error::{Error, Result};
@@ -48,7 +49,7 @@ pub fn searchsorted<T: Number, D: Compute>(
 ) -> Result<Buffer<i64, D>> {
     let values = values.as_view();
     let write = |out: &mut Buffer<i64, D>| searchsorted_into(sorted, &values, side, out);
-    // SAFETY: the kernel sets every element, and reads none.
+    // SAFETY: the search sets every element, and reads none.
     unsafe { fresh(values.device(), values.shape(), write) }
 }
 
@@ -67,7 +68,11 @@ pub fn searchsorted_into<T: Number, D: Compute>(
     check::output_shape(SEARCH, out.shape(), values.shape())?;
     match sorted.shape() {
         [0] => out.fill(0),
-        [_] => search(&mut out, &sorted, &values, side == Side::Right),
+        [_] if out.is_empty() || out.device().devbuf_gpu().is_some() => {
+            search(&mut out, &sorted, &values, side == Side::Right)
+        }
+        // SAFETY: the operands were just checked.
+        [_] => unsafe { search_cpu::run(out, &sorted, &values, side == Side::Right) },
         shape => Err(check::shape_error(SEARCH, "sorted", shape, "rank 1")),
     }
 }

@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::kernel::{Row, across, kernel, position};
 use crate::layout::per_axis;
 use crate::ops::check;
-use crate::ops::fibres::reshaped;
-use crate::ops::gather::{Stray, gather};
+use crate::ops::fibres::{along, reshaped};
+use crate::ops::gather::gathered;
 use crate::ops::host::{Located, on_host};
 use crate::ops::output::fresh;
 use crate::ops::scan::cumulative_sum;
@@ -51,23 +51,14 @@ pub fn extract<T: Element, D: Compute>(
             expected,
         ));
     };
-    let (positions, mut shape, mut spare) = (flat_positions(&mask)?, per_axis(slice), None);
+    let (positions, mut spare) = (flat_positions(&mask)?, None);
+    let mut shape = per_axis(slice);
     shape.insert(0, mask.len());
-    let slices = reshaped(&x, &shape, &mut spare)?;
-    shape[0] = positions.len();
-    let mut indices = positions.view();
-    for _ in slice {
-        indices = indices.insert_axis(1)?;
-    }
-    let write = |out: &mut Buffer<T, D>| match out.is_empty() {
-        true => Ok(()),
-        false => gather(out.view_mut(), &slices, &indices, 0, Stray::Fails),
-    };
-    // SAFETY: `gather` sets every element, and reads none.
-    unsafe { fresh(x.device(), &shape, write) }
+    let positions = along(&positions.view(), shape.len(), 0)?;
+    gathered(&reshaped(&x, &shape, &mut spare)?, &positions, 0)
 }
 
-/// For each axis, the coordinates of the elements that are not zero, in row-major order. NaN is not.
+/// For each axis, the coordinates of the elements that are not zero, NaN included, in row-major order.
 ///
 /// ```
 /// # use devbuf::{ops, prelude::*};

@@ -5,10 +5,10 @@ mod bounds;
 mod mask;
 mod scatter;
 mod scatter_cpu;
-mod scatter_gpu;
+mod search_cpu;
 mod take;
 
 pub use bins::{Side, bincount, searchsorted, searchsorted_into};
 pub use mask::{extract, nonzero};
 pub use scatter::{scatter, scatter_add};
-pub use take::{take, take_along_axis, take_along_axis_into, take_into, take_or};
+pub use take::{take, take_along_axis, take_along_axis_into, take_into, take_or, take_or_into};

@@ -1,7 +1,7 @@
 //! Writes by index.
 
 use super::bounds::check_indices;
-use super::{scatter_cpu, scatter_gpu};
+use super::scatter_cpu;
 use crate::buffer::{AsView, AsViewMut, Buffer, View, ViewMut};
 use crate::compute::host::Register;
 use crate::compute::ir::Type;
@@ -11,10 +11,11 @@ use crate::error::Result;
 use crate::kernel::{kernel, position};
 use crate::layout::PerAxis;
 use crate::ops::check;
-use crate::ops::fibres::replaced;
+use crate::ops::fibres::{along, replaced};
 use crate::ops::gather::gathered;
+use crate::ops::indirect::{self, Move};
 use crate::ops::order::argsort;
-use crate::ops::words::{with_word, words, words_mut};
+use crate::ops::words::{with_word, word_bytes, words, words_mut};
 
 /// Sets the slice of `x` at each of `indices` along `axis` to the matching slice of `values`.
 ///
@@ -48,7 +49,7 @@ pub fn scatter<T: Element, I: Integer, D: Compute>(
     }
     // SAFETY: the operands are checked, and each gains the same last axis.
     unsafe {
-        with_word!(W = align_of::<T>() => overwrite::<W, I, D>(words_mut(x)?, &indices, &words(&values)?, axis))
+        with_word!(W = word_bytes::<T>() => overwrite::<W, I, D>(words_mut(x)?, &indices, &words(&values)?, axis))
     }
 }
 
@@ -140,10 +141,10 @@ unsafe fn overwrite<W: Integer, I: Integer, D: Compute>(
     let sorted = gathered(indices, &order.view(), 0)?;
     let mut winners = Buffer::zeros(x.device(), sorted.shape())?;
     last_of_each(&mut winners, &sorted, &sorted)?;
-    let along_axis = replaced(&PerAxis::from_elem(1, x.rank()), axis, order.shape());
-    let values = gathered(values, &order.view().reshape(&along_axis)?, axis)?;
-    // SAFETY: no index that is in range repeats.
-    unsafe { scatter_gpu::run(x, &winners.view(), &values.view(), axis, false) }
+    let values = gathered(values, &along(&order.view(), x.rank(), axis)?, axis)?;
+    let winners = along(&winners.view(), x.rank(), axis)?;
+    // SAFETY: the caller's promise, and no index that is in range repeats.
+    unsafe { indirect::run(Move::Store, &values.view(), &winners, (&x.into(), axis), 0) }
 }
 
 /// # Safety
@@ -157,9 +158,15 @@ unsafe fn add<T: Number, I: Integer, D: Compute>(
     let add = <T::DevbufRegister as Register>::add::<false>;
     // SAFETY: the caller's promise.
     unsafe {
-        match x.device().devbuf_gpu() {
-            Some(_) => scatter_gpu::run(x, indices, values, axis, true),
-            None => scatter_cpu::run("scatter_add", x, indices, values, axis, add),
+        match x.device().devbuf_gpu().is_some() {
+            true => indirect::run(
+                Move::Add,
+                values,
+                &along(indices, x.rank(), axis)?,
+                (&x.into(), axis),
+                0,
+            ),
+            false => scatter_cpu::run("scatter_add", x, indices, values, axis, add),
         }
     }
 }

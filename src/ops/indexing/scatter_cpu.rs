@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use crate::buffer::{View, ViewMut};
-use crate::compute::host::Register;
 use crate::compute::{Integer, Number};
 use crate::cpu::Cpu;
 use crate::device::Device;
@@ -70,26 +69,35 @@ unsafe fn walk<R: Copy, I: Integer>(
     own: Range<usize>,
     combine: &impl Fn(R, R) -> R,
 ) {
-    let (step, width) = (indices.layout.strides()[0], bundle.len as isize);
-    let slices = (0..along.len as isize).filter_map(|at| {
-        // SAFETY: the caller's promise.
-        let index: u64 = I::devbuf_widen(unsafe { *indices.at(at * step) }).convert();
-        let is_own = index.wrapping_sub(own.start as u64) < own.len() as u64;
-        is_own.then(|| {
-            let to = x.wrapping_offset(index as isize * along.strides[0]);
-            (to, values.wrapping_offset(at * along.strides[1]))
-        })
-    });
-    // SAFETY: each call below is for an element of an own slice, and its value.
+    // SAFETY: each call is for an element of an own slice, and its value.
     let update = |to: *mut R, from: *mut R| unsafe { *to = combine(*to, *from) };
-    match (width, bundle.strides) {
-        (1, _) => slices.for_each(|(to, from)| update(to, from)),
-        (_, [1, 1]) => slices.for_each(|(to, from)| {
-            (0..width).for_each(|at| update(to.wrapping_offset(at), from.wrapping_offset(at)))
-        }),
-        (_, [a, b]) => slices.for_each(|(to, from)| {
-            (0..width)
-                .for_each(|at| update(to.wrapping_offset(at * a), from.wrapping_offset(at * b)))
-        }),
+    let each = |step: isize, [to, from]: [isize; 2], width: isize, [gap, value_gap]: [isize; 2]| {
+        for at in 0..along.len as isize {
+            // SAFETY: the caller's promise.
+            let index = unsafe { indices.index::<I>(at * step) };
+            if index.wrapping_sub(own.start as u64) < own.len() as u64 {
+                let (x, values) = (
+                    x.wrapping_offset(index as isize * to),
+                    values.wrapping_offset(at * from),
+                );
+                for at in 0..width {
+                    update(
+                        x.wrapping_offset(at * gap),
+                        values.wrapping_offset(at * value_gap),
+                    );
+                }
+            }
+        }
+    };
+    // Each arm is a loop of its own, with those constants.
+    match (
+        indices.layout.strides()[0],
+        along.strides,
+        bundle.len as isize,
+        bundle.strides,
+    ) {
+        (1, [1, 1], 1, _) => each(1, [1, 1], 1, [0, 0]),
+        (step, strides, width, [1, 1]) => each(step, strides, width, [1, 1]),
+        (step, strides, width, gaps) => each(step, strides, width, gaps),
     }
 }

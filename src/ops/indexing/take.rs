@@ -7,8 +7,8 @@ use crate::element::Element;
 use crate::error::Result;
 use crate::layout::{PerAxis, broadcast_shapes};
 use crate::ops::check;
-use crate::ops::fibres::replaced;
-use crate::ops::gather::{Stray, gather};
+use crate::ops::fibres::{along, replaced};
+use crate::ops::gather::gather;
 use crate::ops::output::fresh;
 
 const TAKE: &str = "take";
@@ -32,7 +32,7 @@ pub fn take<T: Element, I: Integer, D: Compute>(
     indices: &(impl AsView<I, D> + ?Sized),
     axis: usize,
 ) -> Result<Buffer<T, D>> {
-    Taking::slices(x.as_view(), indices.as_view(), axis)?.make(Stray::Fails)
+    Taking::slices(x.as_view(), indices.as_view(), axis)?.make(None)
 }
 
 /// As [`take`], into `out`.
@@ -45,7 +45,7 @@ pub fn take_into<T: Element, I: Integer, D: Compute>(
     axis: usize,
     out: &mut (impl AsViewMut<T, D> + ?Sized),
 ) -> Result<()> {
-    Taking::slices(x.as_view(), indices.as_view(), axis)?.write(out.as_view_mut(), Stray::Fails)
+    Taking::slices(x.as_view(), indices.as_view(), axis)?.write(out.as_view_mut(), None)
 }
 
 /// As [`take`], but an index out of range gives `default`, and nothing waits.
@@ -66,10 +66,21 @@ pub fn take_or<T: Primitive, I: Integer, D: Compute>(
     axis: usize,
     default: T,
 ) -> Result<Buffer<T, D>> {
-    // Repeated, so that the low bits hold it in either byte order.
-    let bytes = std::array::from_fn(|at| bytemuck::bytes_of(&default)[at % size_of::<T>()]);
-    let stray = Stray::Gives(u64::from_ne_bytes(bytes));
-    Taking::slices(x.as_view(), indices.as_view(), axis)?.make(stray)
+    Taking::slices(x.as_view(), indices.as_view(), axis)?.make(Some(default))
+}
+
+/// As [`take_or`], into `out`.
+///
+/// # Errors
+/// Also if `out` has another shape.
+pub fn take_or_into<T: Primitive, I: Integer, D: Compute>(
+    x: &(impl AsView<T, D> + ?Sized),
+    indices: &(impl AsView<I, D> + ?Sized),
+    axis: usize,
+    default: T,
+    out: &mut (impl AsViewMut<T, D> + ?Sized),
+) -> Result<()> {
+    Taking::slices(x.as_view(), indices.as_view(), axis)?.write(out.as_view_mut(), Some(default))
 }
 
 /// The elements of `x` at `indices` along `axis`, each from its own row. The other axes broadcast.
@@ -90,7 +101,7 @@ pub fn take_along_axis<T: Element, I: Integer, D: Compute>(
     indices: &(impl AsView<I, D> + ?Sized),
     axis: usize,
 ) -> Result<Buffer<T, D>> {
-    Taking::elements(x.as_view(), indices.as_view(), axis)?.make(Stray::Fails)
+    Taking::elements(x.as_view(), indices.as_view(), axis)?.make(None)
 }
 
 /// As [`take_along_axis`], into `out`.
@@ -103,7 +114,7 @@ pub fn take_along_axis_into<T: Element, I: Integer, D: Compute>(
     axis: usize,
     out: &mut (impl AsViewMut<T, D> + ?Sized),
 ) -> Result<()> {
-    Taking::elements(x.as_view(), indices.as_view(), axis)?.write(out.as_view_mut(), Stray::Fails)
+    Taking::elements(x.as_view(), indices.as_view(), axis)?.write(out.as_view_mut(), None)
 }
 
 /// Checked operands. The indices have the rank of the result.
@@ -118,11 +129,10 @@ struct Taking<'a, T, I, D: Compute> {
 impl<'a, T: Element, I: Integer, D: Compute> Taking<'a, T, I, D> {
     fn slices(x: View<'a, T, D>, indices: View<'a, I, D>, axis: usize) -> Result<Self> {
         check::axis_len(TAKE, x.shape(), axis)?;
-        let ones = PerAxis::from_elem(1, x.rank());
         Ok(Self {
             operation: TAKE,
             shape: replaced(x.shape(), axis, indices.shape()),
-            indices: indices.reshape(&replaced(&ones, axis, indices.shape()))?,
+            indices: along(&indices, x.rank(), axis)?,
             x,
             axis,
         })
@@ -152,16 +162,16 @@ impl<'a, T: Element, I: Integer, D: Compute> Taking<'a, T, I, D> {
         })
     }
 
-    fn make(&self, stray: Stray) -> Result<Buffer<T, D>> {
+    fn make(&self, default: Option<T>) -> Result<Buffer<T, D>> {
         // SAFETY: `gather` sets every element, and reads none.
         unsafe {
             fresh(self.x.device(), &self.shape, |out| {
-                self.write(out.view_mut(), stray)
+                self.write(out.view_mut(), default)
             })
         }
     }
 
-    fn write(&self, out: ViewMut<'_, T, D>, stray: Stray) -> Result<()> {
+    fn write(&self, out: ViewMut<'_, T, D>, default: Option<T>) -> Result<()> {
         let Self {
             operation,
             x,
@@ -171,15 +181,10 @@ impl<'a, T: Element, I: Integer, D: Compute> Taking<'a, T, I, D> {
         } = self;
         check::output_shape(operation, out.shape(), shape)?;
         check::same_context(operation, out.device(), &[x.device(), indices.device()])?;
-        let is_empty = out.is_empty();
-        let result = match is_empty {
+        let are_within = gather(out, x, indices, *axis, default.unwrap_or(T::zeroed()))?;
+        match are_within || default.is_some() {
             true => Ok(()),
-            false => gather(out, x, indices, *axis, stray),
-        };
-        // The kernel's error speaks of its own parameters, and with no output it reads no index.
-        if matches!(stray, Stray::Fails) && (is_empty || result.is_err()) {
-            check_indices(operation, indices, x.shape(), *axis)?;
+            false => check_indices(operation, indices, x.shape(), *axis),
         }
-        result
     }
 }

@@ -4,6 +4,7 @@ use half::{bf16, f16};
 
 use crate::buffer::{View, ViewMut};
 use crate::compute::ir::Type;
+use crate::compute::reduce::Max;
 use crate::compute::{Compute, Integer, Number};
 use crate::error::Result;
 use crate::kernel::{Row, across, helper, kernel};
@@ -94,6 +95,17 @@ impl Ranking {
             lift,
             sign,
         )
+    }
+
+    /// Whether these are integers whose low 32 bits are a whole key.
+    pub(super) fn are_small<S: Integer, D: Compute>(self, bits: &View<'_, S, D>) -> Result<bool> {
+        let is_signed = matches!(self.flipped, 0 | u64::MAX);
+        let least = if is_signed { i32::MIN.into() } else { 0i64 };
+        let above = || {
+            bits.map_reduce(Max, |bits| (bits.cast::<i64>() - least).cast::<u64>())?
+                .get()
+        };
+        Ok(self.infinity == 0 && above()? <= (i64::from(i32::MAX) - least) as u64)
     }
 
     /// Sets the least key of each row.

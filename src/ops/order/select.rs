@@ -8,7 +8,7 @@ use crate::compute::{Compute, Integer, Number};
 use crate::error::{Error, Result};
 use crate::kernel::{Row, RowMut, kernel};
 use crate::ops::fibres::{axis_last, replaced};
-use crate::ops::gather::{Stray, gather, gathered};
+use crate::ops::gather::{gather, gathered};
 use crate::ops::output::fresh;
 use crate::ops::words::with_word;
 
@@ -104,12 +104,6 @@ fn select<S: Integer, D: Compute>(
         let order = fresh(&device, &shape(&[k]), |order| {
             select(order.view_mut(), &values.view(), ranking)
         })?;
-        gather(
-            out,
-            &candidates.view(),
-            &order.view(),
-            last,
-            Stray::Gives(0),
-        )
+        gather(out, &candidates.view(), &order.view(), last, 0).map(drop)
     }
 }

@@ -8,7 +8,7 @@ use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::ops::check;
 use crate::ops::fibres::axis_last;
-use crate::ops::gather::{Stray, gather, gathered};
+use crate::ops::gather::{gather, gathered};
 use crate::ops::making::counting;
 use crate::ops::output::fresh;
 use crate::ops::words::with_word;
@@ -184,7 +184,8 @@ pub(super) fn rank_rows<S: Integer, D: Compute>(
         Ok(words)
     };
     const POSITION: i64 = u32::MAX as i64;
-    if const { size_of::<S>() <= 4 } {
+    // Long integers are mostly small, but a GPU would have to wait to know.
+    if const { size_of::<S>() <= 4 } || device.devbuf_gpu().is_none() && ranking.are_small(x)? {
         let words = sorted(x, Half::Only)?;
         return words
             .view()
@@ -196,5 +197,5 @@ pub(super) fn rank_rows<S: Integer, D: Compute>(
     let mut second = sorted(&gathered(x, &first.view(), last)?.view(), Half::High)?;
     let mut second = second.view_mut().slice(last, ..wanted)?;
     second.map_in_place(|word| word & POSITION)?;
-    gather(out, &first.view(), &second.view(), last, Stray::Gives(0))
+    gather(out, &first.view(), &second.view(), last, 0).map(drop)
 }

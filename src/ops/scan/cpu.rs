@@ -66,9 +66,20 @@ impl<R: Reduction, T: Number, Total: Register, const SEGMENTED: bool>
             // SAFETY: these are the operands' fibres, and only this thread has them.
             unsafe {
                 if bundle.len == 1 {
-                    fibres
-                        .across
-                        .for_each(tasks, |&first| self.walk(first, along));
+                    match along.strides {
+                        [1, 1, gap] => fibres.across.for_each(tasks, |&first| {
+                            self.walk(
+                                first,
+                                Axis {
+                                    strides: [1, 1, gap],
+                                    ..along
+                                },
+                            )
+                        }),
+                        _ => fibres
+                            .across
+                            .for_each(tasks, |&first| self.walk(first, along)),
+                    }
                     return Ok(());
                 }
                 let mut totals = [Total::from_raw(0); BUNDLE];
@@ -136,7 +147,7 @@ impl<R: Reduction, T: Number, Total: Register, const SEGMENTED: bool>
     unsafe fn walk(self, first: Offsets, along: Axis<Offsets>) {
         let at = |position: usize| moved(first, along.strides, position);
         // Regrouping lets several steps be under way at once, but part of a product could overflow.
-        let regroups = !SEGMENTED && !(R::OP == ReduceOp::Product && Total::TYPE.is_float());
+        let regroups = !SEGMENTED && (R::OP == ReduceOp::Sum || !Total::TYPE.is_float());
         let quads = if regroups { (along.len - 1) / 4 } else { 0 };
         // SAFETY: the caller's promise, and every position is less than the length.
         unsafe {
@@ -150,7 +161,12 @@ impl<R: Reduction, T: Number, Total: Register, const SEGMENTED: bool>
                 }
             }
             for position in 1 + 4 * quads..along.len {
-                total = self.step(at(position), total);
+                // An extreme seldom changes, and testing for that is cheaper than minding NaN.
+                total = match (R::OP, self.load(at(position))) {
+                    (ReduceOp::Min, next) if total < next => self.store(at(position), total),
+                    (ReduceOp::Max, next) if total > next => self.store(at(position), total),
+                    _ => self.step(at(position), total),
+                };
             }
         }
     }

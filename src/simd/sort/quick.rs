@@ -17,6 +17,16 @@ const BATCH: usize = 4;
 pub(super) trait Comparing {
     type Vector: Pod;
 
+    /// Reads `words` words over the front of `rest`.
+    ///
+    /// # Safety
+    /// They are readable.
+    unsafe fn load(from: *const i32, words: usize, rest: Self::Vector) -> Self::Vector;
+    /// Writes the first `words` words.
+    ///
+    /// # Safety
+    /// They are writable.
+    unsafe fn store(to: *mut i32, words: usize, vector: Self::Vector);
     /// The lesser and the greater of each pair of keys.
     fn order(size: usize, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
     /// Moves each word to its place xor `pattern`.
@@ -174,7 +184,18 @@ pub(super) fn sort_few<S: Comparing, K: Key>(keys: &mut [K]) {
 #[cfg_attr(not(debug_assertions), inline(always))]
 fn network<S: Comparing, K: Key, const N: usize>(keys: &mut [K]) {
     let mut vectors = [repeated::<S, K>(K::max_value()); N];
-    bytemuck::cast_slice_mut(&mut vectors)[..keys.len()].copy_from_slice(keys);
+    let (first, words) = (keys.as_mut_ptr().cast::<i32>(), size_of_val(keys) / 4);
+    let part = |at: usize| {
+        let start = at * lanes::<S, i32>();
+        (
+            first.wrapping_add(start),
+            words.saturating_sub(start).min(lanes::<S, i32>()),
+        )
+    };
+    for (at, vector) in vectors.iter_mut().enumerate() {
+        // SAFETY: each part is within the keys, or empty.
+        *vector = unsafe { S::load(part(at).0, part(at).1, *vector) };
+    }
     // Spelt out, so that every shuffle is a constant.
     macro_rules! merges {
         ($($len:literal: $($distance:literal)*;)*) => {$(
@@ -194,7 +215,10 @@ fn network<S: Comparing, K: Key, const N: usize>(keys: &mut [K]) {
         128: 32 16 8 4 2 1;
         256: 64 32 16 8 4 2 1;
     }
-    keys.copy_from_slice(&bytemuck::cast_slice(&vectors)[..keys.len()]);
+    for (at, &vector) in vectors.iter().enumerate() {
+        // SAFETY: as above.
+        unsafe { S::store(part(at).0, part(at).1, vector) };
+    }
 }
 
 /// Orders each key with the one whose position differs by the bits of `PATTERN`.

@@ -34,6 +34,8 @@ entries! {
 }
 
 const PLACES: [i32; 16] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
+// SAFETY: any bits are a vector.
+const HALF_PLACES: __m256i = unsafe { std::mem::transmute([0, 1, 2, 3, 4, 5, 6, 7]) };
 
 /// For each mask of 8 bits, the places of those that are set, and then of the others.
 static SET_FIRST: [[u8; 8]; 256] = {
@@ -63,6 +65,32 @@ impl Comparing for Avx2 {
     type Vector = __m256i;
 
     #[inline(always)]
+    unsafe fn load(from: *const i32, words: usize, rest: __m256i) -> __m256i {
+        // SAFETY: the caller's promise, on a processor that has AVX2.
+        unsafe {
+            let mask = _mm256_cmpgt_epi32(_mm256_set1_epi32(words as i32), HALF_PLACES);
+            _mm256_blendv_epi8(rest, _mm256_maskload_epi32(from, mask), mask)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store(to: *mut i32, words: usize, vector: __m256i) {
+        // SAFETY: the caller's promise, on a processor that has AVX2.
+        unsafe {
+            // A masked store is very slow on some of AMD's.
+            match words {
+                0 => {}
+                8 => _mm256_storeu_si256(to.cast(), vector),
+                _ => _mm256_maskstore_epi32(
+                    to,
+                    _mm256_cmpgt_epi32(_mm256_set1_epi32(words as i32), HALF_PLACES),
+                    vector,
+                ),
+            }
+        }
+    }
+
+    #[inline(always)]
     fn order(size: usize, a: __m256i, b: __m256i) -> [__m256i; 2] {
         // SAFETY: the processor has AVX2.
         unsafe {
@@ -76,26 +104,24 @@ impl Comparing for Avx2 {
 
     #[inline(always)]
     fn swap(vector: __m256i, pattern: usize) -> __m256i {
-        let [places, _]: [__m256i; 2] = cast(PLACES);
         // SAFETY: the processor has AVX2.
         unsafe {
             _mm256_permutevar8x32_epi32(
                 vector,
-                _mm256_xor_si256(places, _mm256_set1_epi32(pattern as i32)),
+                _mm256_xor_si256(HALF_PLACES, _mm256_set1_epi32(pattern as i32)),
             )
         }
     }
 
     #[inline(always)]
     fn blend(clear: __m256i, set: __m256i, bit: usize) -> __m256i {
-        let [places, _]: [__m256i; 2] = cast(PLACES);
         // SAFETY: the processor has AVX2.
         unsafe {
             let bit = _mm256_set1_epi32(bit as i32);
             _mm256_blendv_epi8(
                 clear,
                 set,
-                _mm256_cmpeq_epi32(_mm256_and_si256(places, bit), bit),
+                _mm256_cmpeq_epi32(_mm256_and_si256(HALF_PLACES, bit), bit),
             )
         }
     }
@@ -120,6 +146,18 @@ struct Avx512;
 
 impl Comparing for Avx512 {
     type Vector = __m512i;
+
+    #[inline(always)]
+    unsafe fn load(from: *const i32, words: usize, rest: __m512i) -> __m512i {
+        // SAFETY: the caller's promise, on a processor that has AVX-512.
+        unsafe { _mm512_mask_loadu_epi32(rest, !(u32::MAX << words) as u16, from) }
+    }
+
+    #[inline(always)]
+    unsafe fn store(to: *mut i32, words: usize, vector: __m512i) {
+        // SAFETY: the caller's promise, on a processor that has AVX-512.
+        unsafe { _mm512_mask_storeu_epi32(to, !(u32::MAX << words) as u16, vector) }
+    }
 
     #[inline(always)]
     fn order(size: usize, a: __m512i, b: __m512i) -> [__m512i; 2] {

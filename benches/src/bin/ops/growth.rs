@@ -57,13 +57,10 @@ fn time<D: Backend>(device: &D, sizes: [usize; 2]) -> Result<()> {
     let [small, large] = sizes.map(|len| operands(device, len));
     let both = [small?, large?];
     for (name, _, work) in families::<D>() {
-        let [small, large] = measure(both.each_ref().map(|operands| {
-            Contender::new("devbuf", move || {
-                work(operands)
-                    .and_then(|()| device.synchronize())
-                    .expect("it works")
-            })
-        }));
+        let [small, large] = measure(
+            both.each_ref()
+                .map(|operands| Contender::queued("devbuf", device, move || work(operands))),
+        );
         let row = format!(
             "growth of {name} from {} elements, {}",
             sizes[0],

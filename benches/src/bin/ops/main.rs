@@ -1,8 +1,9 @@
 //! `ops`, apart from products, against the better of NumPy and PyTorch; and how its costs grow.
 //!
-//! An argument chooses the rows that contain it.
+//! An argument chooses the rows that contain it, or one of its parts between `|`. `CUDA` chooses the card's.
 
 mod cases;
+mod cuda;
 mod growth;
 mod rivals;
 
@@ -18,8 +19,19 @@ fn is_wanted(row: &str) -> bool {
 }
 
 fn main() -> Result<()> {
+    if std::env::args()
+        .nth(1)
+        .is_some_and(|wanted| wanted == "CUDA")
+    {
+        return cuda::run();
+    }
     for threads in thread_counts() {
         cases::run(&rivals::Rivals::new(threads))?;
     }
-    growth::run()
+    growth::run()?;
+    if is_wanted("CUDA") {
+        cuda::run()
+    } else {
+        Ok(())
+    }
 }
