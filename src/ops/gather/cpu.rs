@@ -13,8 +13,6 @@ use crate::ops::indirect::nest;
 
 /// The most of a row that is one task.
 const PIECE: usize = 8192;
-/// The fewest bytes that repay a call to `memcpy`.
-const LONG_ROW: usize = 48;
 
 /// Gives whether every index was in range.
 ///
@@ -48,6 +46,8 @@ pub(super) unsafe fn run<W: Integer, I: Integer, D: Device>(
             }
             + 16;
         cpu.engine(cost).share(rows.len() * pieces, &|tasks| {
+            // Copies, which the compiler knows that no store changes.
+            let (gather, row) = (gather, row);
             // SAFETY: these are the operands' rows, and only this thread has those of `out`.
             unsafe {
                 if pieces == 1 {
@@ -103,8 +103,17 @@ impl<W: Integer> Gather<'_, W> {
             };
             let index = indices.index::<I>(first[1]);
             match row.strides {
-                [1, 0, 1] if index < len as u64 && row.len * size_of::<W>() >= LONG_ROW => {
-                    out.copy_from_nonoverlapping(x.offset(index as isize * stride), row.len)
+                [to, 0, from] if index < len as u64 => {
+                    let x = x.offset(index as isize * stride);
+                    match (to, from, row.len) {
+                        // A constant length is a few moves, and not a call.
+                        (1, 1, 2) => out.copy_from_nonoverlapping(x, 2),
+                        (1, 1, 3) => out.copy_from_nonoverlapping(x, 3),
+                        (1, 1, 4) => out.copy_from_nonoverlapping(x, 4),
+                        (1, 1, len) => out.copy_from_nonoverlapping(x, len),
+                        (.., len) => (0..len as isize)
+                            .for_each(|at| *out.offset(at * to) = *x.offset(at * from)),
+                    }
                 }
                 [1, 1, 0] if stride == 1 => each([1, 1, 0], 1),
                 strides => each(strides, stride),

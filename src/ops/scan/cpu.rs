@@ -63,12 +63,14 @@ impl<R: Reduction, T: Number, Total: Register, const SEGMENTED: bool>
         let pieces = bundle.len.div_ceil(width);
         let cost = along.len * bundle.len.min(width) * 16;
         cpu.engine(cost).share(count * pieces, &|tasks| {
+            // Copies, which the compiler knows that no store changes.
+            let (scan, along) = (self, along);
             // SAFETY: these are the operands' fibres, and only this thread has them.
             unsafe {
                 if bundle.len == 1 {
                     match along.strides {
                         [1, 1, gap] => fibres.across.for_each(tasks, |&first| {
-                            self.walk(
+                            scan.walk(
                                 first,
                                 Axis {
                                     strides: [1, 1, gap],
@@ -78,7 +80,7 @@ impl<R: Reduction, T: Number, Total: Register, const SEGMENTED: bool>
                         }),
                         _ => fibres
                             .across
-                            .for_each(tasks, |&first| self.walk(first, along)),
+                            .for_each(tasks, |&first| scan.walk(first, along)),
                     }
                     return Ok(());
                 }
@@ -88,7 +90,7 @@ impl<R: Reduction, T: Number, Total: Register, const SEGMENTED: bool>
                         (fibres.across.at(task / pieces), task % pieces * width);
                     first.advance(&bundle.strides, start as isize);
                     let totals = &mut totals[..width.min(bundle.len - start)];
-                    self.walk_bundle(first, along, bundle.strides, totals);
+                    scan.walk_bundle(first, along, bundle.strides, totals);
                 }
             }
             Ok(())
@@ -147,28 +149,36 @@ impl<R: Reduction, T: Number, Total: Register, const SEGMENTED: bool>
     unsafe fn walk(self, first: Offsets, along: Axis<Offsets>) {
         let at = |position: usize| moved(first, along.strides, position);
         // Regrouping lets several steps be under way at once, but part of a product could overflow.
-        let regroups = !SEGMENTED && (R::OP == ReduceOp::Sum || !Total::TYPE.is_float());
+        let regroups = !SEGMENTED && !(R::OP == ReduceOp::Product && Total::TYPE.is_float());
         let quads = if regroups { (along.len - 1) / 4 } else { 0 };
         // SAFETY: the caller's promise, and every position is less than the length.
         unsafe {
             let mut total = self.store(first, self.load(first));
-            for start in (0..quads).map(|quad| 1 + 4 * quad) {
-                let (before, mut own) = (total, self.load(at(start)));
-                self.store(at(start), Self::combine(before, own));
-                for position in start + 1..start + 4 {
-                    own = Self::combine(own, self.load(at(position)));
-                    total = self.store(at(position), Self::combine(before, own));
-                }
+            for quad in 0..quads {
+                let places = [1, 2, 3, 4].map(|step| at(4 * quad + step));
+                let totals = Self::after(total, places.map(|at| self.load(at)));
+                (0..4).for_each(|step| total = self.store(places[step], totals[step]));
             }
             for position in 1 + 4 * quads..along.len {
-                // An extreme seldom changes, and testing for that is cheaper than minding NaN.
-                total = match (R::OP, self.load(at(position))) {
-                    (ReduceOp::Min, next) if total < next => self.store(at(position), total),
-                    (ReduceOp::Max, next) if total > next => self.store(at(position), total),
-                    _ => self.step(at(position), total),
-                };
+                total = self.step(at(position), total);
             }
         }
+    }
+
+    /// The totals at each of some values, of which only the last step needs `before`.
+    #[inline(always)]
+    fn after(before: Total, mut values: [Total; 4]) -> [Total; 4] {
+        // An extreme seldom changes, and testing for that is cheaper than minding NaN.
+        let loses = |next: Total| match R::OP {
+            ReduceOp::Min => before < next,
+            ReduceOp::Max => before > next,
+            _ => false,
+        };
+        if values.iter().fold(true, |all, &next| all & loses(next)) {
+            return [before; 4];
+        }
+        (1..4).for_each(|at| values[at] = Self::combine(values[at - 1], values[at]));
+        values.map(|own| Self::combine(before, own))
     }
 
     /// # Safety
