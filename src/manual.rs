@@ -24,6 +24,8 @@ pages! {
     images: "docs/images.md",
     #[cfg(feature = "macros")]
     kernels: "docs/kernels.md",
+    #[cfg(all(feature = "ops", feature = "cuda"))]
+    matmul: "docs/matmul.md",
     #[cfg(feature = "opencl")]
     opencl: "docs/opencl.md",
     #[cfg(feature = "python")]

@@ -59,6 +59,14 @@ pub(crate) trait Simd {
         None
     }
 
+    /// `a * b + c` for floats, fused, or for integers of `size` bytes, if that takes only an instruction
+    /// or two. It is here for the same reason as [`combine`](Self::combine).
+    #[cfg(feature = "ops")]
+    #[inline(always)]
+    fn mul_add(_is_float: bool, _size: usize, _: [Self::Vector; 3]) -> Option<Self::Vector> {
+        None
+    }
+
     /// Reads each lane `pitch` bytes after the one before.
     ///
     /// # Safety

@@ -104,6 +104,25 @@ macro_rules! stream_and_riffle {
     };
 }
 
+/// Defines `mul_add` from the instructions for both floats, and for each size of integer.
+macro_rules! mul_add {
+    ($single:ident $double:ident; $($size:literal => $mul:ident $add:ident,)*) => {
+        #[cfg(feature = "ops")]
+        #[inline(always)]
+        fn mul_add(is_float: bool, size: usize, [a, b, c]: [Self::Vector; 3]) -> Option<Self::Vector> {
+            // SAFETY: the processor has `Self`.
+            unsafe {
+                match (is_float, size) {
+                    (true, 4) => Some(cast($single(cast(a), cast(b), cast(c)))),
+                    (true, 8) => Some(cast($double(cast(a), cast(b), cast(c)))),
+                    $((false, $size) => Some($add($mul(a, b), c)),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
 /// Shifts each lane down, unless the second lane is what is wanted.
 macro_rules! second {
     ($vector:ident, $bytes:ident, $shift:ident, $second_lane:expr) => {
@@ -146,6 +165,11 @@ struct Avx2;
 impl Simd for Avx2 {
     const FMA: bool = true;
     type Vector = __m256i;
+
+    mul_add! { _mm256_fmadd_ps _mm256_fmadd_pd;
+        2 => _mm256_mullo_epi16 _mm256_add_epi16,
+        4 => _mm256_mullo_epi32 _mm256_add_epi32,
+    }
 
     #[inline(always)]
     fn second(vector: __m256i, bytes: usize) -> __m256i {
@@ -237,6 +261,11 @@ struct Avx512;
 impl Simd for Avx512 {
     const FMA: bool = true;
     type Vector = __m512i;
+
+    mul_add! { _mm512_fmadd_ps _mm512_fmadd_pd;
+        4 => _mm512_mullo_epi32 _mm512_add_epi32,
+        8 => _mm512_mullo_epi64 _mm512_add_epi64,
+    }
 
     #[inline(always)]
     fn second(vector: __m512i, bytes: usize) -> __m512i {

@@ -163,14 +163,19 @@ fn a_product_never_blocks_and_any_failed_call_is_survived() -> Result<()> {
     };
     let x = Buffer::full(&Cuda::new(0)?, &[2], 3.0f32)?;
     let (mut out, mut failed) = (Buffer::zeros(x.device(), &[])?, Vec::new());
-    // The fifth call makes the handle, and does so only once.
-    for nth in [5].into_iter().chain(1..10) {
+    // The fourth and fifth calls make the handle, until they have once succeeded.
+    for nth in [4, 5].into_iter().chain(1..10) {
         sim.fail_call(nth, OUT_OF_MEMORY);
         let outcome = ops::matmul_into(&x, &x, &mut out);
         failed.extend(sim.failed_call().filter(|_| outcome.is_err()));
         sim.fail_call(0, 0);
     }
-    for name in ["cublasCreate_v2", "cublasSetStream_v2", "cublasGemmEx"] {
+    for name in [
+        "cublasCreate_v2",
+        "cublasSetMathMode",
+        "cublasSetStream_v2",
+        "cublasGemmEx",
+    ] {
         assert!(failed.iter().any(|call| call == name), "{failed:?}");
     }
     let made = sim.never_blocks(|| calls(|| ops::matmul_into(&x, &x, &mut out)))?;

@@ -86,6 +86,7 @@ pub fn long_sides_are_cut_without_a_seam<D: Compute>(device: &D) -> Result<()> {
         for order in [Rows, Columns, Spaced].into_iter().take(scaled::<D>(3, 1)) {
             check::<f16, D>(device, sizes, [Rows, order, Rows], 0.0)?;
             check::<i32, D>(device, sizes, [Rows, order, Rows], 1.0)?;
+            check::<f32, D>(device, sizes, [Rows, order, Rows], 2.0)?;
         }
     }
     check::<f32, D>(device, [2, long, 3, 3], [Rows; 3], 0.0)
@@ -132,7 +133,8 @@ fn filled<T: Number, D: Device>(device: &D, shape: &[usize], value: f64) -> Resu
 }
 
 pub fn a_factor_of_zero_hides_its_term<D: Compute>(device: &D) -> Result<()> {
-    for [_, m, k, n] in ROUTES {
+    // `gemm` has a loop of its own for so shallow a product.
+    for [_, m, k, n] in ROUTES.into_iter().chain([[1, 65, 2, 66]]) {
         let (a, b) = (filled(device, &[m, k], 1.0)?, filled(device, &[k, n], 1.0)?);
         let mut c = filled(device, &[m, n], f64::NAN)?;
         ops::matmul_add(2.0f32, &a, &b, 0.0, &mut c)?;

@@ -163,7 +163,7 @@ impl Session {
         };
         // SAFETY: the handle is alive. Without this, partial sums may be rounded to 16 bits.
         let status = unsafe { set_math(raw, DISALLOW_REDUCED_PRECISION_REDUCTION) };
-        (status == SUCCESS).then_some(Ok(session))
+        Some(check(status).map(|()| session))
     }
 
     /// Gives the library's status.

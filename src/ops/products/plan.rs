@@ -129,11 +129,6 @@ impl Plan {
             axis.strides.swap(A, B);
         }
     }
-
-    /// Whether the elements of `c` are closer down a column than along a row.
-    pub(super) fn is_column_major(&self) -> bool {
-        self.columns.len == 1 || self.rows.len > 1 && self.rows.spacing(C) < self.columns.spacing(C)
-    }
 }
 
 /// Makes `outer` part of `side`, if the two can be walked as one.

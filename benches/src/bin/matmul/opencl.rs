@@ -62,7 +62,7 @@ fn time(device: &OpenCl, sgemm: Sgemm, case: &Case, work: &str) -> Result<()> {
     let ((a_form, lda), (b_form, ldb)) = (form(0, m, k), form(1, k, n));
     case.operands::<f32, _, _>(device, |a, b| {
         let mut ours = ops::matmul(&a, &b)?;
-        let mut theirs = Buffer::<f32, _>::zeros(device, ours.shape())?;
+        let theirs = Buffer::<f32, _>::zeros(device, ours.shape())?;
         let (mut queue, x, y, z) = (
             device.raw_queue(),
             a.raw_mem()?.0,

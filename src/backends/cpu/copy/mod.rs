@@ -18,6 +18,8 @@ pub(super) use route::Route;
 
 use super::threads::{self, Address};
 use crate::layout::Layout;
+#[cfg(feature = "ops")]
+use crate::layout::nest::{Axis, Nest, Pair};
 use crate::simd::{self, Isa};
 
 /// Where a plain copy, the cheapest kind, was measured to repay the waking of a thread.
@@ -52,6 +54,23 @@ pub(super) unsafe fn copy(
     };
     // SAFETY: the route pairs the elements that the caller vouches for.
     unsafe { share(Isa::best(), threads, &route, target, source, stores) }
+}
+
+/// Copies the elements of `size` bytes that `axes` pair, on this thread and through the cache.
+///
+/// # Safety
+/// As for [`copy`], with strides in bytes. No axis is empty.
+#[cfg(feature = "ops")]
+pub(crate) unsafe fn copy_along(
+    isa: Isa,
+    axes: [Axis<Pair>; 2],
+    size: usize,
+    target: *mut u8,
+    source: *const u8,
+) {
+    let route = Route::new(Nest::of_copy(axes), size);
+    // SAFETY: the caller's promise.
+    unsafe { route.copy(isa, target, source, Stores::Cached) }
 }
 
 /// # Safety

@@ -2,10 +2,18 @@
 //!
 //! An element's terms are added in an order that does not depend on its place in a block.
 
+#![allow(
+    clippy::needless_range_loop,
+    reason = "each index serves several operands"
+)]
+
 use std::array::from_fn;
+use std::hint::black_box;
 use std::mem::MaybeUninit;
 
-use super::matrix::{Block, LANES, Matrix, Sum, add_product, load_lanes, narrow, pieces, zero};
+use super::matrix::{
+    LANES, Matrix, Sum, add_product, add_products, keep_order, load_lanes, pieces, zero,
+};
 use crate::compute::{Number, Register};
 use crate::simd::{Isa, Simd, Vectorise};
 
@@ -61,17 +69,19 @@ impl<T: Number> Panel<T> {
         unsafe {
             let factors: [[Sum<T>; N]; R] = from_fn(|r| *a.at(row + r, step).cast());
             for group in 0..whole {
+                keep_order();
                 let place = |r: usize| targets[r].cast::<[Sum<T>; LANES]>().add(group);
                 let mut totals: [_; R] = from_fn(|r| *place(r));
                 for n in 0..N {
                     let terms = load_lanes::<S, T>(rows_of_b[n].add(group * LANES));
                     for r in 0..R {
-                        add_lanes::<S, _>(&mut totals[r], [factors[r][n]; LANES], terms);
+                        add_products::<S, _, LANES>(&mut totals[r], [factors[r][n]; LANES], terms);
                     }
                 }
                 (0..R).for_each(|r| *place(r) = totals[r]);
             }
             for column in whole * LANES..b.columns {
+                keep_order();
                 for r in 0..R {
                     let total = &mut *targets[r].add(column);
                     for n in 0..N {
@@ -97,15 +107,19 @@ impl<T: Number> Panel<T> {
         // SAFETY: every index is within the sizes for which the caller vouches.
         unsafe {
             for group in 0..whole {
+                keep_order();
                 for n in 0..N {
                     let terms = load_lanes::<S, T>(columns[n].add(group * LANES));
                     for r in 0..R {
                         let factors = *rows[r].cast::<[Sum<T>; LANES]>().add(group);
-                        add_lanes::<S, _>(&mut totals[n][r], factors, terms);
+                        add_products::<S, _, LANES>(&mut totals[n][r], factors, terms);
                     }
                 }
             }
-            for n in 0..N.min(b.columns - column) {
+            for n in 0..N {
+                if column + n == b.columns {
+                    break;
+                }
                 for r in 0..R {
                     let mut total = sum_of_lanes(totals[n][r]);
                     for step in whole * LANES..b.rows {
@@ -150,72 +164,10 @@ impl<T: Number> Vectorise for Panel<T> {
     }
 }
 
+/// Each half goes through memory, which is what has the compiler add it as a vector.
 #[inline(always)]
-fn add_lanes<S: Simd, R: Register>(totals: &mut [R; LANES], a: [R; LANES], b: [R; LANES]) {
-    for lane in 0..LANES {
-        totals[lane] = add_product::<S, R>(totals[lane], a[lane], b[lane]);
-    }
-}
-
-#[inline(always)]
-fn sum_of_lanes<R: Register>(mut lanes: [R; LANES]) -> R {
-    for half in [8, 4, 2, 1] {
-        for lane in 0..half {
-            lanes[lane] = lanes[lane].add::<false>(lanes[lane + half]);
-        }
-    }
-    lanes[0]
-}
-
-impl<T: Number> Block<T> {
-    /// Works in registers, with nothing to set up: for a tiny `b`.
-    ///
-    /// # Safety
-    /// The block is valid.
-    pub(super) unsafe fn multiply_directly(self, isa: Isa) {
-        isa.run(self, &mut []);
-    }
-
-    /// # Safety
-    /// The block is valid, and has `N` columns from `column` on.
-    #[inline(always)]
-    unsafe fn set_columns<S: Simd, const N: usize>(&self, column: usize) {
-        let Self { a, b, c, .. } = *self;
-        // SAFETY: every index is within the sizes for which the caller vouches.
-        unsafe {
-            for row in 0..c.rows {
-                let mut sums = [zero(); N];
-                for step in 0..b.rows {
-                    let factor = T::devbuf_widen(*a.at(row, step));
-                    for (n, sum) in sums.iter_mut().enumerate() {
-                        let term = T::devbuf_widen(*b.at(step, column + n));
-                        *sum = add_product::<S, _>(*sum, factor, term);
-                    }
-                }
-                let results: [_; N] = from_fn(|n| self.scaled(sums[n], c.at(row, column + n)));
-                for (n, result) in results.into_iter().enumerate() {
-                    *c.at(row, column + n) = narrow(result);
-                }
-            }
-        }
-    }
-}
-
-impl<T: Number> Vectorise for Block<T> {
-    type Item = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, _: &mut [MaybeUninit<()>]) {
-        for columns in pieces(self.c.columns, 4) {
-            // SAFETY: the contract of `multiply_directly`, the only caller, and it has these columns.
-            unsafe {
-                match columns.len() {
-                    1 => self.set_columns::<S, 1>(columns.start),
-                    2 => self.set_columns::<S, 2>(columns.start),
-                    3 => self.set_columns::<S, 3>(columns.start),
-                    _ => self.set_columns::<S, 4>(columns.start),
-                }
-            }
-        }
-    }
+fn sum_of_lanes<R: Register>(lanes: [R; LANES]) -> R {
+    let eight: [R; 8] = black_box(from_fn(|lane| lanes[lane].add::<false>(lanes[lane + 8])));
+    let four: [R; 4] = black_box(from_fn(|lane| eight[lane].add::<false>(eight[lane + 4])));
+    (four[0].add::<false>(four[2])).add::<false>(four[1].add::<false>(four[3]))
 }

@@ -7,7 +7,7 @@ use half::f16;
 
 use crate::compute::ir::Type;
 use crate::compute::{Number, Register, Stored};
-use crate::ops::products::plan::Scale;
+use crate::ops::products::plan::{Scale, Triple};
 use crate::simd::Simd;
 use crate::simd::halves::{self, Format, bf16_bits};
 
@@ -44,9 +44,11 @@ impl<T: Copy> Matrix<T> {
     }
 
     #[inline(always)]
-    pub(super) fn moved(mut self, offset: isize) -> Self {
-        self.first = self.first.wrapping_offset(offset);
-        self
+    pub(super) fn cast<U>(self) -> Matrix<U> {
+        Matrix {
+            strides: self.strides,
+            ..self.dense_at(self.first.cast())
+        }
     }
 
     #[inline(always)]
@@ -83,21 +85,47 @@ pub(super) struct Block<T: Number> {
 }
 
 impl<T: Number> Block<T> {
-    /// What the element of `c` at `place` is to be, before rounding, if that of `a b` is `sum`.
+    #[inline(always)]
+    pub(super) fn moved(mut self, offsets: Triple) -> Self {
+        for (matrix, offset) in [&mut self.a, &mut self.b, &mut self.c]
+            .into_iter()
+            .zip(offsets)
+        {
+            matrix.first = matrix.first.wrapping_offset(offset);
+        }
+        self
+    }
+
+    /// What some neighbours in a row of `c` are to be, before rounding, if those of `a b` are `sums`.
     ///
     /// # Safety
-    /// The block is valid, and `place` is in `c`.
+    /// The block is valid, and has `N` elements from this one on.
     #[inline(always)]
-    pub(super) unsafe fn scaled(&self, sum: Sum<T>, place: *const T) -> Sum<T> {
-        let product = sum.mul::<false>(self.scale.alpha);
-        match self.scale.beta {
-            // SAFETY: the caller's promise.
-            Some(beta) => {
-                product.add::<false>(T::devbuf_widen(unsafe { *place }).mul::<false>(beta))
-            }
-            None => product,
+    pub(super) unsafe fn scaled<const N: usize>(
+        &self,
+        mut sums: [Sum<T>; N],
+        row: usize,
+        column: usize,
+    ) -> [Sum<T>; N] {
+        for sum in &mut sums {
+            *sum = sum.mul::<false>(self.scale.alpha);
         }
+        if let Some(beta) = self.scale.beta {
+            for (n, sum) in sums.iter_mut().enumerate() {
+                // SAFETY: the caller's promise.
+                let old = T::devbuf_widen(unsafe { *self.c.at(row, column + n) });
+                *sum = sum.add::<false>(old.mul::<false>(beta));
+            }
+        }
+        sums
     }
+}
+
+/// Has the compiler make vectors within one turn of a loop. Across turns it would gather and scatter,
+/// which was measured to be 50 times slower.
+#[inline(always)]
+pub(super) fn keep_order() {
+    std::hint::black_box(());
 }
 
 #[inline(always)]
@@ -108,19 +136,56 @@ pub(super) fn zero<R: Register>() -> R {
 /// `sum + a * b`, in one instruction if there is one.
 #[inline(always)]
 pub(super) fn add_product<S: Simd, R: Register>(sum: R, a: R, b: R) -> R {
-    match S::FMA && R::TYPE.is_float() {
+    match const { S::FMA && R::TYPE.is_float() } {
         true => a.mul_add::<true>(b, sum),
         false => sum.add::<false>(a.mul::<false>(b)),
+    }
+}
+
+/// Adds each product of `a` and `b` to its sum, with the same result as [`add_product`].
+#[inline(always)]
+pub(super) fn add_products<S: Simd, R: Register, const N: usize>(
+    sums: &mut [R; N],
+    a: [R; N],
+    b: [R; N],
+) {
+    let (width, mut done) = (S::BYTES / size_of::<R>(), 0);
+    while done + width <= N {
+        // SAFETY: each array has a vector from here on, and any bits are a number.
+        unsafe {
+            let vector = |lanes: &[R; N]| {
+                lanes
+                    .as_ptr()
+                    .add(done)
+                    .cast::<S::Vector>()
+                    .read_unaligned()
+            };
+            let operands = [vector(&a), vector(&b), vector(sums)];
+            let Some(result) = S::mul_add(const { R::TYPE.is_float() }, size_of::<R>(), operands)
+            else {
+                break;
+            };
+            sums.as_mut_ptr()
+                .add(done)
+                .cast::<S::Vector>()
+                .write_unaligned(result);
+        }
+        done += width;
+    }
+    for lane in done..N {
+        sums[lane] = add_product::<S, R>(sums[lane], a[lane], b[lane]);
     }
 }
 
 /// How `T` is converted, if it is a 16-bit float. Any other type is its own [`Sum`].
 #[inline(always)]
 pub(super) const fn format<T: Number>() -> Option<Format> {
-    match Type::of::<T>() {
-        Type::F16 => Some(Format::F16),
-        Type::BF16 => Some(Format::BF16),
-        _ => None,
+    const {
+        match Type::of::<T>() {
+            Type::F16 => Some(Format::F16),
+            Type::BF16 => Some(Format::BF16),
+            _ => None,
+        }
     }
 }
 

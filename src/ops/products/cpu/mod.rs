@@ -1,7 +1,8 @@
-//! Products on the host: chooses a method from the shape, and shares blocks of `c` among threads.
+//! Products on the host: chooses a way from the shape, and shares blocks of `c` among threads.
 //!
 //! An element is summed by one thread, in an order that the cutting does not change.
 
+mod direct;
 mod loops;
 mod matrix;
 mod packed;
@@ -14,70 +15,66 @@ use crate::backends::cpu::Cpu;
 use crate::compute::Number;
 use crate::compute::ir::Type;
 use crate::error::Result;
-use crate::layout::nest::passes;
+use crate::layout::nest::{Axis, passes};
 use crate::ops::host::Located;
-use matrix::{Block, Matrix};
-use staged::Inner;
+use matrix::{Block, LANES, Matrix};
+use staged::Staging;
 
-/// A `b` of so few elements stays in the nearest cache, and repays no preparation.
-const TINY: usize = 64;
+/// A `b` of so few elements, or a dense, shallow product of so few terms, repays no preparation.
+const TINY_OPERAND: usize = 64;
+const TINY_PRODUCT: usize = 1 << 13;
 /// With so few rows, reading `b` is most of the work, and packing it would double that.
-const THIN: usize = 4;
+const THIN: usize = 8;
+/// `gemm` packs a strided `b` one element at a time. From so many on, our copy is the faster way.
+const WORTH_COPYING: usize = 1 << 10;
 /// The elements of `a`, and the sums, that our loops keep in the cache.
 const PANEL: usize = 1 << 14;
 /// Blocks start at multiples of this, so that only the last has a ragged edge.
 const GRAIN: usize = 32;
 
-#[derive(Clone, Copy)]
-enum Method {
-    Direct,
-    Packed,
-    Staged(Inner),
-}
-
-impl Method {
-    /// Also turns the product the way that the method prefers.
-    fn choose<I>(cpu: Cpu, element: Type, plan: &mut Plan, inputs: &mut [I; 2]) -> Self {
-        let (rows, columns) = (plan.rows.len, plan.columns.len);
-        let (short, long) = (rows.min(columns), rows.max(columns));
-        let mut transpose_if = |is_better: bool, plan: &mut Plan| {
-            if is_better {
-                plan.transpose(inputs);
-            }
-        };
-        transpose_if(plan.is_column_major(), plan);
-        if plan.columns.len < matrix::LANES
-            && plan.depth.len.saturating_mul(plan.columns.len) <= TINY
-        {
-            return Self::Direct;
-        }
-        // `gemm` chooses its own instructions.
-        if short > THIN && element.is_float() && !cpu.is_portable() {
-            return match element.size() {
-                2 => Self::Staged(Inner::Widened),
-                _ => Self::Packed,
-            };
-        }
-        transpose_if(short < matrix::LANES && plan.columns.len < long, plan);
-        match plan.sides(B).map(|side| side.strides[B]) {
-            [1, _] | [_, 1] => Self::Staged(Inner::Loops),
-            _ => Self::Staged(Inner::Gathered),
-        }
+/// How to do a product, which it turns the way that this prefers. `None` stands for [`direct`].
+fn choose<I>(cpu: Cpu, element: Type, plan: &mut Plan, inputs: &mut [I; 2]) -> Option<Staging> {
+    let [rows, columns] = [plan.rows, plan.columns];
+    if columns.len == 1 || rows.len > 1 && rows.spacing(C) < columns.spacing(C) {
+        plan.transpose(inputs);
     }
-
-    /// About the most rows, columns and depth that it takes at once.
-    fn limits(self, rows: usize) -> [usize; 3] {
-        match self {
-            Self::Direct => [1024, usize::MAX, usize::MAX],
-            Self::Packed => [usize::MAX; 3],
-            Self::Staged(Inner::Widened) => [512, 512, 256],
-            Self::Staged(Inner::Gathered) => [64, 128, 128],
-            Self::Staged(Inner::Loops) => {
-                let rows = rows.clamp(THIN, 64).next_power_of_two();
-                [64, PANEL / rows, PANEL / rows]
-            }
-        }
+    let [rows, columns, depth] = [plan.rows, plan.columns, plan.depth].map(|axis| axis.len);
+    let (in_b, is_narrow) = (depth * columns, element != element.computed());
+    let has_vectors = !is_narrow && plan.columns.strides == [0, 1, 1];
+    if columns < LANES && in_b <= TINY_OPERAND
+        || has_vectors && depth <= 2 * LANES && in_b.saturating_mul(rows) <= TINY_PRODUCT
+    {
+        return None;
     }
+    // `gemm` chooses its own instructions.
+    let uses_gemm = rows.min(columns) > THIN && element.is_float() && !cpu.is_portable();
+    if !uses_gemm && columns < LANES.min(rows) {
+        plan.transpose(inputs);
+    }
+    let copies_b = match plan.sides(B).map(|side| side.strides[B]) {
+        [_, 1] => false,
+        _ if uses_gemm => is_narrow || in_b >= WORTH_COPYING,
+        [1, _] => plan.rows.len >= LANES,
+        _ => true,
+    };
+    let [rows, columns, most_depth] = match (uses_gemm, copies_b) {
+        (true, false) if !is_narrow => [usize::MAX, usize::MAX, packed::DEPTH],
+        (true, _) => [512, 256, 384],
+        (false, true) => [64, 128, 128],
+        (false, false) => {
+            let side = PANEL / plan.rows.len.clamp(4, 64).next_power_of_two();
+            [64, side, side]
+        }
+    };
+    Some(Staging {
+        uses_gemm,
+        copies_b,
+        sides: [rows, columns],
+        depth: depth
+            .div_ceil(depth.div_ceil(most_depth))
+            .next_multiple_of(LANES)
+            .min(depth),
+    })
 }
 
 /// An axis, in nearly equal parts.
@@ -114,7 +111,7 @@ fn balance(cuts: &mut [Cut; 2], batch: usize, threads: usize) {
         let count = batch * cuts[0].parts * cuts[1].parts;
         let longer = &mut cuts[usize::from(cuts[1].finer() > cuts[0].finer())];
         let is_even = count.is_multiple_of(threads) || count >= 4 * threads;
-        if is_even || longer.finer() < packed::SMALL_SIDE + GRAIN {
+        if is_even || longer.finer() < GRAIN {
             return;
         }
         longer.parts += 1;
@@ -138,11 +135,11 @@ pub(super) unsafe fn multiply<T: Number>(
     scale: Scale<T>,
 ) -> Result<()> {
     let mut plan = Plan::new(inputs[A].layout, inputs[B].layout, c.layout);
-    let method = Method::choose(cpu, Type::of::<T>(), &mut plan, &mut inputs);
-    let [most_rows, most_columns, depth] = method.limits(plan.rows.len);
+    let staging = choose(cpu, Type::of::<T>(), &mut plan, &mut inputs);
+    let sides = staging.map_or([usize::MAX; 2], |staging| staging.sides);
     let mut cuts = [
-        Cut::new(plan.rows.len, most_rows),
-        Cut::new(plan.columns.len, most_columns),
+        Cut::new(plan.rows.len, sides[0]),
+        Cut::new(plan.columns.len, sides[1]),
     ];
     let (batch, cost) = (plan.batch.len(), cost(&plan, Type::of::<T>()));
     balance(&mut cuts, batch, cpu.engine(1).sharers(cost));
@@ -158,31 +155,33 @@ pub(super) unsafe fn multiply<T: Number>(
         }
     };
     let (engine, scale) = (cpu.engine(cost / count), scale.map(T::devbuf_widen));
+    let inner = plan.batch.clone().take(0);
     engine.share(count, &|blocks| {
-        let mut outcome = Ok(());
         for (block, positions) in passes(blocks, batch) {
             let rows = cuts[0].part(block / cuts[1].parts);
             let columns = cuts[1].part(block % cuts[1].parts);
-            let a = matrix(inputs[A], A).with_rows(rows.clone());
-            let b = matrix(inputs[B], B).with_columns(columns.clone());
-            let c = matrix(c, C).with_rows(rows).with_columns(columns);
-            plan.batch.for_each(positions, |at| {
-                let (a, b, c) = (a.moved(at[A]), b.moved(at[B]), c.moved(at[C]));
-                let block = Block { a, b, c, scale };
-                // SAFETY: the plan keeps the block within the caller's operands, only this thread
-                // has its part of `c`, and the method was chosen for its type and strides.
+            let block = Block {
+                a: matrix(inputs[A], A).with_rows(rows.clone()),
+                b: matrix(inputs[B], B).with_columns(columns.clone()),
+                c: matrix(c, C).with_rows(rows).with_columns(columns),
+                scale,
+            };
+            for (pass, steps) in passes(positions, inner.len) {
+                let first = block.moved(plan.batch.at(pass * inner.len + steps.start));
+                let run = Axis {
+                    len: steps.len(),
+                    ..inner
+                };
+                // SAFETY: the plan keeps the blocks within the caller's operands, only this thread has
+                // their part of `c`, and the staging was chosen for them.
                 unsafe {
-                    match method {
-                        Method::Direct => block.multiply_directly(engine.isa),
-                        Method::Packed => packed::multiply(a, b, c, scale),
-                        Method::Staged(inner) if outcome.is_ok() => {
-                            outcome = staged::multiply(engine.isa, block, inner, depth);
-                        }
-                        Method::Staged(_) => {}
+                    match staging {
+                        None => direct::multiply(engine.isa, first, run),
+                        Some(staging) => staging.multiply(engine.isa, first, run)?,
                     }
                 }
-            });
+            }
         }
-        outcome
+        Ok(())
     })
 }

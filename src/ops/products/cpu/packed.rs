@@ -4,33 +4,33 @@ use super::matrix::{Matrix, zero};
 use crate::compute::Register;
 use crate::ops::products::plan::Scale;
 
-/// `gemm` adds an element's terms in one order for every block with a side longer than this.
-pub(super) const SMALL_SIDE: usize = 64;
+/// `gemm` cuts a longer depth by itself, in places that depend on the other sizes.
+pub(super) const DEPTH: usize = 512;
 
 /// Sets `c = alpha a b + beta c` on this thread.
 ///
 /// # Safety
-/// The matrices are valid, and their sizes agree. `E` and `R` are both `f32` or both `f64`.
-pub(super) unsafe fn multiply<E, R: Register>(
-    a: Matrix<E>,
-    b: Matrix<E>,
-    c: Matrix<E>,
+/// The matrices are valid, and their sizes agree. `R` is `f32` or `f64`.
+pub(super) unsafe fn multiply<R: Register>(
+    a: Matrix<R>,
+    b: Matrix<R>,
+    c: Matrix<R>,
     scale: Scale<R>,
 ) {
     // SAFETY: the caller's promise.
     unsafe {
-        gemm::gemm::<R>(
+        gemm::gemm(
             c.rows,
             c.columns,
             a.columns,
-            c.first.cast(),
+            c.first,
             c.strides[1],
             c.strides[0],
             scale.beta.is_some(),
-            a.first.cast(),
+            a.first,
             a.strides[1],
             a.strides[0],
-            b.first.cast(),
+            b.first,
             b.strides[1],
             b.strides[0],
             // Its names for the two factors are the other way round.

@@ -53,10 +53,11 @@ impl Team {
         let (grid, sides) = (grid(b.group_size()), self.sides(b.group_size()));
         let frame = Frame::declare(b, class, sides);
         let stages = [A, B].map(|n| Stage::new(&frame, n, sides[n], self.is_along_depth[n]));
-        let place = [b.thread() / grid[1], b.thread() % grid[1]];
-        let own_lines = [A, B].map(|n| {
-            let line = |k: usize| place[n] * RUN + (k / RUN * RUN * grid[n] + k % RUN);
-            (0..self.square).map(line).collect::<Vec<_>>()
+        // The thread's first row and column, and how far its others are from those.
+        let firsts = [b.thread() / grid[1], b.thread() % grid[1]].map(|place| place * RUN);
+        let offsets = grid.map(|threads| {
+            let offset = |k: usize| k / RUN * RUN * threads + k % RUN;
+            (0..self.square).map(offset).collect::<Vec<_>>()
         });
         let sum = |_| b.variable(frame.zero());
         let sums: Vec<_> = (0..self.square * self.square).map(sum).collect();
@@ -72,8 +73,9 @@ impl Team {
             b.barrier(Fence::Group);
             // The next panel travels while this one is multiplied.
             stages.iter().for_each(|stage| stage.fetch(start + steps));
+            let readers = [A, B].map(|n| stages[n].reader(half, firsts[n], &offsets[n]));
             for step in 0..steps {
-                let [column, row] = [A, B].map(|n| stages[n].read(half + step, &own_lines[n]));
+                let [column, row] = readers.each_ref().map(|read| read(step));
                 for (sums, &factor) in sums.chunks(self.square).zip(&column) {
                     for (sum, &term) in sums.iter().zip(&row) {
                         sum.set(add_product(sum.get(), factor, term));
@@ -82,9 +84,9 @@ impl Team {
             }
         });
 
-        for (sums, row) in sums.chunks(self.square).zip(&own_lines[A]) {
-            for (sum, column) in sums.iter().zip(&own_lines[B]) {
-                let at = [row, column].map(|line| line.cast(Type::I64));
+        for (sums, row) in sums.chunks(self.square).zip(&offsets[A]) {
+            for (sum, column) in sums.iter().zip(&offsets[B]) {
+                let at = [firsts[A] + *row, firsts[B] + *column].map(|line| line.cast(Type::I64));
                 let is_within = at[A].lt(frame.lines[A].len) & at[B].lt(frame.lines[B].len);
                 b.when(is_within, || frame.store(at, sum.get()));
             }
@@ -153,8 +155,9 @@ impl<'b> Stage<'b> {
 
     /// Loads the thread's part of the panel at `start`, with zeros beyond the depth.
     fn fetch(&self, start: Value<'b>) {
-        let step = start + self.step.cast(Type::I64);
-        let (is_within, nearest) = (step.lt(self.depth), step.min(self.depth - 1));
+        let left = (self.depth - start).min(STEPS).cast(Type::I32);
+        let step = self.step.cast(Type::I32);
+        let (is_within, nearest) = (step.lt(left), start + step.min(left - 1).cast(Type::I64));
         for cargo in &self.cargo {
             let value = self.lines.load(cargo.start, nearest);
             cargo.value.set(is_within.select(value, 0));
@@ -169,11 +172,18 @@ impl<'b> Stage<'b> {
         }
     }
 
-    fn read(&self, row: Value<'b>, lines: &[Value<'b>]) -> Vec<Value<'b>> {
-        let row = row * self.pitch;
-        lines
-            .iter()
-            .map(|&line| self.memory.load(row + line))
-            .collect()
+    /// Gives a function from a step to the elements of the panel at `half`, in the lines at `offsets`
+    /// from `first`. In 64 bits, a compiler folds the constants into the addresses.
+    fn reader(
+        &self,
+        half: Value<'b>,
+        first: Value<'b>,
+        offsets: &[usize],
+    ) -> impl Fn(usize) -> Vec<Value<'b>> {
+        let first = (half * self.pitch + first).cast(Type::I64);
+        move |step| {
+            let load = |offset| self.memory.load(first + (step * self.pitch + offset));
+            offsets.iter().map(load).collect()
+        }
     }
 }
