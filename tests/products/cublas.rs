@@ -163,8 +163,8 @@ fn a_product_never_blocks_and_any_failed_call_is_survived() -> Result<()> {
     };
     let x = Buffer::full(&Cuda::new(0)?, &[2], 3.0f32)?;
     let (mut out, mut failed) = (Buffer::zeros(x.device(), &[])?, Vec::new());
-    // The fourth and fifth calls make the handle, until they have once succeeded.
-    for nth in [4, 5].into_iter().chain(1..10) {
+    // The fourth and fifth calls make the handle, until a turn with no failure, which is 0.
+    for nth in [4, 5].into_iter().chain(0..10) {
         sim.fail_call(nth, OUT_OF_MEMORY);
         let outcome = ops::matmul_into(&x, &x, &mut out);
         failed.extend(sim.failed_call().filter(|_| outcome.is_err()));
