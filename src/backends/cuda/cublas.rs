@@ -12,7 +12,6 @@ use cudarc::driver::sys::CUstream;
 use super::driver::{self, beside_captures};
 use super::handle::Handle;
 use super::lock::Lock;
-use super::storage::Storage;
 use super::toolkit;
 use crate::compute::ir::Type;
 use crate::error::{Error, Result};
@@ -80,16 +79,17 @@ enum State {
 }
 
 impl Cublas {
-    /// Queues the products in `stream`, and says whether the library could.
+    /// Queues the products in `stream`, and says whether the library could. `address` is a storage's.
     ///
     /// # Safety
     /// `context` is the one that holds this, and is current. `stream` is its own, and is ordered with
     /// other work on the operands, which are as [`Launcher::gemm`](crate::gpu::Launcher::gemm) asks.
-    pub(super) unsafe fn gemm(
+    pub(super) unsafe fn gemm<S>(
         &self,
         context: Handle,
         stream: CUstream,
-        gemm: &Gemm<'_, Storage>,
+        gemm: &Gemm<'_, S>,
+        address: fn(&S) -> u64,
         allows_tf32: bool,
     ) -> Result<bool> {
         // The stream is a setting of the handle, so the lock is held until the work is queued.
@@ -101,7 +101,7 @@ impl Cublas {
             return Ok(false);
         };
         // SAFETY: the caller's promise. The library may allocate, and the stream is in no capture.
-        match beside_captures(|| unsafe { session.gemm(stream, gemm, allows_tf32) }) {
+        match beside_captures(|| unsafe { session.gemm(stream, gemm, address, allows_tf32) }) {
             NOT_SUPPORTED | ARCH_MISMATCH => Ok(false),
             status => check(status).map(|()| true),
         }
@@ -170,7 +170,13 @@ impl Session {
     ///
     /// # Safety
     /// As for [`Cublas::gemm`], and no other thread is using the session.
-    unsafe fn gemm(&self, stream: CUstream, gemm: &Gemm<'_, Storage>, allows_tf32: bool) -> i32 {
+    unsafe fn gemm<S>(
+        &self,
+        stream: CUstream,
+        gemm: &Gemm<'_, S>,
+        address: fn(&S) -> u64,
+        allows_tf32: bool,
+    ) -> i32 {
         // The first of each pair is a `cudaDataType`.
         let (ty, compute) = match gemm.element {
             Type::F32 if allows_tf32 => (0, COMPUTE_32F_FAST_TF32),
@@ -192,7 +198,7 @@ impl Session {
         }
         let ([m, n, k, batch], [lda, ldb, ldc]) =
             (sizes.map(|n| n as i32), leading.map(|n| n as i32));
-        let [a, b, c] = operands.map(|operand| operand.storage.address + operand.start as u64);
+        let [a, b, c] = operands.map(|operand| address(operand.storage) + operand.start as u64);
         let [a_step, b_step, c_step] = operands.map(|operand| operand.batch_stride as i64);
         let [op_a, op_b, _] = operands.map(|operand| u32::from(operand.is_transposed));
         let doubles = [gemm.alpha, gemm.beta];

@@ -104,13 +104,13 @@ unsafe fn gemm(
         (&work.c, Access::Write),
     ]
     .map(|(operand, access)| (&operand.storage.usage, access));
-    let context = &queue.context;
+    let (context, address) = (&queue.context, |storage: &Storage| storage.address);
     let is_queued = queue.submit(&operands, |stream| {
         // SAFETY: `submit` has bound the context and ordered the stream. The caller vouches for `work`.
         unsafe {
             context
                 .cublas
-                .gemm(context.handle, stream, work, allows_tf32)
+                .gemm(context.handle, stream, work, address, allows_tf32)
         }
     })?;
     Ok(is_queued.then_some(name))

@@ -11,10 +11,7 @@ use crate::buffer::{AsView, AsViewMut, Buffer, BufferRef};
 use crate::compute::{Compute, Number};
 use crate::error::{Error, Result};
 use crate::layout::{PerAxis, broadcast_shapes};
-use plan::{Scale, split_a, split_b};
-
-/// Completes "cannot …".
-const OPERATION: &str = "multiply matrices";
+use plan::{OPERATION, Scale, split_a, split_b};
 
 /// The matrix product of `a` and `b`, as NumPy's `a @ b`.
 ///

@@ -4,6 +4,9 @@ use crate::compute::Number;
 use crate::layout::Layout;
 use crate::layout::nest::{Axis, Nest};
 
+/// Completes "cannot …".
+pub(super) const OPERATION: &str = "multiply matrices";
+
 /// The tracks of `c = a b`, in elements.
 pub(super) type Triple = [isize; 3];
 pub(super) const A: usize = 0;

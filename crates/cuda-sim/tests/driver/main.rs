@@ -4,6 +4,7 @@
 
 mod arithmetic;
 mod atomics;
+mod blas;
 mod faults;
 mod images;
 mod kernels;

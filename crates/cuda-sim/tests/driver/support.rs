@@ -47,6 +47,30 @@ macro_rules! control {
     };
 }
 
+/// Makes a cuBLAS handle on the legacy stream, calls `work` with it, and destroys it.
+pub fn with_blas(work: impl FnOnce(u64)) {
+    let mut handle = 0;
+    if control!(cublasCreate_v2(&mut handle => *mut u64) -> u32) != 0 {
+        assert!(
+            std::env::var_os("DEVBUF_NO_SKIP").is_none(),
+            "BLAS is missing"
+        );
+        return eprintln!("skipped: BLAS is missing");
+    }
+    work(handle);
+    assert_eq!(control!(cublasDestroy_v2(handle => u64) -> u32), 0);
+}
+
+/// Queues `c = aᵀ a` in `f32` sums, for an `a` of 3 × 2, and gives the status.
+pub fn gram(handle: u64, data_type: u32, (a, lda): (u64, i32), c: u64) -> u32 {
+    control!(cublasGemmEx(
+        handle => u64, 1 => u32, 0 => u32, 2 => i32, 2 => i32, 3 => i32,
+        &1.0 => &f32, a => u64, data_type => u32, lda => i32, a => u64, data_type => u32, lda => i32,
+        &0.0 => &f32, c => u64, data_type => u32, 2 => i32,
+        68 => u32, -1 => i32
+    ) -> u32)
+}
+
 pub fn fail_call(nth: u64, status: u32) {
     control!(cuda_sim_fail_call(nth => u64, status => u32) -> ())
 }

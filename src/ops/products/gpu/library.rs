@@ -5,8 +5,7 @@ use crate::compute::ir::Type;
 use crate::error::{Error, Result};
 use crate::gpu::{Gemm, GemmOperand, Gpu, trace};
 use crate::layout::nest::Axis;
-use crate::ops::products::OPERATION;
-use crate::ops::products::plan::{A, B, C, Plan, Scale, Triple};
+use crate::ops::products::plan::{A, B, C, OPERATION, Plan, Scale, Triple};
 
 /// BLAS has one batch axis, and each position of any others takes a call. These many are always worth
 /// it, and so are any number that each have so many terms, which hide the cost of a launch.
