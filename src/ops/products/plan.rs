@@ -4,6 +4,9 @@ use crate::compute::Number;
 use crate::layout::Layout;
 use crate::layout::nest::{Axis, Nest};
 
+/// Completes "cannot …".
+pub(super) const OPERATION: &str = "multiply matrices";
+
 /// The tracks of `c = a b`, in elements.
 pub(super) type Triple = [isize; 3];
 pub(super) const A: usize = 0;
@@ -128,11 +131,6 @@ impl Plan {
         for axis in own.into_iter().chain(&mut self.batch.axes) {
             axis.strides.swap(A, B);
         }
-    }
-
-    /// Whether the elements of `c` are closer down a column than along a row.
-    pub(super) fn is_column_major(&self) -> bool {
-        self.columns.len == 1 || self.rows.len > 1 && self.rows.spacing(C) < self.columns.spacing(C)
     }
 }
 
