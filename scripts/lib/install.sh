@@ -104,6 +104,14 @@ install_tools() {
     install_once python "torch$torch_version $torch_build $(<"$root/scripts/lib/requirements.txt")" create_python
 }
 
+# The peer of examples/gpt2. Only that needs it, so it has a folder of its own, put on the path here.
+use_transformers() {
+    local package='transformers>=5'
+    install_once transformers "$package $("$tools/python/bin/python" --version)" \
+        pip_install --upgrade --target "$tools/transformers" "$package"
+    export PYTHONPATH=$tools/transformers${PYTHONPATH:+:$PYTHONPATH}
+}
+
 intel_opencl_packages=(intel-opencl-rt intel-cmplr-lib-rt)
 
 # A second OpenCL runtime, which unlike PoCL has fp16. Its libraries land in `intel-opencl/lib`.
