@@ -28,6 +28,8 @@ pages! {
     matmul: "docs/matmul.md",
     #[cfg(feature = "opencl")]
     opencl: "docs/opencl.md",
+    #[cfg(feature = "ops")]
+    ops: "docs/ops.md",
     #[cfg(feature = "python")]
     python: "docs/python.md",
     safety: "docs/safety.md",
