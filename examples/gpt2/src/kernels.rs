@@ -33,12 +33,6 @@ pub fn causal_softmax<T: Float>(scores: RowMut<T>, past: usize) {
     scores.update(|_, weight| weight * scale);
 }
 
-/// A product whose result is `f32`. GPT-2's logits lie near -100, where `bf16` has steps of 0.5.
-#[kernel]
-pub fn score_tokens<T: Float>(logit: &mut f32, embedding: Row<T>, x: &[T]) {
-    *logit = across(x.len()).sum(|j| embedding[j] * x[j]).cast();
-}
-
 /// Adds `bias` to each row of `x`, and applies `activation`.
 pub fn activate<T: Float, D: Backend>(
     x: &mut Buffer<T, D>,

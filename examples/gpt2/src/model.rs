@@ -7,7 +7,6 @@ use devbuf::prelude::*;
 use crate::attention::Attention;
 use crate::checkpoint::Checkpoint;
 use crate::config::{Activation, Config};
-use crate::kernels::score_tokens;
 use crate::layers::{Linear, Norm};
 
 pub struct Gpt2<T: Float, D: Backend> {
@@ -68,9 +67,10 @@ impl<T: Float, D: Backend> Gpt2<T, D> {
             .norm
             .apply(&x.view().index_axis(0, tokens.len() - 1)?)?;
         let head = self.head.as_ref().unwrap_or(&self.tokens);
-        let mut logits = Buffer::zeros(device, &head.shape()[..1])?;
-        score_tokens(&mut logits, head, &last)?;
-        Ok(logits)
+        // Not `matmul`, whose result is a `T`. Logits lie near -100, where `bf16` has steps of 0.5.
+        head.zip_map_reduce_axis(&last, reduce::Sum, 1, |weight, x| {
+            weight.cast::<f32>() * x.cast::<f32>()
+        })
     }
 }
 
