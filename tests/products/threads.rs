@@ -1,4 +1,4 @@
-//! The CPU's results have the same bits on any number of threads.
+//! The order of the CPU's sums, which is the same on any number of threads.
 
 use devbuf::ops;
 use devbuf::prelude::*;
@@ -57,4 +57,15 @@ fn the_blocks_of_a_stack_cover_it_once() -> Result<()> {
         [Rows; 3],
         1.0,
     )
+}
+
+#[test]
+fn a_long_sum_keeps_its_last_terms() -> Result<()> {
+    let depth = 1 << 20;
+    let x = Buffer::full(&Cpu::new(), &[depth, 2], 0.3f32)?;
+    let expected = depth as f32 * 0.3 * 0.3;
+    for sum in ops::matmul(&x.view().transpose(), &x)?.to_vec()? {
+        assert!((sum / expected - 1.0).abs() < 1e-4, "{sum}, not {expected}");
+    }
+    Ok(())
 }

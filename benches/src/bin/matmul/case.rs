@@ -1,10 +1,9 @@
 //! A product to time, with the same operands in Rust and in Python.
 
 use std::fmt;
-use std::time::Instant;
 
 use devbuf::prelude::*;
-use devbuf_benches::{Contender, Python};
+use devbuf_benches::Python;
 
 /// `operand` gives the values of [`Case::operands`], and `checksum` is [`assert_agrees`]'s.
 const PYTHON: &str = r#"
@@ -121,18 +120,4 @@ pub fn assert_agrees<T: Number>(ours: Vec<T>, python: &Python, theirs: &str) {
         (ours - found).abs() <= tolerance * ours.abs(),
         "{theirs} gives {found}, not {ours}"
     );
-}
-
-/// Queues `work` again and again, and then waits for the device.
-pub fn queued<'a, R>(
-    name: &'static str,
-    device: &'a impl Device,
-    mut work: impl FnMut() -> Result<R> + 'a,
-) -> Contender<'a> {
-    Contender::timed(name, move |calls| {
-        let start = Instant::now();
-        let queued = (0..calls).try_for_each(|_| work().map(drop));
-        queued.and(device.synchronize()).expect("it worked before");
-        start.elapsed()
-    })
 }

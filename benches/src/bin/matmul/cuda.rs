@@ -10,7 +10,7 @@ use devbuf::ops;
 use devbuf::prelude::*;
 use devbuf_benches::{Contender, Python, Target, measure_within, report, report_skip};
 
-use crate::case::{Case, assert_agrees, queued, start_python};
+use crate::case::{Case, assert_agrees, start_python};
 
 const BUDGET: Duration = Duration::from_millis(500);
 
@@ -18,18 +18,9 @@ const SQUARE: Case = Case::new(4096, 4096, 4096);
 const LAYER: Case = Case::new(4096, 768, 3072);
 
 /// PyTorch gets the precision that devbuf has by default.
-const TIMER: &str = r#"
-import time
-
+const PRECISION: &str = r#"
 torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
 torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
-
-def timed(calls):
-    start = time.perf_counter()
-    for _ in range(calls):
-        a @ b
-    torch.cuda.synchronize()
-    return time.perf_counter() - start
 "#;
 
 struct Bench<'a> {
@@ -47,7 +38,7 @@ impl Bench<'_> {
         }
         let gpu = &self.gpu;
         let python = self.python.get_or_init(|| start_python(1));
-        python.run(TIMER);
+        python.run(PRECISION);
         let is_on_hardware = std::env::var_os("DEVBUF_CUDA_STAND_IN").is_none();
         if !is_on_hardware {
             (case.count, case.sizes) = (case.count.min(2), case.sizes.map(|size| size.min(16)));
@@ -68,21 +59,17 @@ impl Bench<'_> {
                 return Ok(());
             }
 
-            let usual = |name| queued(name, gpu, || ops::matmul(&a, &b));
+            let usual = |name| Contender::queued(name, gpu, || ops::matmul(&a, &b));
             if has_torch {
-                let batch =
-                    |calls| Duration::from_secs_f64(python.evaluate(&format!("timed({calls})")));
-                let [ours, peer] = measure_within(
-                    BUDGET,
-                    [usual("devbuf"), Contender::timed("PyTorch", batch)],
-                );
+                let peer = python.queued("PyTorch", "a @ b", "torch.cuda.synchronize");
+                let [ours, peer] = measure_within(BUDGET, [usual("devbuf"), peer]);
                 report(&work, ours, peer, Target::Within(0.05));
             } else {
                 report_skip(&work, "PyTorch cannot reach a card");
             }
             let work = format!("{work}, our kernel");
             if has_cublas {
-                let ours = queued("devbuf", gpu, || ops::matmul_into(&a, &b, &mut own));
+                let ours = Contender::queued("devbuf", gpu, || ops::matmul_into(&a, &b, &mut own));
                 let [ours, peer] = measure_within(BUDGET, [ours, usual("cuBLAS")]);
                 report(&work, ours, peer, own_target);
             } else {

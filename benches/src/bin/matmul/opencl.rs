@@ -5,10 +5,10 @@ use std::ptr;
 
 use devbuf::ops;
 use devbuf::prelude::*;
-use devbuf_benches::{Target, measure, report, report_skip};
+use devbuf_benches::{Contender, Target, measure, report, report_skip};
 use libloading::Library;
 
-use crate::case::{Case, queued};
+use crate::case::Case;
 
 const CASES: [Case; 6] = [
     Case::new(64, 64, 64),
@@ -81,8 +81,8 @@ fn time(device: &OpenCl, sgemm: Sgemm, case: &Case, work: &str) -> Result<()> {
             Ok(())
         };
         let [own, peer] = measure([
-            queued("devbuf", device, || ops::matmul_into(&a, &b, &mut ours)),
-            queued("CLBlast", device, peer),
+            Contender::queued("devbuf", device, || ops::matmul_into(&a, &b, &mut ours)),
+            Contender::queued("CLBlast", device, peer),
         ]);
         assert!(ours.to_vec()? == theirs.to_vec()?, "{work}: results differ");
         report(work, own, peer, Target::Faster(1.0));

@@ -47,10 +47,12 @@ impl Staging {
             (self.copies_b, self.depth * columns),
             (is_narrow && self.uses_gemm, self.depth * columns),
             (sums_apart, rows * columns),
+            (!self.uses_gemm && block.b.rows > self.depth, rows * columns),
         ]
         .map(|(is_used, len)| scratch.reserve(usize::from(is_used) * len * size_of::<Sum<T>>()));
         let memory = scratch.allocate()?;
-        let [for_a, for_copy, for_b, for_sums] = places.map(|at| memory.wrapping_add(at).cast());
+        let [for_a, for_copy, for_b, for_sums, for_part] =
+            places.map(|at| memory.wrapping_add(at).cast());
 
         let (alpha, beta) = (Sum::<T>::from_u64(1), None);
         for _ in 0..run.len {
@@ -61,7 +63,7 @@ impl Staging {
             // SAFETY: the caller's promise, and each place that is used has room for a panel. A type
             // that is not narrow is that of its sums.
             unsafe {
-                self.sum(isa, block, sums, scale, [for_a, for_copy, for_b]);
+                self.sum(isa, block, sums, scale, [for_a, for_copy, for_b, for_part]);
                 if sums_apart {
                     store(isa, block, sums);
                 }
@@ -82,21 +84,29 @@ impl Staging {
         Block { a, b, .. }: Block<T>,
         sums: Matrix<Sum<T>>,
         mut scale: Scale<Sum<T>>,
-        [for_a, for_copy, for_b]: [*mut Sum<T>; 3],
+        [for_a, for_copy, for_b, for_part]: [*mut Sum<T>; 4],
     ) {
         // SAFETY: the caller's promise, and each place is written before it is read.
         unsafe {
-            if !self.uses_gemm {
-                sums.first.write_bytes(0, sums.rows * sums.columns);
-            }
             for steps in pieces(b.rows, self.depth) {
+                let is_first = steps.start == 0;
                 let (a, mut b) = (a.with_columns(steps.clone()), b.with_rows(steps));
                 if self.copies_b {
                     b = copy(isa, b, for_copy.cast());
                 }
                 if !self.uses_gemm {
-                    let a = widen(isa, a, for_a);
-                    Panel { a, b, sums }.accumulate(isa);
+                    // Each panel starts from 0, since a total that has grown large swallows single terms.
+                    let part = if is_first {
+                        sums
+                    } else {
+                        sums.dense_at(for_part)
+                    };
+                    let (a, len) = (widen(isa, a, for_a), sums.rows * sums.columns);
+                    part.first.write_bytes(0, len);
+                    Panel { a, b, sums: part }.accumulate(isa);
+                    for at in 0..if is_first { 0 } else { len } {
+                        *sums.first.add(at) = (*sums.first.add(at)).add::<false>(*for_part.add(at));
+                    }
                     continue;
                 }
                 let [a, b] = [(a, for_a), (b, for_b)].map(|(from, to)| match from.strides {
