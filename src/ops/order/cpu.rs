@@ -31,7 +31,8 @@ pub(super) unsafe fn sort<K: Key, D: Device>(keys: &mut Buffer<K, D>, len: usize
             let threads = cpu.engine(COST).sharers(total);
             if threads == 1 || rows >= threads * PARTS_PER_THREAD {
                 return engine.share(rows, &|rows| {
-                    Ok(rows.for_each(|at| engine.isa.sort(own(&row(at)))))
+                    rows.for_each(|at| engine.isa.sort(own(&row(at))));
+                    Ok(())
                 });
             }
             let mut parts = Vec::from_iter((0..rows).map(row));
@@ -51,9 +52,10 @@ pub(super) unsafe fn sort<K: Key, D: Device>(keys: &mut Buffer<K, D>, len: usize
                 parts = std::mem::take(&mut lock(&halves));
             }
             let sort = |some: Range<usize>| {
-                Ok(parts[some]
+                parts[some]
                     .iter()
-                    .for_each(|part| engine.isa.sort(own(part))))
+                    .for_each(|part| engine.isa.sort(own(part)));
+                Ok(())
             };
             cpu.engine(total / parts.len() * COST)
                 .share(parts.len(), &sort)

@@ -149,7 +149,7 @@ impl<R: Reduction, T: Number, Total: Register, const SEGMENTED: bool>
     unsafe fn walk(self, first: Offsets, along: Axis<Offsets>) {
         let at = |position: usize| moved(first, along.strides, position);
         // Regrouping lets several steps be under way at once, but part of a product could overflow.
-        let regroups = !SEGMENTED && !(R::OP == ReduceOp::Product && Total::TYPE.is_float());
+        let regroups = !(SEGMENTED || R::OP == ReduceOp::Product && Total::TYPE.is_float());
         let quads = if regroups { (along.len - 1) / 4 } else { 0 };
         // SAFETY: the caller's promise, and every position is less than the length.
         unsafe {

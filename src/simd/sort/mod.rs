@@ -20,10 +20,12 @@ impl Isa {
     pub(crate) fn sort<K: Key>(self, keys: &mut [K]) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: an `Isa` is never wider than the processor.
-        match self.bytes() {
-            32 => return unsafe { x86::sort_avx2(keys) },
-            64 => return unsafe { x86::sort_avx512(keys) },
-            _ => {}
+        unsafe {
+            match self.bytes() {
+                32 => return x86::sort_avx2(keys),
+                64 => return x86::sort_avx512(keys),
+                _ => {}
+            }
         }
         keys.sort_unstable();
     }
@@ -33,10 +35,12 @@ impl Isa {
     pub(crate) fn split<K: Key>(self, keys: &mut [K]) -> Range<usize> {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: an `Isa` is never wider than the processor.
-        match self.bytes() {
-            32 => return unsafe { x86::split_avx2(keys) },
-            64 => return unsafe { x86::split_avx512(keys) },
-            _ => {}
+        unsafe {
+            match self.bytes() {
+                32 => return x86::split_avx2(keys),
+                64 => return x86::split_avx512(keys),
+                _ => {}
+            }
         }
         let middle = keys.len() / 2;
         if middle > 0 {

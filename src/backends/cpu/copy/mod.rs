@@ -26,7 +26,7 @@ use crate::simd::{self, Isa};
 const MIN_BYTES_PER_THREAD: usize = 256 << 10;
 
 /// An output this large overflows the caches that are much faster than memory.
-const MIN_STREAMED_BYTES: usize = 4 << 20;
+pub(super) const MIN_STREAMED_BYTES: usize = 16 << 20;
 
 /// Copies every element of `source` to the same index of `target`, on at most `threads` threads.
 /// With no source layout, `source` is one element, which is repeated.

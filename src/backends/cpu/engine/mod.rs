@@ -29,9 +29,6 @@ const WORK_PER_THREAD: usize = 1 << 20;
 const TILE_BYTES: usize = 32 << 10;
 const LARGE_TILE_BYTES: usize = 512 << 10;
 
-/// Outputs of this many bytes would not stay in the cache, so writing them through it is a waste.
-const MIN_STREAMED_BYTES: usize = 16 << 20;
-
 /// From this cost on, packing short rows is cheaper than computing some elements twice at each end.
 const COSTLY: usize = 16;
 
@@ -226,7 +223,7 @@ impl Engine {
 /// Whether an output of this size is better written past the cache.
 #[inline]
 pub(crate) fn should_stream(bytes: usize) -> bool {
-    simd::CAN_STREAM && bytes >= MIN_STREAMED_BYTES
+    simd::CAN_STREAM && bytes >= super::copy::MIN_STREAMED_BYTES
 }
 
 /// The bytes at each position, or 1.
