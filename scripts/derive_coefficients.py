@@ -1,4 +1,4 @@
-"""Derives the constants of the CPU's elementary functions, and prints them as Rust.
+"""Derives the constants of our elementary functions, and prints them as Rust.
 
     scripts/with-tools python scripts/derive_coefficients.py | rustfmt \\
         > src/compute/scalar/maths/coefficients.rs
@@ -235,11 +235,23 @@ def constants(form: Format) -> Iterator[str]:
         yield array(fit.name, comment, terms, form)
 
 
+def bits_of_pi() -> Iterator[str]:
+    count = 20
+    with mp.workprec(64 * count + 64):
+        digits, quarter = int(mp.ldexp(2 / mp.pi, 64 * (count - 1))), int(mp.ldexp(mp.pi / 4, 64))
+    words = ", ".join(f"{digits >> 64 * n & (1 << 64) - 1:#018x}" for n in reversed(range(count)))
+    yield "/// 2/π, with the point after the first word."
+    yield f"pub const TWO_OVER_PI_BITS: [u64; {count}] = [{words}];"
+    yield "/// π/4, with the point before it."
+    yield f"pub const QUARTER_PI_BITS: u64 = {quarter:#018x};"
+
+
 def main() -> None:
     print(
         "//! Written by `scripts/derive_coefficients.py`. Polynomials start at the constant term."
     )
     print("\n#![allow(clippy::approx_constant)]")
+    print("", *bits_of_pi(), sep="\n")
     for form in (SINGLE, DOUBLE):
         print(f"\npub mod {form.module} {{", *constants(form), "}", sep="\n")
 

@@ -71,6 +71,15 @@ impl Type {
         [Self::U8, Self::U16, Self::U32, Self::U64][size.ilog2() as usize]
     }
 
+    /// The least and the greatest value of an integer type.
+    pub(crate) const fn integer_range(self) -> (i128, i128) {
+        let count = 1 << (8 * self.size());
+        match self.is_signed_integer() {
+            true => (-count / 2, count / 2 - 1),
+            false => (0, count - 1),
+        }
+    }
+
     /// Whether this is a floating-point type.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
@@ -282,7 +291,7 @@ impl Op {
     }
 
     /// The values that this is computed from.
-    pub(super) fn operands(self) -> impl Iterator<Item = Id> {
+    pub(crate) fn operands(self) -> impl Iterator<Item = Id> {
         let ids = match self {
             Self::Input(_) | Self::Constant(_) | Self::Index => [None; 3],
             Self::Unary(_, a) | Self::Cast(a) | Self::ToBits(_, a) | Self::FromBits(_, a) => {

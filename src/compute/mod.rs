@@ -31,6 +31,7 @@ pub use expr::{Expr, IntoExpr, Node, constant, element_index};
 pub(crate) use expr::{INDEX_SLOT, MAX_INPUTS};
 pub use methods::Arg;
 pub use reduce::Reduction;
+pub(crate) use scalar::coefficients;
 pub use task::{Compute, ProgramKey, Task};
 #[cfg(feature = "ops")]
 pub(crate) use {expr::primitive::Stored, scalar::Register};

@@ -3,6 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::launcher::Dispatch;
+use super::profile::Profile;
 use crate::device::Access;
 use crate::error::Result;
 
@@ -46,15 +47,17 @@ impl<'a, S> Arguments<'a, S> {
         self.words.resize(self.words.len() + count, 0);
     }
 
-    /// Calls `launch` for each part of `groups` that has at most `max_threads`.
+    /// Calls `launch` for each part of `groups` that the device can take at once.
     pub(super) fn dispatch(
         &mut self,
         groups: u64,
         group_size: usize,
-        max_threads: u64,
+        profile: &Profile,
         mut launch: impl FnMut(&Dispatch<'_, S>) -> Result<()>,
     ) -> Result<()> {
-        let most = (max_threads / group_size as u64).clamp(1, i32::MAX as u64);
+        let most = (profile.max_threads / group_size as u64)
+            .min(profile.max_groups)
+            .max(1);
         (0..groups).step_by(most as usize).try_for_each(|first| {
             self.words[0] = first;
             launch(&Dispatch {

@@ -51,24 +51,26 @@ impl Kernel {
         self.values.contains(&ty) || self.arrays.iter().any(|array| array.element == ty)
     }
 
-    /// Whether `test` holds for a statement at any depth.
-    pub(super) fn any(&self, test: impl Fn(&Statement) -> bool) -> bool {
-        let mut left: Vec<_> = self.body.iter().collect();
-        while let Some(statement) = left.pop() {
+    /// The statements at every depth, in the order that they are written.
+    pub fn statements(&self) -> impl Iterator<Item = &Statement> {
+        let mut left: Vec<_> = self.body.iter().rev().collect();
+        std::iter::from_fn(move || {
+            let statement = left.pop()?;
             match statement {
-                _ if test(statement) => return true,
                 Statement::If {
                     then, otherwise, ..
-                } => left.extend(then.iter().chain(otherwise)),
-                Statement::Loop(body) | Statement::For { body, .. } => left.extend(body),
+                } => left.extend(then.iter().chain(otherwise).rev()),
+                Statement::Loop(body) | Statement::For { body, .. } => {
+                    left.extend(body.iter().rev())
+                }
                 _ => {}
             }
-        }
-        false
+            Some(statement)
+        })
     }
 
     pub(super) fn has_64_bit_atomics(&self) -> bool {
-        self.any(|statement| {
+        self.statements().any(|statement| {
             matches!(statement, Statement::Atomic { value, .. } if self.type_of(*value).size() == 8)
         })
     }

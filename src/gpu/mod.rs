@@ -1,7 +1,8 @@
 //! One intermediate form for every GPU kernel, and the trait that runs it.
 //!
 //! A backend implements [`Launcher`]: it describes its device, compiles the [`ir`] and launches it.
-//! One whose compiler takes CUDA C++ or OpenCL C has [`Dialect::print`] write the source.
+//! One whose compiler takes CUDA C++ or OpenCL C has [`Dialect::print`] write the source. Any
+//! other can have [`simplify`] leave it only a few operations to translate.
 
 mod arguments;
 pub(crate) mod axes;
@@ -15,6 +16,7 @@ pub mod ir;
 mod launcher;
 mod profile;
 pub(crate) mod run;
+mod simplify;
 pub(crate) mod strided;
 mod team;
 #[cfg(all(test, any(feature = "cuda", feature = "opencl")))]
@@ -30,5 +32,6 @@ pub use gemm::{Gemm, GemmOperand};
 pub use launcher::{Dispatch, Launcher};
 pub use profile::{Processor, Profile};
 pub(crate) use run::Gpu;
+pub use simplify::simplify;
 pub use strided::{copy, fill};
 pub(crate) use team::Team;

@@ -24,6 +24,8 @@ pub struct Profile {
     pub max_group_size: usize,
     /// The most threads in a launch. Larger work takes several.
     pub max_threads: u64,
+    /// The most groups in a launch, likewise.
+    pub max_groups: u64,
     /// The most bytes of arguments that a launch takes by value. More go in a buffer.
     pub max_argument_bytes: usize,
     /// The threads of a subgroup: a power of two, up to 64. It is 1 if the device has none.
@@ -32,6 +34,8 @@ pub struct Profile {
     pub has_f64: bool,
     /// Whether it has atomics of 64 bits.
     pub has_64_bit_atomics: bool,
+    /// Whether it has an instruction for a product and a sum that are rounded once.
+    pub has_fma: bool,
 }
 
 impl Profile {
@@ -43,11 +47,13 @@ impl Profile {
             max_group_size,
             // This fits the 32-bit counters of any driver.
             max_threads: 1 << 30,
+            max_groups: i32::MAX as u64,
             // OpenCL promises 1024, and the pointers need some of them.
             max_argument_bytes: 896,
             subgroup_size: 1,
             has_f64: false,
             has_64_bit_atomics: false,
+            has_fma: false,
         }
     }
 

@@ -135,8 +135,7 @@ impl<'a, S> Gpu<'a, S> {
             (kernel.buffers, kernel.arguments),
             "the buffers and arguments differ from those that the kernel declares"
         );
-        let (group_size, max_threads) = (kernel.group_size, self.profile().max_threads);
-        arguments.dispatch(groups, group_size, max_threads, |dispatch| {
+        arguments.dispatch(groups, kernel.group_size, &self.profile(), |dispatch| {
             if !kernel.has_arguments_in_buffer {
                 // SAFETY: the caller vouches for the kernel and its arguments.
                 return unsafe { self.0.dispatch(&*kernel.compiled, dispatch) };

@@ -21,7 +21,7 @@ pub struct KernelUse {
 }
 
 impl KernelUse {
-    /// The complete CUDA C++ or OpenCL C. It is for reading, and may change in any release.
+    /// The complete code, such as CUDA C++ or OpenCL C. It is for reading, and may change in any release.
     pub fn source(&self) -> &str {
         &self.source
     }

@@ -16,6 +16,7 @@ static KERNELS: LazyLock<Vec<Kernel>> = LazyLock::new(|| strided::kernels(profil
 pub(super) fn profile(multiprocessors: usize) -> Profile {
     Profile {
         subgroup_size: 32,
+        has_fma: true,
         has_f64: true,
         has_64_bit_atomics: true,
         ..Profile::new(Processor::Gpu, multiprocessors, 1024)

@@ -72,6 +72,7 @@ fn profile(info: &DeviceInfo) -> Profile {
         _ => Processor::Gpu,
     };
     Profile {
+        has_fma: true,
         has_f64: info.supports_f64,
         has_64_bit_atomics: info.has_64_bit_atomics,
         ..Profile::new(processor, info.compute_units, info.max_work_group_size)

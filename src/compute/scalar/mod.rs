@@ -4,5 +4,6 @@ mod maths;
 mod narrow;
 mod register;
 
+pub(crate) use maths::coefficients;
 pub(super) use narrow::DROPPED_BITS;
 pub(crate) use register::Register;

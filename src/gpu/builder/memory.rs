@@ -14,7 +14,7 @@ pub(crate) struct Memory<'b> {
 }
 
 impl<'b> Memory<'b> {
-    pub(super) fn new(builder: &'b Builder, element: Type, space: Space) -> Self {
+    pub(in crate::gpu) fn new(builder: &'b Builder, element: Type, space: Space) -> Self {
         Self::at(builder, builder.declare_array(Array { element, space }))
     }
 

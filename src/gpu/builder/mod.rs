@@ -64,7 +64,7 @@ impl Builder {
         move |index| self.argument(index + first)
     }
 
-    fn argument(&self, position: Value<'_>) -> Value<'_> {
+    pub(super) fn argument(&self, position: Value<'_>) -> Value<'_> {
         Value::define(self, Type::U64, Formula::Argument(position.id()))
     }
 
@@ -121,7 +121,12 @@ impl Builder {
         self.push_for([end.alike(0), end, end.alike(1)], true, body);
     }
 
-    fn push_for<'b>(&'b self, range: [Value<'b>; 3], is_cold: bool, body: impl FnOnce(Value<'b>)) {
+    pub(super) fn push_for<'b>(
+        &'b self,
+        range: [Value<'b>; 3],
+        is_cold: bool,
+        body: impl FnOnce(Value<'b>),
+    ) {
         let [start, end, step] = range.map(Value::id);
         let mut counter = start;
         let body = self.block(|| {

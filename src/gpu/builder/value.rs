@@ -57,7 +57,7 @@ impl<'b> Value<'b> {
         Self { builder, id }
     }
 
-    pub(super) fn define(builder: &'b Builder, ty: Type, formula: Formula) -> Self {
+    pub(in crate::gpu) fn define(builder: &'b Builder, ty: Type, formula: Formula) -> Self {
         let id = builder.declare_value(ty);
         builder.push(Statement::Let(id, formula));
         Self { builder, id }
@@ -107,6 +107,12 @@ impl<'b> Value<'b> {
             Type::Bool,
             Op::Compare(op, self.id(), self.alike(other).id()),
         )
+    }
+
+    /// `self * factor + term`, for floats.
+    pub(crate) fn mul_add(self, factor: impl IntoValue<'b>, term: impl IntoValue<'b>) -> Self {
+        let [factor, term] = [self.alike(factor), self.alike(term)].map(Self::id);
+        self.scalar(self.ty(), Op::MulAdd(self.id(), factor, term))
     }
 
     /// `then` if this `Bool` is true, and else `otherwise`.

@@ -57,7 +57,7 @@ pub(super) fn header(dialect: Dialect, kernel: &Kernel) -> String {
     };
     let converts = |ty, rounding| {
         kernel.uses(ty)
-            || kernel.any(|statement| match *statement {
+            || kernel.statements().any(|statement| match *statement {
                 Statement::Let(_, Formula::Scalar(op)) => match op {
                     Op::Unary(op, _) => op == rounding,
                     Op::ToBits(float, _) | Op::FromBits(float, _) => float == ty,
@@ -67,6 +67,7 @@ pub(super) fn header(dialect: Dialect, kernel: &Kernel) -> String {
             })
     };
     let stores_vectors = kernel
+        .statements()
         .any(|statement| matches!(statement, Statement::Store(_, values) if values.len() > 1));
     let sections = [
         (true, base),
@@ -174,15 +175,5 @@ pub(super) fn from_bits(ty: Type, bits: &str) -> String {
         Type::F32 => format!("F32_FROM_BITS({bits})"),
         Type::F64 => format!("F64_FROM_BITS({bits})"),
         _ => load(ty, bits),
-    }
-}
-
-/// The least and the greatest value of an integer type.
-pub(super) fn integer_range(ty: Type) -> (i128, i128) {
-    let count = 1 << (8 * ty.size());
-    if ty.is_signed_integer() {
-        (-count / 2, count / 2 - 1)
-    } else {
-        (0, count - 1)
     }
 }

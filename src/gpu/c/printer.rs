@@ -48,7 +48,9 @@ impl Printer<'_> {
     fn open(&mut self, name: &str) {
         let kernel = self.kernel;
         // A compiler may move what a restricted pointer touches across a barrier.
-        let shares_writes = kernel.any(|step| *step == Statement::Barrier(Fence::Device));
+        let shares_writes = kernel
+            .statements()
+            .any(|step| *step == Statement::Barrier(Fence::Device));
         let (mut parameters, mut declarations) = (Vec::new(), Vec::new());
         for (n, array) in kernel.arrays.iter().enumerate() {
             let ty = memory_type(array.element);

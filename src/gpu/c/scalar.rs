@@ -1,7 +1,7 @@
 //! Scalar operations in C, with exactly the meaning that the IR gives them.
 
 use super::dialect::Dialect;
-use super::element::{INFINITY, from_bits, integer_range, literal, to_bits, value_type};
+use super::element::{INFINITY, from_bits, literal, to_bits, value_type};
 use crate::compute::ir::{BinaryOp, CompareOp, Id, Op, Type, UnaryOp};
 
 pub(super) fn operation<'a>(
@@ -184,7 +184,7 @@ impl Arithmetic {
             return format!("({name}){a}");
         }
         // Both bounds are 0 or a power of two, so they are exact in either float type.
-        let (low, high) = integer_range(self.ty);
+        let (low, high) = self.ty.integer_range();
         let suffix = if from == Type::F32 { ".0f" } else { ".0" };
         let (min, max) = (literal(self.ty, low as u64), literal(self.ty, high as u64));
         format!(

@@ -7,7 +7,7 @@
 
 #![allow(clippy::duplicate_mod, clippy::unnecessary_cast)]
 
-mod coefficients;
+pub(crate) mod coefficients;
 mod raise;
 
 macro_rules! shared_modules {

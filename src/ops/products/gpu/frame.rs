@@ -1,7 +1,7 @@
 //! What the product's kernel does on any processor: it takes its arguments, finds its tile of `c`, and
 //! reads and writes elements.
 
-use crate::compute::ir::{Op, Type};
+use crate::compute::ir::Type;
 use crate::device::Access;
 use crate::gpu::axes::{coordinates, moved};
 use crate::gpu::{Arguments, Builder, Memory, Value};
@@ -126,8 +126,8 @@ impl<'b> Frame<'b> {
 
 /// `sum + a * b`.
 pub(super) fn add_product<'b>(sum: Value<'b>, a: Value<'b>, b: Value<'b>) -> Value<'b> {
-    match sum.ty().is_float() {
-        true => (sum.builder()).op(sum.ty(), Op::MulAdd(a.id(), b.id(), sum.id())),
+    match sum.ty().is_float() && sum.builder().profile().has_fma {
+        true => a.mul_add(b, sum),
         false => sum + a * b,
     }
 }
