@@ -227,8 +227,9 @@ impl<V> Rejected<V> {
         *self.0
     }
 
+    /// Converts the value, and keeps the reason.
     #[cold]
-    pub(crate) fn map<W>(self, convert: impl FnOnce(V) -> W) -> Rejected<W> {
+    pub fn map<W>(self, convert: impl FnOnce(V) -> W) -> Rejected<W> {
         let (value, error) = self.into_parts();
         Rejected::new(convert(value), error)
     }

@@ -52,6 +52,7 @@ mod manual;
 #[cfg(feature = "ops")]
 pub mod ops;
 mod process;
+mod register;
 mod simd;
 
 pub use backends::cpu;
@@ -71,6 +72,7 @@ pub use buffer::{
 pub use element::{Bool, DType, DTypeCode, Element};
 pub use error::{Error, Rejected, Result};
 pub use layout::MAX_RANK;
+pub use register::register;
 
 pub use {bytemuck, half, num_complex, num_traits};
 

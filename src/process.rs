@@ -2,7 +2,7 @@
 //!
 //! A child has its parent's memory but only the thread that forked. A lock or a `OnceLock` that
 //! another thread held stays held for ever, and a driver's own threads are gone. So every global
-//! is an atomic, a [`PerProcess`], or is reached only after a [`ForkGuard`].
+//! is an atomic, a [`PerProcess`], or is reached only after a `ForkGuard`.
 
 use std::marker::PhantomData;
 use std::ptr;
@@ -22,7 +22,7 @@ static GENERATION: AtomicUsize = AtomicUsize::new(1);
 
 /// Stands for this process. Unlike its id, it costs no system call and is never reused.
 #[inline]
-fn generation() -> usize {
+pub(crate) fn generation() -> usize {
     #[cfg(unix)]
     count_forks();
     GENERATION.load(Relaxed)
@@ -84,44 +84,5 @@ impl<T> PerProcess<T> {
                 }
             }
         }
-    }
-}
-
-/// Keeps a driver to the process that first used it.
-#[cfg(any(feature = "cuda", feature = "opencl"))]
-pub(crate) struct ForkGuard {
-    driver: &'static str,
-    /// That process's generation, or 0.
-    owner: AtomicUsize,
-}
-
-#[cfg(any(feature = "cuda", feature = "opencl"))]
-impl ForkGuard {
-    pub(crate) const fn new(driver: &'static str) -> Self {
-        Self {
-            driver,
-            owner: AtomicUsize::new(0),
-        }
-    }
-
-    /// Call it before any lock or driver call. A destructor that is refused leaks what it holds.
-    #[inline]
-    pub(crate) fn check(&self) -> crate::Result<()> {
-        let generation = generation();
-        match self.owner.load(Acquire) {
-            0 => self
-                .owner
-                .store(generation, std::sync::atomic::Ordering::SeqCst),
-            owner if owner == generation => {}
-            _ => {
-                return Err(crate::Error::unavailable(
-                    self.driver,
-                    "this process was forked from one that had already used it, and a driver does \
-                     not survive a fork. Fork before the first use, or start a new process (in \
-                     Python, with the \"spawn\" start method)",
-                ));
-            }
-        }
-        Ok(())
     }
 }

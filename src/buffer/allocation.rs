@@ -162,8 +162,7 @@ impl<D: Device> Allocation<D> {
     }
 
     /// Whether the storage is another allocation's.
-    #[cfg(feature = "opencl")]
-    pub(crate) fn is_shared(&self) -> bool {
+    pub(super) fn is_shared(&self) -> bool {
         matches!(self.backing, Backing::Shared { .. })
     }
 
@@ -236,6 +235,15 @@ impl<D: Device> Allocation<D> {
     /// memory that Python lent to a function.
     pub fn is_exclusive(&self) -> bool {
         self.rights == Rights::Owned
+    }
+
+    /// Makes it [exclusive](Self::is_exclusive) only if `is_exclusive`. Call it with that of any other
+    /// allocation whose memory this one uses, so that an export does not claim what was only lent.
+    pub fn exclusive_if(mut self, is_exclusive: bool) -> Self {
+        if !is_exclusive && self.rights == Rights::Owned {
+            self.rights = Rights::Lent;
+        }
+        self
     }
 
     /// Queues later work on `device`. [`Buffer::from_parts`](super::Buffer::from_parts)

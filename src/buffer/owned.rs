@@ -118,6 +118,12 @@ impl<T: Element, D: Device> Buffer<T, D> {
         unsafe { Self::from_raw(RawBuffer::new(allocation, layout)) }
     }
 
+    /// False if Python lent the buffer a storage that another holds too. [`into_parts`](Self::into_parts)
+    /// then gives a new import of the memory in its place.
+    pub fn owns_storage(&self) -> bool {
+        !self.raw.handle.is_shared()
+    }
+
     /// Takes the buffer apart, for a backend to reach its storage.
     pub fn into_parts(self) -> (Allocation<D>, Layout) {
         let RawBuffer { handle, mut layout } = self.into_raw();

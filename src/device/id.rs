@@ -67,7 +67,7 @@ device_types! {
 impl DeviceType {
     /// Whether a tensor's `data` is an opaque handle, to which no offset can be added.
     #[inline]
-    pub(crate) fn uses_handles(self) -> bool {
+    pub(crate) const fn uses_handles(self) -> bool {
         matches!(
             self,
             Self::OPENCL | Self::VULKAN | Self::METAL | Self::WEBGPU

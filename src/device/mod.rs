@@ -3,6 +3,7 @@
 //! Buffers check every shape, bound and borrow before they call a device, so a
 //! backend only moves bytes.
 
+mod fork;
 mod host;
 mod id;
 pub(crate) mod pool;
@@ -11,6 +12,7 @@ pub(crate) mod staged;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 pub(crate) mod tracker;
 
+pub use fork::ForkGuard;
 pub use host::{Access, HostAccess};
 pub use id::{DeviceId, DeviceType};
 pub use pool::PoolStats;

@@ -28,6 +28,7 @@ pub(crate) mod export;
 pub mod ffi;
 pub(crate) mod import;
 mod lease;
+mod named;
 mod options;
 mod pending;
 mod producer;
@@ -37,6 +38,7 @@ pub use backend::{DlpackExport, DlpackImport, ExportRequest, Exported, ForeignMe
 pub use borrowed::BorrowedTensor;
 pub use builder::TensorBuilder;
 pub use ffi::{Flags, Version};
+pub use named::{Location, NamedDevice};
 pub(crate) use options::Purpose;
 pub use options::{CopyPolicy, ExportOptions, Stream};
 pub use pending::Pending;

@@ -95,14 +95,6 @@ impl AnyBuffer {
     }
 }
 
-/// Imports on whichever `D` the tensor names.
-pub(super) fn import_as<D: DlpackImport + DlpackExport>(tensor: ManagedTensor) -> Imported {
-    match D::for_tensor(&tensor) {
-        Ok(device) => AnyBuffer::from_dlpack_on(&device, tensor),
-        Err(error) => Err(Rejected::new(tensor, error)),
-    }
-}
-
 fn pass_on(
     tensor: Arc<ManagedTensor>,
     options: ExportOptions,

@@ -16,12 +16,15 @@ mod buffer;
 mod device;
 mod erased;
 mod exchange;
+mod labels;
 #[cfg(feature = "python")]
 mod lending;
 mod shipped;
+pub(crate) mod table;
 mod visit;
 
 pub use buffer::AnyBuffer;
 pub use device::AnyDevice;
+pub(crate) use labels::BACKENDS;
 pub use shipped::{Complexes, Devices, Elements, Floats, Integers, Numbers};
 pub use visit::{DeviceList, ElementList, Visitor};

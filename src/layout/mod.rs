@@ -340,7 +340,7 @@ impl Layout {
 
     /// The same layout with its lowest element at byte 0.
     #[inline(always)]
-    pub(crate) fn rebased(&self) -> Self {
+    pub fn rebased(&self) -> Self {
         #[cold]
         fn in_general(layout: &Layout) -> (PerAxis<usize>, PerAxis<isize>, usize) {
             let offset = layout.offset - layout.span().start;

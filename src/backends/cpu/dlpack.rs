@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use super::{Cpu, Storage};
 use crate::device::DeviceId;
 use crate::dlpack::{
-    DlpackExport, DlpackImport, ExportRequest, Exported, ForeignMemory, ManagedTensor,
+    DlpackExport, DlpackImport, ExportRequest, Exported, ForeignMemory, ManagedTensor, NamedDevice,
 };
 use crate::error::{Error, Result};
 
@@ -40,5 +40,18 @@ unsafe impl DlpackImport for Cpu {
         let start = NonNull::new(memory.data.cast());
         let start = start.ok_or_else(|| Error::descriptor("data", "null", "an address"))?;
         Ok(Storage::borrowed(start, memory.bytes))
+    }
+}
+
+// SAFETY: its memory goes under no handle.
+unsafe impl NamedDevice for Cpu {
+    fn open(ordinal: usize) -> Result<Self> {
+        match ordinal {
+            0 => Ok(Self::new()),
+            _ => Err(Error::unavailable(
+                format_args!("cpu:{ordinal}"),
+                "the only CPU ordinal is 0",
+            )),
+        }
     }
 }

@@ -223,8 +223,7 @@ impl Context {
 }
 
 /// Waits for our work on every dropped import, and runs the deleters.
-#[cfg(feature = "python")]
-pub(crate) fn return_all_imports() {
+pub(super) fn return_all_imports() {
     let contexts = PRIMARY.lock().map(|known| known.clone());
     contexts
         .iter()

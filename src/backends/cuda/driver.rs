@@ -17,8 +17,8 @@ use cudarc::driver::sys::{
 };
 use libloading::Library;
 
+use crate::device::ForkGuard;
 use crate::error::{Error, Result};
-use crate::process::ForkGuard;
 
 const LIBRARY: &str = if cfg!(windows) {
     "nvcuda.dll"

@@ -33,6 +33,7 @@ mod library;
 mod lock;
 mod marker;
 mod module;
+mod named;
 mod native;
 mod nvrtc;
 mod pointer;
@@ -47,8 +48,6 @@ mod toolkit;
 mod transfer;
 mod usage;
 
-#[cfg(feature = "python")]
-pub(crate) use context::return_all_imports;
 /// The version of cudarc whose streams and slices this module exchanges.
 pub use cudarc;
 pub use device::{Cuda, CudaDevice, CudaManaged, CudaPinned};

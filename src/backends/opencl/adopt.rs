@@ -7,7 +7,7 @@ use super::fork;
 use super::loan::Loan;
 use super::object::{MemObject, Owner};
 use super::storage::{Storage, allocation_error, over_host};
-use crate::buffer::{self, Allocation, Buffer};
+use crate::buffer::{Allocation, Buffer};
 use crate::cpu::Cpu;
 use crate::device::{Device, Layout};
 use crate::element::Element;
@@ -60,7 +60,8 @@ impl OpenCl {
         host: Allocation<Cpu>,
         layout: &Layout,
     ) -> Result<Allocation<Self>, Rejected<Allocation<Cpu>>> {
-        let (context, span, rights) = (&self.queue().context, layout.span(), host.rights);
+        let (context, span, is_exclusive) =
+            (&self.queue().context, layout.span(), host.is_exclusive());
         let operation = "adopt a CPU buffer";
         if let Err(error) = fork::check() {
             return Err(Rejected::new(host, error));
@@ -95,12 +96,7 @@ impl OpenCl {
                     None,
                     Owner::Cpu(loan, Box::new(host), self.queue().handle.clone()),
                 );
-                Ok(Allocation::with_owner(
-                    self,
-                    object.into(),
-                    buffer::Owner::None,
-                    rights,
-                ))
+                Ok(Allocation::new(self, object.into()).exclusive_if(is_exclusive))
             }
             Err(code) => Err(Rejected::new(
                 host,
@@ -123,7 +119,7 @@ impl<T: Element> Buffer<T, OpenCl> {
                 .map_err(|error| Rejected::new(self, error));
         }
         // Python's loan was not adopted here, and taking it apart could fail.
-        if self.raw().handle.is_shared() {
+        if !self.owns_storage() {
             return Err(Rejected::new(self, not_adopted()));
         }
         let (mut allocation, layout) = self.into_parts();
@@ -163,12 +159,12 @@ fn return_pages(storage: &mut Storage) -> Result<(Allocation<Cpu>, usize)> {
         return Ok((*host, skipped));
     }
     // The idle object lingers. Its pages can be used, but not yet freed.
-    let (cpu, rights) = (*host.device(), host.rights);
+    let (cpu, is_exclusive) = (*host.device(), host.is_exclusive());
     // SAFETY: the new allocation's owner keeps the old one, which holds these bytes.
     let storage =
         unsafe { cpu.wrap_host(address, object.bytes) }.expect("the CPU works on host memory");
-    let owner = buffer::Owner::Value(Box::new(Lingering(Some((loan, host)))));
-    Ok((Allocation::with_owner(&cpu, storage, owner, rights), 0))
+    let allocation = Allocation::new(&cpu, storage).keep_alive(Lingering(Some((loan, host))));
+    Ok((allocation.exclusive_if(is_exclusive), 0))
 }
 
 fn start_of(host: &Allocation<Cpu>) -> NonNull<u8> {

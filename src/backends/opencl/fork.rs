@@ -2,8 +2,9 @@
 
 use std::sync::{Mutex, MutexGuard};
 
+use crate::device::ForkGuard;
 use crate::error::Result;
-use crate::process::{self, ForkGuard};
+use crate::process;
 
 static GUARD: ForkGuard = ForkGuard::new("OpenCL");
 

@@ -9,19 +9,19 @@ use super::platform;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Location {
+pub(super) struct Location {
     /// The object itself, or the parent of a sub-buffer.
-    pub(crate) root: usize,
+    pub(super) root: usize,
     /// Where byte 0 is within the root.
-    pub(crate) offset: usize,
+    pub(super) offset: usize,
     pub(super) size: usize,
     /// The address of byte 0, if the object lies over host memory or SVM.
-    pub(crate) host: Option<usize>,
+    pub(super) host: Option<usize>,
 }
 
 /// # Safety
 /// `mem` is a live memory object.
-pub(crate) unsafe fn locate(mem: cl_mem) -> Result<Location> {
+pub(super) unsafe fn locate(mem: cl_mem) -> Result<Location> {
     platform::devices()?;
     let word = |name| query::<usize>(get_mem_object_data(mem, name)).doing("inspect a cl_mem");
     // A sub-buffer cannot have one of its own, so one step reaches the root.

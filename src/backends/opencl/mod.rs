@@ -34,6 +34,7 @@ mod launcher;
 mod loan;
 mod location;
 mod mapping;
+mod named;
 mod native;
 mod object;
 mod pages;
@@ -58,6 +59,3 @@ pub use program::Program;
 pub use storage::Storage;
 
 pub use opencl3;
-
-#[cfg(feature = "python")]
-pub(crate) use location::locate;

@@ -76,8 +76,7 @@ impl Storage {
     }
 
     /// Whether the `cl_mem` lies over host memory or SVM, and so has one fixed host address.
-    #[cfg(feature = "python")]
-    pub(crate) fn has_host_address(&self) -> bool {
+    pub(super) fn has_host_address(&self) -> bool {
         self.object.address.is_some()
     }
 }

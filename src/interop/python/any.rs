@@ -6,14 +6,15 @@ use pyo3::Borrowed;
 use pyo3::prelude::*;
 
 use super::BufferObject;
+use super::labels::LABELS;
 use super::loan::Loan;
 use super::memory::Memory;
 use super::receive::{Consumer, by_method, receive};
-use crate::backends::cpu::Cpu;
 use crate::buffer::Rights;
-use crate::device::{Access, DeviceId, DeviceType};
-use crate::dlpack::{DlpackExport, DlpackImport, ExportOptions, Flags, ManagedTensor, Stream};
+use crate::device::{Access, DeviceId};
+use crate::dlpack::{ExportOptions, Flags, ManagedTensor, NamedDevice, Stream};
 use crate::dynamic::AnyBuffer;
+use crate::dynamic::table::{Entry, Table};
 use crate::element::DType;
 use crate::error::{Error, Result};
 
@@ -22,7 +23,8 @@ impl FromPyObject<'_, '_> for AnyBuffer {
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         if let Ok(ours) = object.cast_exact::<BufferObject>()
-            && let Some(buffer) = lend(object.py(), ours.get())?
+            && let Some(importer) = IMPORTERS.get(ours.get().label_for(&Untyped).device_type())
+            && let Some(buffer) = (importer.lend)(object.py(), ours.get())?
         {
             return Ok(buffer);
         }
@@ -37,30 +39,31 @@ impl FromPyObject<'_, '_> for AnyBuffer {
     }
 }
 
-/// Shares our own object's storage, if it is on the type of device that an import would pick.
-fn lend(py: Python<'_>, object: &BufferObject) -> PyResult<Option<AnyBuffer>> {
-    fn on<D: DlpackImport + DlpackExport>(
-        py: Python<'_>,
-        object: &BufferObject,
-    ) -> PyResult<Option<AnyBuffer>> {
-        // SAFETY: the loan is read-only, and its shared borrow keeps Rust from writing.
-        unsafe {
-            let raw = object.lender().lend::<D>(py, None, Rights::ReadOnly)?;
-            Ok(raw.map(|raw| AnyBuffer::from_raw(object.memory().dtype(), raw)))
+static IMPORTERS: Table<Importer> = Table::new();
+
+/// What an argument needs of the type of device that an import would pick.
+#[derive(Clone, Copy)]
+struct Importer {
+    /// Shares our own object's storage, if it is on such a device.
+    lend: fn(Python<'_>, &BufferObject) -> PyResult<Option<AnyBuffer>>,
+    order: fn(&Loan) -> Result<()>,
+}
+
+impl Entry for Importer {
+    fn of<D: NamedDevice>() -> Self {
+        Self {
+            // SAFETY: the loan is read-only, and its shared borrow keeps Rust from writing.
+            lend: |py, object| unsafe {
+                let raw = object.lender().lend::<D>(py, None, Rights::ReadOnly)?;
+                Ok(raw.map(|raw| AnyBuffer::from_raw(object.memory().dtype(), raw)))
+            },
+            order: |loan| loan.order_before(&D::for_tensor(loan.tensor())?),
         }
     }
-    match object.label_for(&Untyped).device_type() {
-        DeviceType::CPU => on::<Cpu>(py, object),
-        #[cfg(feature = "cuda")]
-        DeviceType::CUDA => on::<crate::cuda::Cuda>(py, object),
-        #[cfg(feature = "cuda")]
-        DeviceType::CUDA_PINNED => on::<crate::cuda::CudaPinned>(py, object),
-        #[cfg(feature = "cuda")]
-        DeviceType::CUDA_MANAGED => on::<crate::cuda::CudaManaged>(py, object),
-        #[cfg(feature = "opencl")]
-        DeviceType::OPENCL => on::<crate::opencl::OpenCl>(py, object),
-        _ => Ok(None),
-    }
+}
+
+pub(crate) fn add_backend<D: NamedDevice>() -> Result<()> {
+    LABELS.add::<D>().and(IMPORTERS.add::<D>())
 }
 
 /// Takes any label, on the default stream, where a tensor that only passes through stays.
@@ -84,40 +87,13 @@ pub(super) fn order_before_import(loan: &Loan) -> Result<bool> {
     let Some(stream) = loan.ready_on else {
         return Ok(true);
     };
-    match cuda::order_before_import(loan) {
+    let tensor = loan.tensor();
+    // Elements smaller than a byte only pass through.
+    let importer = (IMPORTERS.get(tensor.device().device_type()))
+        .filter(|_| tensor.dtype().total_bits().is_multiple_of(8));
+    match importer.map(|importer| (importer.order)(loan)) {
         Some(Err(Error::Unavailable { .. })) | None => Ok(stream == Stream::LEGACY_DEFAULT),
         Some(outcome) => outcome.map(|()| true),
-    }
-}
-
-#[cfg(feature = "cuda")]
-mod cuda {
-    use super::{Loan, Result};
-    use crate::cuda::{Cuda, CudaManaged};
-    use crate::device::DeviceType;
-    use crate::dlpack::DlpackImport;
-
-    pub(super) fn order_before_import(loan: &Loan) -> Option<Result<()>> {
-        fn order<D: DlpackImport>(loan: &Loan) -> Result<()> {
-            loan.order_before(&D::for_tensor(loan.tensor())?)
-        }
-        // Elements smaller than a byte only pass through.
-        let tensor =
-            Some(loan.tensor()).filter(|tensor| tensor.dtype().total_bits().is_multiple_of(8))?;
-        match tensor.device().device_type() {
-            DeviceType::CUDA => Some(order::<Cuda>(loan)),
-            DeviceType::CUDA_MANAGED => Some(order::<CudaManaged>(loan)),
-            _ => None,
-        }
-    }
-}
-
-#[cfg(not(feature = "cuda"))]
-mod cuda {
-    use super::{Loan, Result};
-
-    pub(super) fn order_before_import(_loan: &Loan) -> Option<Result<()>> {
-        None
     }
 }
 

@@ -142,7 +142,8 @@ impl<D: DlpackImport> Typed<'_, D> {
 }
 
 impl<D: DlpackImport> Consumer for Typed<'_, D> {
-    const TAKES_STREAMS: bool = !matches!(D::DEVICE_TYPE, DeviceType::CPU | DeviceType::OPENCL);
+    const TAKES_STREAMS: bool =
+        !matches!(D::DEVICE_TYPE, DeviceType::CPU) && !D::DEVICE_TYPE.uses_handles();
 
     #[inline]
     fn other_label(&self, found: DeviceId) -> Option<DeviceId> {

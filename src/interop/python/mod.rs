@@ -32,6 +32,7 @@ mod borrow;
 mod capsule;
 mod error;
 mod exchange;
+mod labels;
 mod loan;
 mod mapped;
 mod memory;
@@ -46,4 +47,5 @@ mod shutdown;
 mod stream;
 mod torch;
 
+pub(crate) use any::add_backend;
 pub use object::BufferObject;

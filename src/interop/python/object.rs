@@ -11,6 +11,7 @@ use pyo3::types::{PyCapsule, PyTuple};
 
 use super::borrow::{self, Borrow};
 use super::error::set_aside;
+use super::labels::LABELS;
 use super::memory::{Memory, publishing};
 use super::own::Lender;
 use super::receive::Consumer;
@@ -98,8 +99,8 @@ impl BufferObject {
     /// The label under which a function of this extension gets the memory.
     pub(super) fn label_for(&self, consumer: &impl Consumer) -> DeviceId {
         let own = self.memory.device();
-        // Exporting a `cl_mem` conflicts with the host's arrays over it, so it is done only on need.
-        let first = if own.device_type() == DeviceType::OPENCL {
+        // Exporting a handle can conflict with the host's arrays over it, so it is done only on need.
+        let first = if own.device_type().uses_handles() {
             self.offered
         } else {
             own
@@ -145,11 +146,8 @@ impl BufferObject {
     fn reason_to_copy(&self, py: Python<'_>, label: DeviceId) -> Option<&'static str> {
         if self.is_reversed && torch::is_the_caller(py) {
             Some("PyTorch takes no negative strides")
-        } else if label == DeviceId::CPU
-            && label != self.offered
-            && borrow::is_keyed_by_handle(self.memory())
-        {
-            Some("the cl_mem has no fixed host address")
+        } else if label == DeviceId::CPU && label != self.offered && maps_anywhere(self.memory()) {
+            Some("the memory has no fixed host address")
         } else {
             None
         }
@@ -173,19 +171,21 @@ impl BufferObject {
 
 /// Whether Python can have the memory under `label` without a copy.
 fn goes_under(memory: &dyn Memory, label: DeviceId) -> bool {
-    memory.can_export_as(label) && !(label == DeviceId::CPU && borrow::is_keyed_by_handle(memory))
+    memory.can_export_as(label) && !(label == DeviceId::CPU && maps_anywhere(memory))
+}
+
+/// Mapped, such memory would have a second key, under which it could be borrowed twice.
+fn maps_anywhere(memory: &dyn Memory) -> bool {
+    let own = LABELS.get(memory.device().device_type());
+    own.is_some_and(|own| (own.maps_anywhere)(memory))
 }
 
 /// The label under which most frameworks take the memory without a copy. PyTorch knows neither
 /// pinned, managed nor OpenCL memory, and never asks a producer for another label.
 fn widest_label(memory: &dyn Memory) -> DeviceId {
     let own = memory.device();
-    let wider = match own.device_type() {
-        DeviceType::CUDA_MANAGED => DeviceId::new(DeviceType::CUDA, own.ordinal()),
-        DeviceType::CUDA_PINNED | DeviceType::OPENCL => DeviceId::CPU,
-        _ => return own,
-    };
-    if goes_under(memory, wider) {
+    let wider = (LABELS.get(own.device_type())).map_or(own, |label| (label.wider)(own));
+    if wider == own || goes_under(memory, wider) {
         wider
     } else {
         own

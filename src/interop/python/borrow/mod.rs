@@ -1,18 +1,16 @@
 //! The borrow checker for memory that Python can reach.
 
 mod extent;
-#[cfg_attr(not(feature = "opencl"), path = "no_opencl.rs")]
-mod opencl;
 mod ranges;
 mod registry;
 
 use pyo3::prelude::*;
 
 use self::extent::Extent;
-pub(super) use self::opencl::is_keyed_by_handle;
 use self::registry::{Mode, Registry};
-use crate::device::{Access, DeviceType};
-use crate::dlpack::ManagedTensor;
+use super::labels::LABELS;
+use crate::device::Access;
+use crate::dlpack::{Location, ManagedTensor};
 use crate::error::Error;
 
 impl Extent {
@@ -23,13 +21,17 @@ impl Extent {
         if layout.is_empty() {
             return None;
         }
-        let (space, base) = match tensor.device().device_type() {
-            // SAFETY: a tensor with this label that is not empty holds a live `cl_mem`.
-            DeviceType::OPENCL => unsafe { opencl::locate(data) }.unwrap_or((data.addr(), 0)),
-            other if other.uses_handles() => (data.addr(), 0),
-            _ => (Self::ADDRESSES, data.addr()),
+        let device_type = tensor.device().device_type();
+        let location = match device_type.uses_handles() {
+            // SAFETY: the tensor is live, and has this label.
+            true => (LABELS.get(device_type)).and_then(|label| unsafe { (label.locate)(data) }),
+            false => Some(Location::Host(data.addr())),
         };
-        // Only an offset beyond its `cl_mem` saturates, and the import refuses that.
+        let (space, base) = match location.unwrap_or(Location::Within(data, 0)) {
+            Location::Host(address) => (Self::ADDRESSES, address),
+            Location::Within(handle, offset) => (handle.addr(), offset),
+        };
+        // Only an offset beyond its handle's memory saturates, and the import refuses that.
         let start = base
             .saturating_add(tensor.byte_offset())
             .saturating_sub(layout.offset());
@@ -81,16 +83,14 @@ impl Borrow {
         };
         let registry = Registry::get(py)?;
         let acquire = || (registry.acquire)(&extent, mode);
-        let ticket = acquire();
+        let mut ticket = acquire();
         // A dropped import whose deleter was put off may hold a read-only export, and so a borrow.
-        #[cfg(feature = "cuda")]
-        let ticket = match ticket {
-            Registry::REFUSED if tensor.device().device_type() == DeviceType::CUDA => {
-                py.detach(crate::cuda::return_all_imports);
-                acquire()
-            }
-            ticket => ticket,
-        };
+        if ticket == Registry::REFUSED
+            && let Some(label) = LABELS.get(tensor.device().device_type())
+        {
+            py.detach(label.release_imports);
+            ticket = acquire();
+        }
         match ticket {
             Registry::REFUSED => Err(conflict(py, tensor, mode).into()),
             ticket => Ok(Some(Self {
