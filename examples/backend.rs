@@ -1,7 +1,10 @@
 //! A new device, from the public API alone: host memory between two fences, which
-//! finds the kernel or the foreign library that wrote out of bounds.
+//! finds the kernel or the foreign library that wrote out of bounds. It interprets the device IR.
 //!
 //! `cargo run --example backend --features conformance`
+
+#[path = "backend/interpreter.rs"]
+mod interpreter;
 
 use std::alloc::{self, Layout};
 use std::mem::MaybeUninit;
@@ -9,21 +12,23 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use devbuf::compute::{Primitive, Reduction, Task};
 use devbuf::conformance;
 use devbuf::device::Access;
 use devbuf::dlpack::{ExportRequest, Exported, ForeignMemory};
+use devbuf::gpu::ir::Kernel;
+use devbuf::gpu::{self, Cache, Dispatch, Launcher, Processor, Profile};
 use devbuf::prelude::*;
 
 const FENCE: [u8; 64] = [0xfe; 64];
 
 /// The device. Its clones share one count of broken fences.
 #[derive(Clone, Debug, Default)]
-struct Fenced {
+pub struct Fenced {
     breaches: Arc<AtomicUsize>,
+    kernels: Arc<Cache>,
 }
 
-struct Memory {
+pub struct Memory {
     start: NonNull<u8>,
     /// `None` for imported memory, which is not ours to check or free.
     ours: Option<(Layout, Fenced)>,
@@ -115,10 +120,6 @@ unsafe impl Device for Fenced {
     fn alignment(&self, memory: &Memory) -> usize {
         1 << memory.start.addr().trailing_zeros()
     }
-
-    fn host_address(&self, memory: &Memory) -> Option<NonNull<u8>> {
-        Some(memory.start)
-    }
 }
 
 // SAFETY: the memory is always addressable, and no work is ever queued.
@@ -152,33 +153,44 @@ unsafe impl DlpackImport for Fenced {
     }
 }
 
-// SAFETY: the CPU keeps the contract, on the addresses from `host_address`.
-unsafe impl Compute for Fenced {
-    unsafe fn evaluate<T: Primitive, N: Node>(
-        &self,
-        expr: &Expr<T, N>,
-        task: &Task<'_, Self>,
-    ) -> Result<()> {
-        // SAFETY: the same contract.
-        unsafe { Cpu::new().evaluate_for(expr, task) }
+// SAFETY: the interpreter keeps the IR's meaning, and finishes before it returns.
+unsafe impl Launcher for Fenced {
+    type Compiled = Kernel;
+
+    fn profile(&self) -> Profile {
+        let mut profile = Profile::new(Processor::Cpu, 1, 1);
+        (profile.has_f64, profile.has_64_bit_atomics) = (true, true);
+        profile.max_argument_bytes = usize::MAX;
+        profile
     }
 
-    unsafe fn reduce<R: Reduction, T: Primitive, N: Node>(
-        &self,
-        expr: &Expr<T, N>,
-        task: &Task<'_, Self>,
-    ) -> Result<()> {
-        // SAFETY: the same contract.
-        unsafe { Cpu::new().reduce_for::<R, T, N>(expr, task) }
+    fn cache(&self) -> Result<&Cache> {
+        Ok(&self.kernels)
+    }
+
+    fn compile_kernel(&self, kernel: &Kernel) -> Result<Kernel> {
+        Ok(gpu::simplify(kernel, &self.profile()))
+    }
+
+    unsafe fn dispatch(&self, kernel: &Kernel, work: &Dispatch<'_, Memory>) -> Result<()> {
+        let buffers = Vec::from_iter(work.buffers.iter().map(|(memory, _)| memory.start.as_ptr()));
+        // SAFETY: the caller keeps this method's contract.
+        unsafe { interpreter::run(kernel, work.groups, &buffers, work.arguments) };
+        Ok(())
     }
 }
 
-fn main() -> Result<()> {
+pub fn main() -> Result<()> {
     let device = Fenced::default();
     conformance::buffers(&device);
     conformance::host_access(&device);
     conformance::dlpack(&device);
     conformance::compute(&device);
+    conformance::maths(&device);
+    conformance::numbers(&device);
+    conformance::kernels(&device);
+    #[cfg(feature = "ops")]
+    conformance::ops(&device);
     assert_eq!(device.breaches.load(Ordering::Relaxed), 0);
     println!("Fenced passes the conformance suite");
 
@@ -189,9 +201,4 @@ fn main() -> Result<()> {
     assert_eq!(device.breaches.load(Ordering::Relaxed), 1);
     println!("and it caught a consumer that wrote one byte too far");
     Ok(())
-}
-
-#[test]
-fn the_example_runs() -> Result<()> {
-    main()
 }

@@ -106,6 +106,18 @@ install_tools() {
     install_once python "torch$torch_version $torch_build $(<"$root/scripts/lib/requirements.txt")" create_python
 }
 
+# Debian 12's lavapipe cuts long loops short, so this needs conda-forge.
+install_vulkan() {
+    local packages=('mesa-lavapipe>=26' vulkan-validation-layers libvulkan-loader glslang)
+    install_once vulkan "${packages[*]}" create_vulkan "${packages[@]}"
+}
+
+create_vulkan() {
+    conda_create "$tools/vulkan" "$@"
+    # By its full path, so that the other libraries there stay off the search path.
+    sed -i "s|\"libVkLayer|\"$tools/vulkan/lib/libVkLayer|" "$tools"/vulkan/share/vulkan/explicit_layer.d/*.json
+}
+
 # The peer of examples/gpt2. Only that needs it, so it has a folder of its own, put on the path here.
 use_transformers() {
     local package='transformers>=5'

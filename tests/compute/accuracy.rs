@@ -1,12 +1,14 @@
-//! The error of the CPU's own elementary functions. The fine sweep gives the documented figures.
+//! The error of our own elementary functions, on the CPU and in the device IR.
+//! The fine sweep gives the documented figures.
 
 use devbuf::prelude::*;
 
-use crate::cases::{erf, noise, ulps};
+use crate::backend::Fenced;
+use crate::cases::{erf, holds, may_flush, noise, ulps, ulps_on};
 
-type Function<T> = (
+type Function<T, D = Cpu> = (
     &'static str,
-    fn(&Buffer<T, Cpu>) -> Result<Buffer<T, Cpu>>,
+    fn(&Buffer<T, D>) -> Result<Buffer<T, D>>,
     fn(f64) -> f64,
     f64,
 );
@@ -18,7 +20,7 @@ macro_rules! functions {
     };
 }
 
-fn of_angles<T: Float>() -> Vec<Function<T>> {
+fn of_angles<T: Float, D: Compute>() -> Vec<Function<T, D>> {
     let allowed = if size_of::<T>() == 4 { 2.0 } else { 3.0 };
     functions! { x;
         x.sin(), x.sin(), allowed;
@@ -27,8 +29,8 @@ fn of_angles<T: Float>() -> Vec<Function<T>> {
     }
 }
 
-fn all_functions<T: Float>() -> Vec<Function<T>> {
-    let others: Vec<Function<T>> = functions! { x;
+fn all_functions<T: Float, D: Compute>() -> Vec<Function<T, D>> {
+    let others: Vec<Function<T, D>> = functions! { x;
         x.exp(), x.exp(), 2.0;
         x.exp2(), x.exp2(), 2.0;
         x.exp_m1(), x.exp_m1(), 3.0;
@@ -58,38 +60,52 @@ fn all_functions<T: Float>() -> Vec<Function<T>> {
     [of_angles(), others].concat()
 }
 
-/// Checks and prints each function's worst error over `count` values, on both paths.
-fn measure<T: Float>(
-    functions: &[Function<T>],
+/// Checks and prints each function's worst error over `count` values.
+fn measure<T: Float, D: Compute>(
+    device: &D,
+    functions: &[Function<T, D>],
     count: u64,
     value: impl Fn(u64) -> T,
 ) -> Result<()> {
-    const BATCH: u64 = 1 << 16;
-    for &(name, function, reference, allowed) in functions {
-        let mut worst = [(0.0, T::zero()); 2];
-        for start in (0..count).step_by(BATCH as usize) {
-            let values: Vec<T> = (start..count.min(start + BATCH)).map(&value).collect();
-            let exact: Vec<f64> = values
-                .iter()
-                .map(|x| reference(x.to_f64().unwrap()))
-                .collect();
-            for (cpu, worst) in [Cpu::new(), Cpu::new().portable()].iter().zip(&mut worst) {
-                let found =
-                    function(&Buffer::from_slice(&cpu.with_threads(1), &values)?)?.to_vec()?;
-                for ((found, &exact), &x) in found.into_iter().zip(&exact).zip(&values) {
-                    let error = ulps(found, exact);
-                    if error > worst.0 {
-                        *worst = (error, x);
-                    }
-                }
-            }
-        }
-        for (path, (error, x)) in ["vector", "portable"].into_iter().zip(worst) {
-            println!("{} {name}, {path}: {error:.2} ulp at {x:?}", T::DTYPE);
-            assert!(error <= allowed, "{name} is more than {allowed} ulp out");
-        }
+    let values: Vec<T> = (0..count).map(value).filter(holds::<T, D>).collect();
+    let x = Buffer::from_slice(device, &values)?;
+    let mut failures = Vec::new();
+    for &(name, function, reference, on_cpu) in functions {
+        let allowed = if D::DEVICE_TYPE == DeviceType::CPU {
+            on_cpu
+        } else {
+            4.0
+        };
+        let errors = (function(&x)?.to_vec()?.into_iter().zip(&values))
+            .map(|(found, &x)| (ulps_on(device, found, reference(x.to_f64().unwrap())), x));
+        let (error, x) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+        println!("{} {name} on {device:?}: {error:.2} ulp at {x:?}", T::DTYPE);
+        failures.extend((error > allowed).then_some(name));
     }
+    assert!(failures.is_empty(), "too far out: {failures:?}");
     Ok(())
+}
+
+fn sweep(device: &impl Compute, step: u64, doubles: u64) -> Result<()> {
+    let single = |i| f32::from_bits((i * step) as u32);
+    measure(device, &all_functions(), (1 << 32) / step, single)?;
+    measure(device, &all_functions(), doubles, double)
+}
+
+/// Here nearly all the bits of an angle cancel, which a sweep would miss.
+fn right_angles(device: &impl Compute) -> Result<()> {
+    let nearest_of_all = 16_367_173.0 * 2f32.powi(72);
+    measure(device, &of_angles(), 20_000, |i| match i {
+        0..3 => nearest_of_all * (1 << i) as f32,
+        _ => (i as f64 * std::f64::consts::FRAC_PI_2) as f32,
+    })?;
+    measure(device, &of_angles(), 20_000, |i| {
+        (i * i * i) as f64 * std::f64::consts::FRAC_PI_2
+    })
+}
+
+fn vulkan() -> Option<devbuf_vulkan::Vulkan> {
+    crate::common::or_skip(devbuf_vulkan::Vulkan::new(0))
 }
 
 /// Any bits at all, or a number of the size at which the functions change most.
@@ -103,25 +119,70 @@ fn double(seed: u64) -> f64 {
 
 #[test]
 fn functions_stay_within_their_documented_error() -> Result<()> {
-    const STEP: u64 = 131_071;
-    measure(&all_functions(), (1 << 32) / STEP, |i| {
-        f32::from_bits((i * STEP) as u32)
-    })?;
-    measure(&all_functions(), 20_000, double)
+    let check = |cpu| sweep(&cpu, 131_071, 20_000).and(right_angles(&cpu));
+    check(Cpu::new()).and(check(Cpu::new().portable()))
 }
 
-/// Here nearly all the bits of an angle cancel, which a sweep would miss.
 #[test]
-fn functions_of_angles_stay_accurate_near_multiples_of_a_right_angle() -> Result<()> {
-    let nearest_of_all = 16_367_173.0 * 2f32.powi(72);
-    let angle = |i: u64| match i {
-        0..3 => nearest_of_all * (1 << i) as f32,
-        _ => (i as f64 * std::f64::consts::FRAC_PI_2) as f32,
-    };
-    measure(&of_angles(), 20_000, angle)?;
-    measure(&of_angles(), 20_000, |i| {
-        (i * i * i) as f64 * std::f64::consts::FRAC_PI_2
+fn vulkan_functions_stay_within_their_documented_error() -> Result<()> {
+    vulkan().map_or(Ok(()), |gpu| {
+        sweep(&gpu, 131_071, 20_000).and(right_angles(&gpu))
     })
+}
+
+/// The interpreter is slow, but has subnormals.
+#[test]
+fn simplified_functions_stay_within_their_documented_error() -> Result<()> {
+    let device = Fenced::default();
+    sweep(&device, 8_388_593, 500)?;
+    measure(&device, &all_functions(), 100, |i| f64::from_bits(i.pow(8)))?;
+    exact_operations(&device, 1 << 10)
+}
+
+#[test]
+fn vulkan_rounds_exact_operations_as_the_cpu_does() -> Result<()> {
+    vulkan().map_or(Ok(()), |gpu| exact_operations(&gpu, 1 << 16))
+}
+
+/// A simplified kernel works these out in integers.
+fn exact_operations<D: Compute>(device: &D, count: u64) -> Result<()> {
+    fn results<T: Float, D: Compute>(device: &D, values: &[T]) -> Result<Vec<T>> {
+        let all = Buffer::from_slice(device, values)?;
+        let [x, y, z] = [0, 1, 2].map(|at| all.view().slice(0, at..values.len() - 2 + at).unwrap());
+        let minus_product = x.zip_map(&y, |x, y| -(x * y))?;
+        let fused = |z| x.zip_map3(&y, &z, |x, y, z| x.mul_add(y, z))?.to_vec();
+        let (rest, half) = (x.zip_map(&y, |x, y| x % y)?, x.cast::<f16>()?.cast::<T>()?);
+        Ok([
+            fused(z)?,
+            fused(minus_product.view())?,
+            rest.to_vec()?,
+            half.to_vec()?,
+        ]
+        .concat())
+    }
+    fn compare<T: Float, D: Compute>(device: &D, values: impl Iterator<Item = T>) -> Result<()> {
+        // Without subnormals, no product or its error may come near them.
+        let is_safe = |x: &T| !may_flush::<T, D>() || x.abs() > T::min_positive_value().cbrt();
+        let values = Vec::from_iter(values.filter(is_safe));
+        let pairs = results(device, &values)?
+            .into_iter()
+            .zip(results(&Cpu::new(), &values)?);
+        for (at, (a, b)) in pairs.enumerate() {
+            let is_same = a == b && a.is_sign_negative() == b.is_sign_negative();
+            assert!(
+                is_same || a.is_nan() && b.is_nan(),
+                "result {at} is {a:?}, not {b:?}"
+            );
+        }
+        Ok(())
+    }
+    for mask in [u32::MAX, 0xffff_f000, 0xbfff_ffff] {
+        compare(
+            device,
+            (0..count).map(|i| f32::from_bits(noise(i as usize) & mask)),
+        )?;
+    }
+    compare(device, (0..count).map(double))
 }
 
 #[test]
@@ -161,7 +222,7 @@ fn unusual_operands_do_not_change_the_bits_of_their_neighbours() -> Result<()> {
         let mut mixed = usual.clone();
         let unusual = [(3, 1e30), (300, 0.0), (1999, -1e30)];
         unusual.iter().for_each(|&(at, x)| mixed[at] = T::lit(x));
-        for (name, function, reference, allowed) in all_functions::<T>() {
+        for (name, function, reference, allowed) in all_functions::<T, Cpu>() {
             let mut found = function(&Buffer::from_slice(&cpu, &mixed)?)?.to_vec()?;
             let expected = function(&Buffer::from_slice(&cpu, &usual)?)?.to_vec()?;
             for (at, _) in unusual {
@@ -189,9 +250,7 @@ fn unusual_operands_do_not_change_the_bits_of_their_neighbours() -> Result<()> {
 #[test]
 #[cfg(not(debug_assertions))] // Takes over a minute even when optimised.
 fn functions_stay_within_their_documented_error_on_a_fine_sweep() -> Result<()> {
-    const STEP: u64 = 251;
-    measure(&all_functions(), (1 << 32) / STEP, |i| {
-        f32::from_bits((i * STEP) as u32)
-    })?;
-    measure(&all_functions(), 4_000_000, double)
+    sweep(&Cpu::new(), 251, 4_000_000)?;
+    sweep(&Cpu::new().portable(), 251, 4_000_000)?;
+    vulkan().map_or(Ok(()), |gpu| sweep(&gpu, 251, 4_000_000))
 }

@@ -203,3 +203,24 @@ pub fn erf(x: f64) -> f64 {
     }
     erf(x)
 }
+
+/// Vulkan promises no subnormals, and lavapipe has none. Those of `f16` are normal in `f32`.
+pub fn may_flush<T: Float, D: Device>() -> bool {
+    D::DEVICE_TYPE == DeviceType::VULKAN && T::DTYPE != f16::DTYPE
+}
+
+/// Whether a `D` has this number.
+pub fn holds<T: Float, D: Device>(x: &T) -> bool {
+    !may_flush::<T, D>() || *x == T::zero() || x.is_nan() || x.abs() >= T::min_positive_value()
+}
+
+/// As [`ulps`], but without subnormals no difference counts that is less than the least normal number.
+pub fn ulps_on<T: Float, D: Device>(_device: &D, found: T, exact: f64) -> f64 {
+    let is_lost =
+        (found.to_f64().unwrap() - exact).abs() < T::min_positive_value().to_f64().unwrap();
+    if may_flush::<T, D>() && is_lost {
+        0.0
+    } else {
+        ulps(found, exact)
+    }
+}

@@ -4,14 +4,14 @@ use devbuf::bytemuck;
 use devbuf::compute::BitsOf;
 use devbuf::prelude::*;
 
-use crate::cases::{noise, scaled, shaped, ulps, with_f64};
-use crate::semantics::{choices, float_edges, pick, triples};
+use crate::cases::{noise, scaled, shaped, ulps_on, with_f64};
+use crate::semantics::{choices, edges_on, float_edges, pick, triples};
 
 /// Every pair of edge values, and some random ones.
-fn pairs<T: Float, D: Device>() -> (Vec<T>, Vec<T>) {
+fn pairs<T: Float, D: Device>(device: &D) -> (Vec<T>, Vec<T>) {
     let just_under_half = T::lit(0.5) - T::epsilon() / T::lit(4.0);
     let odd_and_large = T::epsilon().recip() + T::one();
-    let edges = [float_edges(), vec![-just_under_half, odd_and_large]].concat();
+    let edges = [edges_on(device), vec![-just_under_half, odd_and_large]].concat();
     let random = |seed| T::lit(f64::from(noise(seed) as i32) / 2f64.powi(25 + seed as i32 % 9));
     let pairs = triples(1, &edges).map(|(_, x, y)| (x, y));
     pairs
@@ -24,7 +24,7 @@ fn pairs<T: Float, D: Device>() -> (Vec<T>, Vec<T>) {
 macro_rules! check {
     ($device:ident, $T:ident, $widen:expr, |$x:ident, $y:ident| $($operation:expr => $allowed:expr,)+) => {{
         let cases = [$((stringify!($operation), $allowed)),+];
-        let (xs, ys) = pairs::<$T, D>();
+        let (xs, ys) = pairs::<$T, D>($device);
         let (x, y) = (Buffer::from_slice($device, &xs)?, Buffer::from_slice($device, &ys)?);
         let found = choices($device, cases.len(), 2)?
             .zip_map3(&x, &y, |which, $x, $y| pick!(which; $($operation),+))?;
@@ -35,7 +35,7 @@ macro_rules! check {
             let (name, allowed) = cases[which];
             let has_sign = expected != 0.0 || found.is_sign_negative() == expected.is_sign_negative();
             assert!(
-                ulps(found, expected) <= allowed && has_sign,
+                ulps_on($device, found, expected) <= allowed && has_sign,
                 "{} {name} of {:?}, {:?} gave {found:?}, not {expected:?}", $T::DTYPE, $x, $y
             );
         }
@@ -70,7 +70,7 @@ pub fn further_functions_match_std<D: Backend>(device: &D) -> Result<()> {
 
 pub fn exact_functions_have_the_bits_of_std<D: Backend>(device: &D) -> Result<()> {
     fn of<T: Float, D: Backend>(device: &D) -> Result<()> {
-        let (values, _) = pairs::<T, D>();
+        let (values, _) = pairs::<T, D>(device);
         let x = Buffer::from_slice(device, &values)?;
         let found = x.map(|x| x.is_finite().cast::<u8>() + x.is_infinite().cast::<u8>() * 2)?;
         let class = |x: &T| u8::from(x.is_finite()) + u8::from(x.is_infinite()) * 2;
@@ -113,7 +113,7 @@ pub fn powi_keeps_the_sign_and_range_of_any_power(device: &impl Backend) -> Resu
             i32::MIN,
         ];
         let has_subnormal_reciprocal_square = T::max_value().sqrt() * T::lit(2.0);
-        let bases = [float_edges(), vec![has_subnormal_reciprocal_square]].concat();
+        let bases = [edges_on(device), vec![has_subnormal_reciprocal_square]].concat();
         let n = shaped(device, &exponents, &[exponents.len(), 1])?;
         let found = n.zip_map(&Buffer::from_slice(device, &bases)?, |n, x| x.powi(n))?;
         for (i, found) in found.to_vec()?.into_iter().enumerate() {
@@ -121,7 +121,7 @@ pub fn powi_keeps_the_sign_and_range_of_any_power(device: &impl Backend) -> Resu
             let expected = x.to_f64().unwrap().powf(n.into());
             let has_sign = x.is_nan() || found.is_sign_negative() == expected.is_sign_negative();
             assert!(
-                ulps(found, expected) <= 16.0 && has_sign,
+                ulps_on(device, found, expected) <= 16.0 && has_sign,
                 "{x:?}^{n} gave {found:?}"
             );
         }

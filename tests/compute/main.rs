@@ -1,6 +1,8 @@
 //! Expressions and reductions. The suite is written once, and runs on every backend.
 
 mod accuracy;
+#[path = "../../examples/backend.rs"]
+mod backend;
 mod cases;
 #[path = "../common/mod.rs"]
 mod common;
@@ -88,5 +90,17 @@ macro_rules! compute_suite {
 
 compute_suite!(cpu, Some(devbuf::prelude::Cpu::new()));
 compute_suite!(cpu_portable, Some(devbuf::prelude::Cpu::new().portable()));
+
+/// The example interprets simplified kernels, and has the subnormals that lavapipe lacks.
+#[test]
+fn the_example_backend_conforms_and_keeps_special_values() -> devbuf::Result<()> {
+    let device = backend::Fenced::default();
+    semantics::floats_follow_ieee_and_min_max_keep_nan(&device)?;
+    semantics::functions_match_the_maths_library(&device)?;
+    functions::further_functions_match_std(&device)?;
+    functions::exact_functions_have_the_bits_of_std(&device)?;
+    functions::powi_keeps_the_sign_and_range_of_any_power(&device)?;
+    backend::main()
+}
 
 mod gpu;

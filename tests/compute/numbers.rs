@@ -3,7 +3,7 @@
 use devbuf::bytemuck;
 use devbuf::prelude::*;
 
-use crate::cases::{scaled, shaped, with_f64};
+use crate::cases::{holds, may_flush, scaled, shaped, with_f64};
 use crate::interpreted::enlarged;
 
 /// Pairs of neighbouring positive floats, up to infinity, each with the number halfway between.
@@ -69,6 +69,7 @@ pub fn doubles_round_once_to_sixteen_bits<D: Backend>(device: &D) -> Result<()> 
         for &(x, expected) in cases.iter().filter(|case| !case.0.is_nan()) {
             assert_eq!(T::lit(x), expected, "lit({x:?})");
         }
+        cases.retain(|&(x, _)| holds::<T, D>(&T::lit(x)));
         with_f64(check_casts(device, &cases))
     }
     check::<f16, D>(device)?;
@@ -117,8 +118,8 @@ fn check_product<T: Float>(device: &impl Backend, factors: &[T], expected: T) ->
     Ok(())
 }
 
-pub fn products_leave_the_range_only_at_the_end(device: &impl Backend) -> Result<()> {
-    fn check<T: Float>(device: &impl Backend) -> Result<()> {
+pub fn products_leave_the_range_only_at_the_end<D: Backend>(device: &D) -> Result<()> {
+    fn check<T: Float, D: Backend>(device: &D) -> Result<()> {
         let (tiny, huge) = (T::min_positive_value(), T::min_positive_value().recip());
         let [one, two, three, half] = [1.0, 2.0, 3.0, 0.5].map(T::lit);
         let subnormal = tiny / T::lit(4.0);
@@ -129,15 +130,17 @@ pub fn products_leave_the_range_only_at_the_end(device: &impl Backend) -> Result
             &[vec![tiny; 301], vec![-huge; 301], vec![three]].concat(),
             -three,
         )?;
-        check_product(device, &[subnormal, subnormal, huge, huge], T::lit(0.0625))?;
-        check_product(device, &[tiny, tiny, huge, half, half], subnormal)?;
+        if !may_flush::<T, D>() {
+            check_product(device, &[subnormal, subnormal, huge, huge], T::lit(0.0625))?;
+            check_product(device, &[tiny, tiny, huge, half, half], subnormal)?;
+        }
         check_product(device, &[T::max_value(), two, half], T::max_value())?;
         check_product(device, &[huge; 70], T::infinity())?;
         check_product(device, &[-tiny; 71], T::neg_zero())
     }
-    check::<bf16>(device)?;
-    check::<f32>(device)?;
-    with_f64(check::<f64>(device))
+    check::<bf16, D>(device)?;
+    check::<f32, D>(device)?;
+    with_f64(check::<f64, D>(device))
 }
 
 pub fn products_keep_zeros_infinities_and_nan(device: &impl Backend) -> Result<()> {

@@ -6,7 +6,7 @@
 use devbuf::bytemuck;
 use devbuf::prelude::*;
 
-use crate::cases::{erf, noise, scaled, shaped, ulps, with_f64};
+use crate::cases::{erf, holds, may_flush, noise, scaled, shaped, ulps_on, with_f64};
 
 /// The expression whose position in the list is `$which`.
 macro_rules! pick {
@@ -127,10 +127,14 @@ pub fn float_edges<T: Float>() -> Vec<T> {
     .concat()
 }
 
+pub fn edges_on<T: Float, D: Device>(_device: &D) -> Vec<T> {
+    float_edges().into_iter().filter(holds::<T, D>).collect()
+}
+
 fn check_floats<T: Float>(device: &impl Backend) -> Result<()> {
     const COUNT: usize = 20;
     const DIVIDE: usize = 3;
-    let edges = float_edges::<T>();
+    let edges: Vec<T> = edges_on(device);
     let (a, b) = (
         shaped(device, &edges, &[edges.len(), 1])?,
         Buffer::from_slice(device, &edges)?,
@@ -171,7 +175,7 @@ fn check_floats<T: Float>(device: &impl Backend) -> Result<()> {
         // OpenCL allows division 2.5 ulp.
         let allowed = if which == DIVIDE { 2.5 } else { 0.5 };
         assert!(
-            ulps(found, expected) <= allowed,
+            ulps_on(device, found, expected) <= allowed,
             "{} operation {which} of {a}, {b} gave {found}, not {expected}",
             T::DTYPE
         );
@@ -202,7 +206,7 @@ fn functions<T: Float>(device: &impl Backend, x: &[T], y: &[T]) -> Result<Vec<Ve
 }
 
 fn check_functions<T: Float, D: Backend>(device: &D) -> Result<()> {
-    let edges = float_edges::<T>();
+    let edges: Vec<T> = edges_on(device);
     let random = |seed| T::lit(f64::from(noise(seed) as i32) / 2f64.powi(26 + seed as i32 % 7));
     let pairs = triples(1, &edges).map(|(_, x, y)| (x, y));
     let pairs = pairs.chain((0..scaled::<D>(2000, 60)).map(|i| (random(2 * i), random(2 * i + 1))));
@@ -224,7 +228,7 @@ fn check_functions<T: Float, D: Backend>(device: &D) -> Result<()> {
             // What OpenCL allows, which is more than CUDA does.
             let allowed = [3.0, 3.0, 3.0, 4.0, 4.0, 5.0, 16.0, 16.0][which];
             assert!(
-                ulps(found, expected) <= allowed,
+                ulps_on(device, found, expected) <= allowed,
                 "{} function {which} of {x:e}, {y:e} gave {found:?}, not {expected:?}",
                 T::DTYPE
             );
@@ -283,7 +287,7 @@ macro_rules! check_casts {
 }
 
 #[allow(clippy::unnecessary_cast, clippy::redundant_closure_call)]
-pub fn casts_behave_as_rusts_as(device: &impl Backend) -> Result<()> {
+pub fn casts_behave_as_rusts_as<D: Backend>(device: &D) -> Result<()> {
     let floats = [
         0.0,
         -0.0,
@@ -303,7 +307,7 @@ pub fn casts_behave_as_rusts_as(device: &impl Backend) -> Result<()> {
         9.3e18,
         -9.3e18,
         1.9e19,
-        1e-40,
+        if may_flush::<f32, D>() { 1e-37 } else { 1e-40 },
         f64::INFINITY,
         f64::NEG_INFINITY,
         f64::NAN,

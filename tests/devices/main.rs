@@ -7,6 +7,7 @@ mod generic;
 
 use devbuf::conformance::{buffers, dlpack, host_access};
 use devbuf::prelude::*;
+use devbuf_vulkan::{Vulkan, VulkanHost};
 use generic::*;
 
 macro_rules! suite {
@@ -32,6 +33,8 @@ macro_rules! suite {
 }
 
 suite!(cpu, Ok(Cpu::new()), host_access);
+suite!(vulkan, devbuf::register::<Vulkan>().and(Vulkan::new(0)));
+suite!(vulkan_host, VulkanHost::new(0), host_access);
 #[cfg(feature = "opencl")]
 suite!(opencl, OpenCl::new(0), host_access);
 #[cfg(feature = "opencl")]

@@ -1,7 +1,5 @@
 //! What is true only on a device that compiles kernels.
 
-#![cfg(any(feature = "cuda", feature = "opencl"))]
-
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use devbuf::compute::kernel::trace;
@@ -34,7 +32,7 @@ pub fn no_name_of_the_users_enters_the_source(device: &impl Compute) -> Result<(
     let (mut out, x) = (Buffer::zeros(device, &[4])?, Buffer::zeros(device, &[4])?);
     let (result, uses) = trace(|| zebra(&mut out, &x, 1));
     let source = uses[0].source();
-    assert!(source.contains("devbuf_kernel("), "{source}");
+    assert!(source.contains("devbuf_kernel"), "{source}");
     assert!(
         !["zebra", "okapi", "giraffe", "lemur", "walrus", "narwhal"]
             .iter()

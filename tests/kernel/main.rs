@@ -98,6 +98,7 @@ macro_rules! generated_suite {
 suite!(cpu, Some(Cpu::new()););
 suite!(cpu_portable, Some(Cpu::new().portable()););
 suite!(staged, Some(released::Released););
+generated_suite!(vulkan, devbuf_vulkan::Vulkan::new(0));
 #[cfg(feature = "opencl")]
 generated_suite!(opencl, OpenCl::new(0));
 #[cfg(feature = "cuda")]

@@ -41,6 +41,7 @@ macro_rules! suite {
 }
 
 suite!(cpu, Some(Cpu::new().with_threads(5)));
+suite!(vulkan, common::or_skip(devbuf_vulkan::Vulkan::new(0)));
 #[cfg(feature = "opencl")]
 suite!(opencl, common::or_skip(OpenCl::new(0)));
 #[cfg(feature = "cuda")]

@@ -54,6 +54,7 @@ macro_rules! suite {
 
 suite!(cpu, Some(Cpu::new()));
 suite!(cpu_portable, Some(Cpu::new().portable()));
+suite!(vulkan, common::or_skip(devbuf_vulkan::Vulkan::new(0)));
 #[cfg(feature = "opencl")]
 suite!(opencl, common::or_skip(OpenCl::new(0)));
 #[cfg(all(feature = "cuda", target_os = "linux"))]
