@@ -211,9 +211,6 @@ impl Thread<'_> {
             Formula::Argument(position) => self.arguments[self.integer(position) as usize],
             Formula::Thread => 0,
             Formula::Group => self.group as u64,
-            Formula::HighProduct(a, b) => {
-                ((u128::from(self.bits(a)) * u128::from(self.bits(b))) >> 64) as u64
-            }
             Formula::Shuffle(a, _) | Formula::Scalar(Op::ToBits(_, a) | Op::FromBits(_, a)) => {
                 self.bits(a)
             }

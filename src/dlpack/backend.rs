@@ -18,8 +18,14 @@ pub struct ExportRequest {
     pub stream: Option<Stream>,
     /// Whether the consumer may write.
     pub access: Access,
-    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), allow(dead_code))]
     pub(crate) purpose: Purpose,
+}
+
+impl ExportRequest {
+    /// False if the tensor only says where the memory is, so that the export need not wait for queued work.
+    pub fn needs_data(&self) -> bool {
+        self.purpose != Purpose::Locate
+    }
 }
 
 /// A backend's answer to an [`ExportRequest`].

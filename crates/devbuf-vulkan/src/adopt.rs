@@ -13,9 +13,6 @@ use crate::block::Block;
 use crate::device::VulkanHost;
 use crate::storage::{Origin, Storage};
 
-/// No system has smaller pages, so memory is mapped out to the nearest multiples of this.
-const PAGE: usize = 4096;
-
 impl VulkanHost {
     /// Makes a CPU buffer one of this device, over the same pages. [`release`](Self::release) is the way back.
     ///
@@ -74,7 +71,8 @@ impl VulkanHost {
         }
         let (base, alignment) = (start_of(host), gpu.facts.import_alignment);
         let (first, end) = (base.addr().get() + span.start, base.addr().get() + span.end);
-        let (start, end) = (first / PAGE * PAGE, end.next_multiple_of(PAGE));
+        let page = page_size::get();
+        let (start, end) = (first / page * page, end.next_multiple_of(page));
         let Some(address) = NonZero::new(start).filter(|_| (start | end).is_multiple_of(alignment))
         else {
             return refusal(format!("imports only whole blocks of {alignment} bytes"));

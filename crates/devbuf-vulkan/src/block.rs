@@ -77,7 +77,10 @@ impl Block {
             allocation_scheme: AllocationScheme::GpuAllocatorManaged,
         });
         let allocation = allocation.map_err(|error| match error {
-            AllocationError::OutOfMemory => Error::out_of_memory(gpu.id, bytes),
+            // The second is how it reports the driver's other ways of running out.
+            AllocationError::OutOfMemory | AllocationError::Internal(_) => {
+                Error::out_of_memory(gpu.id, bytes)
+            }
             other => {
                 Error::unsupported(format_args!("allocate {bytes} bytes on {}", gpu.id), other)
             }

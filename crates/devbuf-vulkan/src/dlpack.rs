@@ -21,7 +21,9 @@ fn export(storage: &Storage, request: ExportRequest) -> Result<Exported> {
     let Some(block) = &storage.block else {
         return Ok(Exported::new(ptr::null_mut()));
     };
-    storage.context.finish(Some(block))?;
+    if request.needs_data() {
+        storage.context.finish(Some(block))?;
+    }
     match block.host.filter(|_| request.label == DeviceId::CPU) {
         Some(host) => Ok(Exported::new(host.as_ptr().cast())),
         None => exports::begin(storage).map(Exported::new),
@@ -106,6 +108,10 @@ unsafe impl NamedDevice for Vulkan {
         Self::new(ordinal)
     }
 
+    fn is_preferred(&self) -> bool {
+        !self.is_software()
+    }
+
     fn wider_label(_own: DeviceId) -> DeviceId {
         DeviceId::CPU
     }
@@ -113,5 +119,14 @@ unsafe impl NamedDevice for Vulkan {
     unsafe fn locate(handle: *mut c_void) -> Option<Location> {
         let (_, block) = exports::find(handle).ok()?;
         Some(Location::Host(block.host?.addr().get()))
+    }
+}
+
+// SAFETY: `Vulkan` owns the label, and is registered before any of this memory exists.
+unsafe impl NamedDevice for VulkanHost {
+    const NAME: Option<&'static str> = Some("vulkan_host");
+
+    fn open(ordinal: usize) -> Result<Self> {
+        Self::new(ordinal)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use devbuf::{Error, Result};
 
@@ -14,13 +14,14 @@ use crate::context::Context;
 use crate::error::lock;
 use crate::storage::Storage;
 
+/// It keeps nothing alive, since a borrowed tensor can be forgotten and its buffer then dropped.
 struct Export {
-    context: Arc<Context>,
-    block: Arc<Block>,
+    context: Weak<Context>,
+    block: Weak<Block>,
     tensors: usize,
 }
 
-/// By the handle, which no other producer can have while the block lives.
+/// By the handle, which no other producer can have while its entry is here.
 static LIVE: Mutex<BTreeMap<usize, Export>> = Mutex::new(BTreeMap::new());
 
 fn handle(block: &Block) -> *mut c_void {
@@ -29,8 +30,11 @@ fn handle(block: &Block) -> *mut c_void {
 
 /// Counts one more tensor over a storage that is not empty, and gives its handle.
 pub(crate) fn begin(storage: &Storage) -> Result<*mut c_void> {
-    let (context, block) = (storage.context.clone(), storage.block().clone());
-    let handle = handle(&block);
+    let (context, block) = (
+        Arc::downgrade(&storage.context),
+        Arc::downgrade(storage.block()),
+    );
+    let handle = handle(storage.block());
     let first = Export {
         context,
         block,
@@ -53,9 +57,11 @@ pub(crate) fn end(storage: &Storage) {
 
 pub(crate) fn find(handle: *mut c_void) -> Result<(Arc<Context>, Arc<Block>)> {
     let live = lock(&LIVE)?;
-    let export = live.get(&handle.addr()).ok_or_else(|| {
-        let reason = "another library made it, and DLPack does not say what its `data` is";
-        Error::unsupported("import a Vulkan tensor", reason)
-    })?;
-    Ok((export.context.clone(), export.block.clone()))
+    let export = live.get(&handle.addr());
+    export
+        .and_then(|export| export.context.upgrade().zip(export.block.upgrade()))
+        .ok_or_else(|| {
+            let reason = "another library made it, and DLPack does not say what its `data` is";
+            Error::unsupported("import a Vulkan tensor", reason)
+        })
 }

@@ -26,3 +26,19 @@ pub use block::TensorData;
 pub use device::{Vulkan, VulkanHost};
 pub use features::Features;
 pub use storage::Storage;
+
+/// Lets `vulkan` and `vulkan_host` parse as devices, `auto` choose a Vulkan GPU, and an `AnyBuffer` import
+/// Vulkan tensors, from Python too. It opens no driver.
+///
+/// ```no_run
+/// # use devbuf::prelude::*;
+/// devbuf_vulkan::register()?;
+/// let device: AnyDevice = "vulkan:0".parse()?;
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// # Errors
+/// If another crate has registered those names.
+pub fn register() -> devbuf::Result<()> {
+    devbuf::register::<Vulkan>().and(devbuf::register::<VulkanHost>())
+}

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use ash::{Instance, ext, khr, vk};
+use devbuf::device::Device;
 use devbuf::kernel::kernel;
 use devbuf::{Buffer, Error, Result};
 
@@ -24,9 +25,18 @@ impl Vulkan {
     /// If there is no loader or no such device, or it lacks a required feature.
     pub fn new(ordinal: usize) -> Result<Self> {
         static OPENED: Mutex<BTreeMap<usize, Vulkan>> = Mutex::new(BTreeMap::new());
+        // Not both locks at once, since a caller within `with_queue` takes them the other way round.
+        let known = lock(&OPENED)?.get(&ordinal).cloned();
+        if let Some(device) = known
+            .as_ref()
+            .filter(|device| device.0.queue().is_ok_and(|queue| queue.check().is_ok()))
+        {
+            return Ok(device.clone());
+        }
         let mut opened = lock(&OPENED)?;
-        let works = |device: &&Self| device.0.queue().and_then(|queue| queue.check()).is_ok();
-        if let Some(device) = opened.get(&ordinal).filter(works) {
+        let is_newer =
+            |device: &&Self| !known.as_ref().is_some_and(|lost| lost.same_context(device));
+        if let Some(device) = opened.get(&ordinal).filter(is_newer) {
             return Ok(device.clone());
         }
         let device = Self::with_features(ordinal, Features::ALL)?;

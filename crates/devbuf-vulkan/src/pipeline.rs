@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ash::vk;
+use devbuf::compute::ir::Type;
 use devbuf::gpu::ir::{Array, Kernel, Space};
 use devbuf::{Error, Result};
 use rspirv::binary::Assemble;
@@ -69,6 +70,8 @@ impl Pipeline {
 
 fn check_group_memory(gpu: &Gpu, arrays: &[Array]) -> Result<()> {
     let bytes = |array: &Array| match array.space {
+        // A `Bool` takes a word there.
+        Space::Group(len) if array.element == Type::Bool => (len * 4).next_multiple_of(8),
         Space::Group(len) => (len * array.element.size()).next_multiple_of(8),
         _ => 0,
     };

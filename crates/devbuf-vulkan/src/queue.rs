@@ -201,11 +201,19 @@ impl Queue {
         // SAFETY: the semaphore is ours.
         let reached =
             outcome.and_then(|()| unsafe { device.get_semaphore_counter_value(self.timeline) });
+        // After a reset, some drivers say only that every value has been reached.
+        let is_possible = |&reached: &u64| reached <= self.submitted;
+        let reached = reached.and_then(|n| {
+            Some(n)
+                .filter(is_possible)
+                .ok_or(vk::Result::ERROR_DEVICE_LOST)
+        });
         match reached.doing("run work on Vulkan") {
             Ok(reached) => {
-                let over = (self.in_flight.len() as u64)
-                    .saturating_sub(self.submitted.saturating_sub(reached));
-                let over = self.in_flight.drain(..over as usize);
+                let left = (self.submitted - reached) as usize;
+                let over = self
+                    .in_flight
+                    .drain(..self.in_flight.len().saturating_sub(left));
                 self.spare.extend(over.map(|batch| batch.commands));
             }
             Err(error) => {

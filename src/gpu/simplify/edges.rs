@@ -54,6 +54,15 @@ fn binary<'b>(op: BinaryOp, x: Value<'b>, y: Value<'b>) -> Option<Value<'b>> {
         BinaryOp::Max => or_nan(x.gt(y)).select(x, y),
         BinaryOp::Copysign => copysign(x, y),
         BinaryOp::Div if !ty.is_float() => quotient(x, y),
+        // A GPU multiplies by the reciprocal, which must be in range.
+        BinaryOp::Div if ty == Type::F32 => {
+            let size = y.to_bits() & !y.sign_bit();
+            let scale = size.lt(1 << 23).select(
+                y.alike(1 << 24),
+                size.gt(253 << 23).select(y.alike(0.25), 1),
+            );
+            (x * scale) / (y * scale)
+        }
         // Devices disagree on the sign of a remainder, but not on a quotient.
         BinaryOp::Rem => y.eq(0).select(y, x - quotient(x, y) * y),
         BinaryOp::Shl | BinaryOp::Shr => x.binary(op, y & last_bit),

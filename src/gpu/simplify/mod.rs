@@ -31,8 +31,8 @@ use rewrite::{Pass, rewrite};
 /// | `ToBits`, `FromBits` | Of `F32` and `F64` alone. |
 ///
 /// Every other float operation **must be rounded by itself**: what may be fused is already a `MulAdd`.
-/// No array holds `F16` or `BF16`, and none on the device holds `Bool`. Only a group of whole subgroups
-/// shuffles. Buffers and arguments are unchanged, and `F64` is used only if it was before.
+/// No array holds `F16` or `BF16`, and none on the device holds `Bool`. There is no `HighProduct`, and only a
+/// group of whole subgroups shuffles. Buffers and arguments are unchanged, and `F64` is used only if it was before.
 ///
 /// Given correctly rounded arithmetic, the elementary functions are within 4 ulp.
 pub fn simplify(kernel: &Kernel, profile: &Profile) -> Kernel {

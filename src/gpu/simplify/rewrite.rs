@@ -136,7 +136,7 @@ impl<'b> Rewriter<'b> {
         let (b, ty) = (self.builder, self.kernel.type_of(id));
         match formula {
             Formula::Scalar(op) => self.operation(id, op),
-            Formula::HighProduct(x, y) => self.get(x).high_product(self.get(y)),
+            Formula::HighProduct(x, y) => high_product(self.get(x), self.get(y)),
             Formula::Argument(position) => b.argument(self.get(position)),
             Formula::Shuffle(value, lane) if b.group_size() < b.profile().subgroup_size => {
                 let cells = b.group_array(ty, b.group_size());
@@ -175,4 +175,12 @@ impl<'b> Rewriter<'b> {
         let kept = || self.builder.op(ty, op.map_operands(|id| self.get(id).id()));
         (self.rule)(op, &operands, ty).unwrap_or_else(kept)
     }
+}
+
+/// From products of 32 bits, since some drivers get a wider one wrong.
+fn high_product<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
+    let [(a, a_low), (b, b_low)] = [x, y].map(|side| (side >> 32, side & u32::MAX));
+    let first = a * b_low + ((a_low * b_low) >> 32);
+    let second = a_low * b + (first & u32::MAX);
+    a * b + (first >> 32) + (second >> 32)
 }

@@ -134,27 +134,22 @@ impl Printer<'_> {
         match formula {
             Formula::Literal(bits) => w.literal(ty, bits),
             Formula::Scalar(op) => w.scalar(ty, op, |id| self.operand(id)),
-            Formula::HighProduct(a, b) => {
-                let half = w.ty(ty);
-                let pair = w.declare(Op::TypeStruct, None, ids(&[half, half]));
-                let product = w.typed(Op::UMulExtended, pair, ids(&[self.name(a), self.name(b)]));
-                w.extract(ty, product, 1)
-            }
             Formula::Argument(position) => self.inputs.words.load(w, self.operand(position)),
             Formula::Thread => self.inputs.thread,
             Formula::Group => self.inputs.group,
             Formula::Shuffle(value, lane) => {
-                // As 32-bit words, since anything wider takes another feature.
-                let (scope, words) = (
-                    w.word(Scope::Subgroup as u32),
-                    w.vector(Type::U32, ty.size() / 4),
-                );
+                let (scope, lane) = (w.word(Scope::Subgroup as u32), self.name(lane));
+                if ty.size() == 4 {
+                    return w.op(
+                        Op::GroupNonUniformShuffle,
+                        ty,
+                        &[scope, self.name(value), lane],
+                    );
+                }
+                // As two words, since anything wider takes another feature.
+                let words = w.vector(Type::U32, 2);
                 let own = w.typed(Op::Bitcast, words, ids(&[self.name(value)]));
-                let received = w.typed(
-                    Op::GroupNonUniformShuffle,
-                    words,
-                    ids(&[scope, own, self.name(lane)]),
-                );
+                let received = w.typed(Op::GroupNonUniformShuffle, words, ids(&[scope, own, lane]));
                 w.op(Op::Bitcast, ty, &[received])
             }
             _ => unreachable!("`simplify` leaves no {formula:?}"),

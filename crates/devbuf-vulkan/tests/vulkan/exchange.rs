@@ -14,7 +14,18 @@ fn one_call_lets_text_and_tensors_name_the_device() -> Result<()> {
     }
     on_device(|device| {
         assert_fails("vulkan:0".parse::<AnyDevice>(), "devbuf::register");
-        devbuf::register::<Vulkan>()?;
+        devbuf_vulkan::register()?;
+        let names = Vec::from_iter(AnyDevice::available().iter().map(ToString::to_string));
+        assert!(
+            names.contains(&"vulkan:0".into()) && names.contains(&"vulkan_host:0".into()),
+            "{names:?}"
+        );
+        assert!(
+            "vulkan_host"
+                .parse::<AnyDevice>()?
+                .downcast_ref::<VulkanHost>()
+                .is_some()
+        );
         let parsed: AnyDevice = "Vulkan:0".parse()?;
         assert!(
             parsed

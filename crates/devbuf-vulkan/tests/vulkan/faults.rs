@@ -147,3 +147,13 @@ fn a_missing_barrier_stops_a_validated_process() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_forgotten_borrow_keeps_no_memory_and_no_context() -> Result<()> {
+    on_device(|_| {
+        let renderer = Renderer::new();
+        std::mem::forget(Buffer::full(&renderer.lend()?, &[4], 1)?.as_dl_tensor()?);
+        assert_eq!(Arc::strong_count(&renderer), 1);
+        Ok(())
+    })
+}
