@@ -1,6 +1,8 @@
 //! The crate's one error type, and a wrapper that hands a consumed value back.
 
 use std::fmt::{self, Display};
+use std::io;
+use std::path::{Path, PathBuf};
 
 /// A result whose error is [`Error`] unless another is named.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -102,6 +104,19 @@ pub enum Error {
         /// The code in words.
         message: String,
     },
+    /// A file cannot be read or written, or is malformed.
+    #[error("cannot {operation} {}: {reason}", path.display())]
+    #[non_exhaustive]
+    File {
+        /// What was attempted.
+        operation: String,
+        /// The file.
+        path: PathBuf,
+        /// The kind of failure.
+        kind: io::ErrorKind,
+        /// The failure in words.
+        reason: String,
+    },
 }
 
 impl Error {
@@ -189,6 +204,17 @@ impl Error {
             message: message.to_string(),
         }
     }
+
+    /// Makes an [`Error::File`]. `operation` completes "cannot …", and the path follows it.
+    #[cold]
+    pub fn file(operation: impl Display, path: &Path, error: &io::Error) -> Self {
+        Self::File {
+            operation: operation.to_string(),
+            path: path.into(),
+            kind: error.kind(),
+            reason: error.to_string(),
+        }
+    }
 }
 
 /// The error of a call that consumes a value: it holds that value, unchanged.
@@ -213,16 +239,38 @@ impl<V> Rejected<V> {
     }
 
     /// Why the value was refused.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let rejected = Buffer::from_slice(&Cpu::new(), &[1])?.into_shape(&[2]).unwrap_err();
+    /// assert!(matches!(rejected.error(), Error::Invalid { .. }));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn error(&self) -> &Error {
         &self.0.1
     }
 
     /// Takes the value back.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let rejected = Buffer::from_slice(&Cpu::new(), &[1])?.into_shape(&[2]).unwrap_err();
+    /// assert_eq!(rejected.into_inner().shape(), [1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn into_inner(self) -> V {
         self.0.0
     }
 
     /// Takes the value and the reason.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let rejected = Buffer::from_slice(&Cpu::new(), &[1])?.into_shape(&[2]).unwrap_err();
+    /// let (buffer, error) = rejected.into_parts();
+    /// assert!(buffer.len() == 1 && error.to_string().contains("shape"));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn into_parts(self) -> (V, Error) {
         *self.0
     }

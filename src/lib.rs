@@ -19,25 +19,31 @@
 //!
 //! | to | start at |
 //! | --- | --- |
+//! | learn it, or translate from NumPy | the [`manual`] |
 //! | hold, slice and move data | [`Buffer`], [`View`], and the methods of [`BufferRef`] |
 //! | compute | [`compute`] |
 //! | multiply matrices, index, scan, sort or draw random numbers | [`ops`] |
 //! | write an algorithm with indices or loops | [`kernel`] |
 //! | exchange with other libraries | [`dlpack`], and the `array` and `python` modules |
 //! | choose types at run time | [`dynamic`] |
+//! | load and save files | the `safetensors` module |
 //! | add a backend | [`device`] |
 //!
 //! The features `cuda`, `opencl`, `ndarray`, `macros` and `ops` are on by default and need no SDK
-//! to build. `python` and `conformance` are off. The manual is in the repository's `docs` folder.
+//! to build. `safetensors`, `python` and `conformance` are off. Vulkan is the crate `devbuf-vulkan`.
 
 #![warn(missing_docs, missing_debug_implementations)]
 
 mod backends;
 mod buffer;
+#[cfg(test)]
+#[path = "../tests/common/mod.rs"]
+mod common;
 pub mod compute;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 pub mod device;
+mod display;
 pub mod dlpack;
 pub mod dynamic;
 mod element;
@@ -47,12 +53,14 @@ pub mod image;
 mod interop;
 pub mod kernel;
 mod layout;
-#[cfg(doctest)]
-mod manual;
+#[cfg(any(doc, doctest))]
+pub mod manual;
 #[cfg(feature = "ops")]
 pub mod ops;
 mod process;
 mod register;
+#[cfg(feature = "safetensors")]
+pub mod safetensors;
 mod simd;
 
 pub use backends::cpu;

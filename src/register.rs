@@ -11,12 +11,12 @@ use crate::error::Result;
 ///
 /// ```
 /// # use devbuf::prelude::*;
-/// devbuf::register::<Cpu>()?; // or devbuf_vulkan::Vulkan
+/// devbuf::register::<Cpu>()?;
 /// # Ok::<(), Error>(())
 /// ```
 ///
 /// # Errors
-/// If another type has that label.
+/// If another type has that label or name.
 pub fn register<D: NamedDevice>() -> Result<()> {
     crate::dynamic::BACKENDS.add::<D>()?;
     #[cfg(feature = "python")]

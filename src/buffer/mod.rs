@@ -30,4 +30,6 @@ pub(crate) use host::Mapping;
 pub(crate) use host::not_a_slice;
 pub(crate) use owner::Owner;
 pub(crate) use raw::RawBuffer;
+#[cfg(feature = "safetensors")]
+pub(crate) use transfer::ReadPiece;
 pub(crate) use transfer::Source;

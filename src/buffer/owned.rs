@@ -13,20 +13,34 @@ use crate::layout::Layout;
 
 /// Elements of type `T` in the memory of a device `D`, with one owner.
 ///
+/// ```
+/// use devbuf::{ops, prelude::*};
+///
+/// let device = Cpu::new(); // or Cuda::new(0)?, OpenCl::new(0)?, …
+/// let mut x = Buffer::from_slice(&device, &[1.0f32, 2., 3., 4., 5., 6.])?.into_shape(&[2, 3])?;
+/// assert_eq!(x.to_string(), "[[1. 2. 3.]\n [4. 5. 6.]]");
+///
+/// let right = x.view().slice(1, 1..)?; // x[:, 1:], with no copy
+/// assert_eq!(right.map(|x| x * x + 1.0)?.to_vec()?, [5., 10., 26., 37.]);
+///
+/// x.view_mut().index_axis(0, 0)?.fill(0.0)?; // x[0] = 0
+/// assert_eq!((&x * 2.0)?.sum()?, 30.0);
+/// assert_eq!(ops::item(&x, &[1, 2])?, 6.0);
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// | to | call |
+/// | --- | --- |
+/// | make one | [`from_slice`](Self::from_slice), [`from_vec`](Self::from_vec), [`zeros`](Self::zeros), [`full`](Self::full), and then [`into_shape`](Self::into_shape) |
+/// | slice or transpose it | [`view`](BufferRef::view) or [`view_mut`](BufferRef::view_mut), and then [`slice`](super::View::slice), [`index_axis`](super::View::index_axis), [`transpose`](super::View::transpose), [`reshape`](super::View::reshape), … |
+/// | compute | [`map`](BufferRef::map), [`zip_map`](BufferRef::zip_map), [`sum`](BufferRef::sum), [operators](crate::compute::Operand), [`ops`](crate::ops), [a kernel](crate::kernel) |
+/// | read it | `println!("{x}")`, [`to_vec`](BufferRef::to_vec), [`host`](BufferRef::host) |
+/// | copy or move it | [`to_contiguous`](BufferRef::to_contiguous), [`to_device`](BufferRef::to_device), [`into_dlpack`](Self::into_dlpack) |
+///
 /// Most methods come from [`BufferRef`]. A new buffer is row-major; one that was
 /// imported or permuted keeps its strides. It holds its device alive, so it can
 /// outlive the value that it was made from and move to any thread.
-///
-/// ```
-/// use devbuf::prelude::*;
-///
-/// let cpu = Cpu::new();
-/// let x = Buffer::from_slice(&cpu, &[1.0f32, 2., 3., 4., 5., 6.])?.into_shape(&[2, 3])?;
-/// let mut y = Buffer::zeros(&cpu, &[3, 2])?;
-/// y.copy_from(&x.view().transpose())?;
-/// assert_eq!(y.to_vec()?, [1., 4., 2., 5., 3., 6.]);
-/// # Ok::<(), Error>(())
-/// ```
+#[doc(alias = "ndarray", alias = "Tensor", alias = "array")]
 pub struct Buffer<T, D: Device> {
     raw: RawBuffer<D>,
     element: PhantomData<T>,
@@ -34,6 +48,12 @@ pub struct Buffer<T, D: Device> {
 
 impl<T: Element, D: Device> Buffer<T, D> {
     /// Allocates elements whose bytes are all zero.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Buffer::<u8, _>::zeros(&Cpu::new(), &[2])?.to_vec()?, [0, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the shape is too large, memory runs out or the device fails.
@@ -44,8 +64,15 @@ impl<T: Element, D: Device> Buffer<T, D> {
 
     /// Allocates elements that all equal `value`.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Buffer::full(&Cpu::new(), &[2], 7)?.to_vec()?, [7, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`zeros`](Self::zeros).
+    #[doc(alias = "ones")]
     pub fn full(device: &D, shape: &[usize], value: T) -> Result<Self> {
         // SAFETY: it is filled before it is returned.
         let mut buffer = unsafe { Self::uninit(device, shape) }?;
@@ -55,8 +82,15 @@ impl<T: Element, D: Device> Buffer<T, D> {
 
     /// Copies `values` into a buffer of rank 1.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Buffer::from_slice(&Cpu::new(), &[1, 2, 3])?.shape(), [3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If memory runs out or the device fails.
+    #[doc(alias = "asarray", alias = "tensor")]
     pub fn from_slice(device: &D, values: &[T]) -> Result<Self> {
         // SAFETY: it is written whole before it is returned.
         let mut buffer = unsafe { Self::uninit(device, &[values.len()]) }?;
@@ -66,6 +100,12 @@ impl<T: Element, D: Device> Buffer<T, D> {
 
     /// Makes a buffer of rank 1. The CPU keeps the vector's own memory, with its
     /// own alignment; other devices copy it.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Buffer::from_vec(&Cpu::new(), vec![1, 2])?.to_vec()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the vector back if memory runs out or the device fails.
@@ -89,6 +129,14 @@ impl<T: Element, D: Device> Buffer<T, D> {
 
     /// Allocates without initialising, for the output of a kernel.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// // SAFETY: it is filled before it is read.
+    /// let mut x = unsafe { Buffer::uninit(&Cpu::new(), &[2]) }?;
+    /// x.fill(1u8)?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`zeros`](Self::zeros).
     ///
@@ -96,6 +144,7 @@ impl<T: Element, D: Device> Buffer<T, D> {
     /// Every element must be written before any is read, exported or borrowed
     /// through a host guard.
     #[inline]
+    #[doc(alias = "empty")]
     pub unsafe fn uninit(device: &D, shape: &[usize]) -> Result<Self> {
         // SAFETY: the memory is new, and the caller initialises it.
         unsafe {
@@ -157,14 +206,29 @@ impl<T: Element, D: Device> Buffer<T, D> {
 
     /// Gives the same elements, in row-major order, another shape.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// assert_eq!(x.into_shape(&[3, 2])?.shape(), [3, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Hands the buffer back if the counts differ or its strides would need a copy.
+    #[doc(alias = "reshape")]
     pub fn into_shape(self, shape: &[usize]) -> Result<Self, Rejected<Self>> {
         let layout = self.raw.layout.reshape(shape);
         self.relabel(layout)
     }
 
     /// Reorders the axes: axis `i` of the result is axis `axes[i]`. No data moves.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// assert_eq!(x.into_permuted(&[1, 0])?.to_vec()?, [1, 4, 2, 5, 3, 6]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the buffer back unless `axes` names each axis once.
@@ -175,6 +239,13 @@ impl<T: Element, D: Device> Buffer<T, D> {
 
     /// Treats the same bytes as another element type, as
     /// [`View::reinterpret`](super::View::reinterpret) does.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let one = Buffer::from_slice(&Cpu::new(), &[1.0f32])?;
+    /// assert_eq!(one.into_reinterpreted::<u32>()?.to_vec()?, [0x3f80_0000]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the buffer back if its layout or alignment does not suit `U`.
@@ -192,6 +263,14 @@ impl<T: Element, D: Device> Buffer<T, D> {
     }
 
     /// Makes the buffer read-only and cheap to clone. Nothing is copied or allocated.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// let shared = x.into_shared();
+    /// assert_eq!(shared.clone().to_vec()?, shared.to_vec()?);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub fn into_shared(self) -> SharedBuffer<T, D> {
         // SAFETY: the only writer is gone.

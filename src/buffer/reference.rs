@@ -46,48 +46,106 @@ impl<T: Element, D: Device> BufferRef<T, D> {
     }
 
     /// The device that holds the elements.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// assert_eq!(x.device().id(), DeviceId::CPU);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub fn device(&self) -> &D {
         self.raw().device()
     }
 
     /// The element type, as a value.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// assert_eq!(x.dtype(), i32::DTYPE);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub fn dtype(&self) -> DType {
         T::DTYPE
     }
 
     /// The length of each axis.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// assert_eq!(x.shape(), [2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub fn shape(&self) -> &[usize] {
         self.raw().layout.shape()
     }
 
     /// The step along each axis, in elements. It may be negative or zero.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// assert_eq!(x.view().transpose().strides(), [1, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub fn strides(&self) -> &[isize] {
         self.raw().layout.strides()
     }
 
     /// The number of axes.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// assert_eq!((x.shape(), x.rank()), (&[2, 3][..], 2));
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
+    #[doc(alias = "ndim", alias = "dim")]
     pub fn rank(&self) -> usize {
         self.raw().layout.rank()
     }
 
     /// The number of elements: 1 at rank 0.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// assert_eq!((x.shape(), x.len()), (&[2, 3][..], 6));
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
+    #[doc(alias = "size", alias = "numel")]
     pub fn len(&self) -> usize {
         self.raw().layout.len()
     }
 
     /// Whether some axis has length 0.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// assert!(x.view().slice(0, ..0)?.is_empty());
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.raw().layout.is_empty()
     }
 
     /// Whether the elements follow each other in row-major order with no gaps.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// assert!(x.is_contiguous() && !x.view().transpose().is_contiguous());
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub fn is_contiguous(&self) -> bool {
         self.raw().layout.is_contiguous()
@@ -100,13 +158,40 @@ impl<T: Element, D: Device> BufferRef<T, D> {
     }
 
     /// Borrows all the elements, to be sliced, permuted or broadcast.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// assert_eq!(x.view().slice(1, 2..)?.to_vec()?, [3, 6]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
+    #[doc(
+        alias = "slice",
+        alias = "step_by",
+        alias = "reverse",
+        alias = "index_axis",
+        alias = "insert_axis",
+        alias = "permute",
+        alias = "transpose",
+        alias = "reshape",
+        alias = "broadcast",
+        alias = "split_at"
+    )]
     pub fn view(&self) -> View<'_, T, D> {
         // SAFETY: the view carries the shared borrow of `self`.
         unsafe { View::from_raw(self.raw().borrow()) }
     }
 
     /// Borrows all the elements for writing.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let mut x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// x.view_mut().slice(1, 1..)?.fill(0)?;
+    /// assert_eq!(x.to_vec()?, [1, 0, 0, 4, 0, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub fn view_mut(&mut self) -> ViewMut<'_, T, D> {
         // SAFETY: the view carries the exclusive borrow of `self`.
@@ -124,6 +209,7 @@ impl<T: Element, D: Device> BufferRef<T, D> {
     ///
     /// # Errors
     /// If memory runs out or the device fails.
+    #[doc(alias = "tolist")]
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let mut values = host_vec::<T>(self.len())?;
         // SAFETY: the vector has room for `len` values, which `read` then initialises.
@@ -137,6 +223,15 @@ impl<T: Element, D: Device> BufferRef<T, D> {
 
     /// Copies the elements into `values` in row-major order, after queued work.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// let mut column = [0; 2];
+    /// x.view().index_axis(1, 0)?.read_into(&mut column)?;
+    /// assert_eq!(column, [1, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the lengths differ or the device fails.
     pub fn read_into(&self, values: &mut [T]) -> Result<()> {
@@ -148,9 +243,21 @@ impl<T: Element, D: Device> BufferRef<T, D> {
 
     /// A deep, row-major copy on the same device, made by that device.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// assert_eq!(x.view().transpose().to_contiguous()?.strides(), [2, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If memory runs out or the device fails.
-    #[doc(alias = "try_clone", alias = "deep_copy")]
+    #[doc(
+        alias = "try_clone",
+        alias = "deep_copy",
+        alias = "contiguous",
+        alias = "ascontiguousarray"
+    )]
     pub fn to_contiguous(&self) -> Result<Buffer<T, D>> {
         // SAFETY: the copy is new and holds `T`s.
         Ok(unsafe { Buffer::from_raw(self.raw().to_contiguous()?) })
@@ -169,6 +276,7 @@ impl<T: Element, D: Device> BufferRef<T, D> {
     ///
     /// # Errors
     /// If memory runs out or either device fails.
+    #[doc(alias = "to", alias = "cuda", alias = "cpu")]
     pub fn to_device<E: Device>(&self, device: &E) -> Result<Buffer<T, E>> {
         // SAFETY: the copy is new and holds `T`s.
         Ok(unsafe { Buffer::from_raw(RawBuffer::transferred(device, self.raw())?) })
@@ -176,14 +284,31 @@ impl<T: Element, D: Device> BufferRef<T, D> {
 
     /// Sets every element to `value`.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let mut x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// x.fill(7)?;
+    /// assert_eq!(x.to_vec()?, [7; 6]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the device fails.
+    #[doc(alias = "fill_")]
     pub fn fill(&mut self, value: T) -> Result<()> {
         // SAFETY: `&mut Self` is writable and exclusive.
         unsafe { self.raw[0].fill(bytemuck::bytes_of(&value)) }
     }
 
     /// Sets the elements from `values`, in row-major order.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let mut x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// x.view_mut().index_axis(1, 0)?.write_from(&[8, 9])?;
+    /// assert_eq!(x.to_vec()?, [8, 2, 3, 9, 5, 6]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the lengths differ or the device fails.
@@ -207,6 +332,7 @@ impl<T: Element, D: Device> BufferRef<T, D> {
     ///
     /// # Errors
     /// If the shapes or the contexts differ, or the device fails.
+    #[doc(alias = "copy_", alias = "copyto")]
     pub fn copy_from(&mut self, source: &(impl AsView<T, D> + ?Sized)) -> Result<()> {
         let source = source.as_view();
         self.check_shape("copy", source.shape())?;
@@ -225,6 +351,14 @@ impl<T: Element, D: Device> BufferRef<T, D> {
     }
 
     /// Copies from a buffer or view of the same shape, on any device.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let mut x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4, 5, 6])?.into_shape(&[2, 3])?;
+    /// x.transfer_from(&Buffer::zeros(&Cpu::new(), &[2, 3])?)?;
+    /// assert_eq!(x.to_vec()?, [0; 6]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the shapes differ, memory runs out or either device fails.

@@ -48,7 +48,37 @@ impl<D: Device> Source for RawBuffer<D> {
     }
 }
 
+/// Fills a slice with the bytes from an offset on.
+#[cfg(feature = "safetensors")]
+pub(crate) type ReadPiece<'a> = &'a dyn Fn(usize, &mut [u8]) -> Result<()>;
+
 impl<D: Device> RawBuffer<D> {
+    /// A new buffer with a row-major `layout`, whose bytes `read` gives in pieces of whole elements.
+    #[cfg(feature = "safetensors")]
+    pub(crate) fn from_pieces(
+        device: &D,
+        layout: crate::layout::Layout,
+        read: ReadPiece<'_>,
+    ) -> Result<Self> {
+        // SAFETY: the buffer is new, and is written whole before it is returned. A stage is zeroed
+        // before it is shown as bytes.
+        unsafe {
+            let raw = Self::uninit(device, layout)?;
+            staged::relay(
+                raw.region(),
+                std::iter::once(raw.layout.span()),
+                |offset, stage| {
+                    stage.fill(MaybeUninit::new(0));
+                    read(
+                        offset,
+                        slice::from_raw_parts_mut(stage.as_mut_ptr().cast(), stage.len()),
+                    )
+                },
+            )?;
+            Ok(raw)
+        }
+    }
+
     /// A packed copy of `source` on `device`.
     pub(crate) fn transferred(device: &D, source: &dyn Source) -> Result<Self> {
         // SAFETY: the copy is new, of the source's shape, and written whole before it is returned.

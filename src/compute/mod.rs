@@ -29,7 +29,7 @@ mod task;
 pub use expr::primitive::{Bits, BitsOf, Computed, Float, Integer, Number, Primitive};
 pub use expr::{Expr, IntoExpr, Node, constant, element_index};
 pub(crate) use expr::{INDEX_SLOT, MAX_INPUTS};
-pub use methods::Arg;
+pub use methods::{Arg, Operand};
 pub use reduce::Reduction;
 pub(crate) use scalar::coefficients;
 pub use task::{Compute, ProgramKey, Task};

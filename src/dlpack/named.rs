@@ -8,17 +8,26 @@ use crate::error::Result;
 
 /// The device type that a label stands for, when text or a tensor names it and no Rust type does.
 ///
-/// [`register`](crate::register) makes one known. All but `open` serve Python.
+/// [`register`](crate::register) makes one known. The functions from `wider_label` on serve Python.
 ///
 /// # Safety
 /// If one memory can go under a handle and under another label too, [`locate`](Self::locate) tells the
 /// truth about it. Python's borrows are kept by address, and it could otherwise be written twice at once.
 pub unsafe trait NamedDevice: DlpackImport + DlpackExport {
+    /// A name of its own, for a second kind of memory under a label that another type owns. Text then
+    /// finds it by this name, and tensors never do.
+    const NAME: Option<&'static str> = None;
+
     /// Opens the device with this ordinal.
     ///
     /// # Errors
     /// If there is none, or no driver.
     fn open(ordinal: usize) -> Result<Self>;
+
+    /// Whether `auto` may choose it over the CPU.
+    fn is_preferred(&self) -> bool {
+        Self::NAME.is_none()
+    }
 
     /// A label that more frameworks know than `own`. A Python object announces it, if its memory
     /// can go under it without a copy.

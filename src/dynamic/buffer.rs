@@ -32,6 +32,13 @@ pub(super) enum Content {
 impl AnyBuffer {
     /// Allocates elements whose bytes are all zero.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let any = AnyBuffer::zeros(&"cpu".parse()?, "f16".parse()?, &[2])?;
+    /// assert_eq!(any.to_string(), "[0. 0.]");
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the dtype is not a whole number of bytes, the shape is too large, memory
     /// runs out or the device fails.
@@ -43,6 +50,13 @@ impl AnyBuffer {
     }
 
     /// Erases a buffer whose device cannot export. Other buffers use `From`.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let shared = Buffer::from_slice(&Cpu::new(), &[1u8])?.into_shared();
+    /// assert!(AnyBuffer::without_dlpack(shared).to_dlpack().is_err());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn without_dlpack<T: Element, D: Device>(buffer: SharedBuffer<T, D>) -> Self {
         Self::native(T::DTYPE, erase_without_export(buffer.into_raw()))
     }
@@ -54,12 +68,43 @@ impl AnyBuffer {
         }
     }
 
+    /// As [`RawBuffer::from_pieces`].
+    #[cfg(feature = "safetensors")]
+    pub(crate) fn from_pieces(
+        device: &AnyDevice,
+        dtype: DType,
+        shape: &[usize],
+        read: crate::buffer::ReadPiece<'_>,
+    ) -> Result<Self> {
+        let layout = crate::layout::Layout::dense(whole_bytes(dtype)?, shape)?;
+        Ok(Self::native(dtype, device.0.load(layout, read)?))
+    }
+
+    #[cfg(feature = "safetensors")]
+    pub(crate) fn shared_source(&self) -> Result<Box<dyn crate::buffer::Source>> {
+        Ok(self.erased()?.shared_source())
+    }
+
     /// The element type.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let any = AnyBuffer::zeros(&"cpu".parse()?, i8::DTYPE, &[2])?;
+    /// assert_eq!(any.dtype(), i8::DTYPE);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn dtype(&self) -> DType {
         self.dtype
     }
 
     /// Where the memory is.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let any = AnyBuffer::zeros(&"cpu".parse()?, i8::DTYPE, &[2])?;
+    /// assert_eq!(any.device(), DeviceId::CPU);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn device(&self) -> DeviceId {
         match &self.content {
             Content::Native(erased) => erased.label(),
@@ -68,6 +113,13 @@ impl AnyBuffer {
     }
 
     /// The length of each axis.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let any = AnyBuffer::zeros(&"cpu".parse()?, i8::DTYPE, &[2])?;
+    /// assert_eq!(any.shape(), [2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn shape(&self) -> &[usize] {
         match &self.content {
             Content::Native(erased) => erased.layout().shape(),
@@ -76,6 +128,13 @@ impl AnyBuffer {
     }
 
     /// The step along each axis, in elements.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let any = AnyBuffer::zeros(&"cpu".parse()?, i8::DTYPE, &[2])?;
+    /// assert_eq!(any.strides(), [1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn strides(&self) -> &[isize] {
         match &self.content {
             Content::Native(erased) => erased.layout().strides(),
@@ -84,6 +143,13 @@ impl AnyBuffer {
     }
 
     /// Another handle to the same memory.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let any = AnyBuffer::zeros(&"cpu".parse()?, i8::DTYPE, &[2])?;
+    /// assert!(any.share().to_dlpack()?.data() == any.to_dlpack()?.data());
+    /// # Ok::<(), Error>(())
+    /// ```
     #[must_use]
     pub fn share(&self) -> Self {
         let content = match &self.content {
@@ -95,6 +161,13 @@ impl AnyBuffer {
 
     /// A row-major copy in new memory on the same device.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let any = AnyBuffer::zeros(&"cpu".parse()?, i8::DTYPE, &[2])?;
+    /// assert!(any.deep_copy()?.to_dlpack()?.data() != any.to_dlpack()?.data());
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the tensor is only passing through, memory runs out or the device fails.
     pub fn deep_copy(&self) -> Result<Self> {
@@ -102,6 +175,13 @@ impl AnyBuffer {
     }
 
     /// A row-major copy on any device.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let any = AnyBuffer::zeros(&"cpu".parse()?, i8::DTYPE, &[2])?;
+    /// assert_eq!(any.to_device(&"cpu".parse()?)?.to_string(), "[0 0]");
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`deep_copy`](Self::deep_copy).
@@ -113,11 +193,25 @@ impl AnyBuffer {
     }
 
     /// Whether it holds `T`s on a `D`.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let any = AnyBuffer::zeros(&"cpu".parse()?, i8::DTYPE, &[2])?;
+    /// assert!(any.is::<i8, Cpu>() && !any.is::<u8, Cpu>());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn is<T: Element, D: Device>(&self) -> bool {
         self.dtype == T::DTYPE && self.raw::<D>().is_some()
     }
 
     /// Recovers the typed buffer, without a copy.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let any = AnyBuffer::zeros(&"cpu".parse()?, i8::DTYPE, &[2])?;
+    /// assert_eq!(any.downcast::<i8, Cpu>()?.to_vec()?, [0, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the buffer back if it holds another element type, is on another device
@@ -197,6 +291,16 @@ impl<T: Element, D: DlpackExport> From<SharedBuffer<T, D>> for AnyBuffer {
 impl<T: Element, D: DlpackExport> From<Buffer<T, D>> for AnyBuffer {
     fn from(buffer: Buffer<T, D>) -> Self {
         buffer.into_shared().into()
+    }
+}
+
+/// Prints the values, as a [`Buffer`] does.
+impl fmt::Display for AnyBuffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.erased() {
+            Ok(erased) => erased.show(self.dtype, f),
+            Err(error) => write!(f, "<{error}>"),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! A buffer behind a trait object.
 
 use std::any::Any;
+use std::fmt;
 
 use crate::buffer::{RawBuffer, Rights, Source};
 use crate::device::{Device, DeviceId};
@@ -16,6 +17,9 @@ pub(super) trait Erased: Any + Send + Sync {
     fn label(&self) -> DeviceId;
     fn device_name(&self) -> &'static str;
     fn source(&self) -> &dyn Source;
+    #[cfg(feature = "safetensors")]
+    fn shared_source(&self) -> Box<dyn Source>;
+    fn show(&self, dtype: DType, f: &mut fmt::Formatter<'_>) -> fmt::Result;
     fn share(&self) -> Box<dyn Erased>;
     fn deep_copy(&self) -> Result<Box<dyn Erased>>;
 
@@ -87,6 +91,15 @@ impl<D: Device> Erased for Held<D> {
 
     fn source(&self) -> &dyn Source {
         &self.raw
+    }
+
+    #[cfg(feature = "safetensors")]
+    fn shared_source(&self) -> Box<dyn Source> {
+        Box::new(self.raw.clone())
+    }
+
+    fn show(&self, dtype: DType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        crate::display::show(&self.raw, dtype, f)
     }
 
     fn share(&self) -> Box<dyn Erased> {

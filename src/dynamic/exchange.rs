@@ -16,6 +16,13 @@ type Imported = Result<AnyBuffer, Rejected<ManagedTensor>>;
 impl AnyBuffer {
     /// Takes a tensor of any dtype on a given device, such as an outside backend's.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let any = AnyBuffer::zeros(&"cpu".parse()?, i8::DTYPE, &[2])?;
+    /// assert_eq!(AnyBuffer::from_dlpack_on(&Cpu::new(), any.into_dlpack()?)?.shape(), [2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Hands the tensor back if the device refuses it or its elements are not whole bytes.
     pub fn from_dlpack_on<D: DlpackImport + DlpackExport>(
@@ -47,6 +54,13 @@ impl AnyBuffer {
 
     /// Shares the memory with a consumer, flagged read-only and without a copy.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let any = AnyBuffer::zeros(&"cpu".parse()?, i8::DTYPE, &[2])?;
+    /// assert!(any.to_dlpack()?.is_read_only());
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the device fails.
     pub fn to_dlpack(&self) -> Result<ManagedTensor> {
@@ -54,6 +68,13 @@ impl AnyBuffer {
     }
 
     /// As [`to_dlpack`](Self::to_dlpack), for a given device, stream, version and copy policy.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let any = AnyBuffer::zeros(&"cpu".parse()?, i8::DTYPE, &[2])?;
+    /// assert!(!any.to_dlpack_with(ExportOptions::new().copy(CopyPolicy::Always))?.is_read_only());
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the options cannot be served.
@@ -65,6 +86,13 @@ impl AnyBuffer {
     /// write it, and otherwise read-only. A tensor that was only passing through, and
     /// has no other holder, goes on untouched.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let any = AnyBuffer::zeros(&"cpu".parse()?, i8::DTYPE, &[2])?;
+    /// assert!(!any.into_dlpack()?.is_read_only());
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Hands the buffer back if the device fails.
     pub fn into_dlpack(self) -> Result<ManagedTensor, Rejected<Self>> {
@@ -73,6 +101,13 @@ impl AnyBuffer {
 
     /// As [`into_dlpack`](Self::into_dlpack), for a given device, stream, version and
     /// copy policy.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let any = AnyBuffer::zeros(&"cpu".parse()?, i8::DTYPE, &[2])?;
+    /// assert_eq!(any.into_dlpack_with(ExportOptions::new().device(DeviceId::CPU))?.shape(), [2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the buffer back if the options cannot be served.

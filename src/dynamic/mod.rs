@@ -14,6 +14,7 @@
 
 mod buffer;
 mod device;
+mod dispatch;
 mod erased;
 mod exchange;
 mod labels;
@@ -25,6 +26,7 @@ mod visit;
 
 pub use buffer::AnyBuffer;
 pub use device::AnyDevice;
+pub use dispatch::{BackendList, DeviceVisitor};
 pub(crate) use labels::BACKENDS;
 pub use shipped::{Complexes, Devices, Elements, Floats, Integers, Numbers};
 pub use visit::{DeviceList, ElementList, Visitor};

@@ -40,7 +40,7 @@ pub trait Visitor<T: Element, D: Device> {
 }
 
 impl AnyBuffer {
-    /// Calls `visitor` with the real types, among all the shipped ones.
+    /// Calls `visitor` with the real types, among all the shipped ones. [`Visitor`] has an example.
     ///
     /// # Errors
     /// If the element type or the device is not a shipped one.

@@ -22,13 +22,7 @@ macro_rules! on_each_device {
 
             $(#[test]
             fn $test() -> Result<()> {
-                match $device {
-                    Err(error) if std::env::var_os("DEVBUF_NO_SKIP").is_none() => {
-                        eprintln!("skipped: {error}");
-                        Ok(())
-                    }
-                    device => super::$test(&device?),
-                }
+                crate::common::or_skip($device).map_or(Ok(()), |device| super::$test(&device))
             })+
         }
     };

@@ -7,6 +7,25 @@ use crate::element::Footprint;
 use crate::error::{Error, Result};
 
 impl Layout {
+    /// The first and the last `count` indices of each axis, in row-major order but in another shape.
+    /// The layout is not empty, and the result has at most 2^32 elements.
+    pub(crate) fn edges(&self, count: usize) -> Self {
+        let mut axes = Vec::new();
+        for (&len, &stride) in self.shape().iter().zip(self.strides()) {
+            match len {
+                1 => {}
+                _ if len <= 2 * count => axes.push((len, stride)),
+                _ => axes.extend([(2, (len - count) as isize * stride), (count, stride)]),
+            }
+        }
+        let (shape, strides) = axes.into_iter().unzip();
+        let edges = Self::checked(self.footprint(), shape, Some(strides));
+        edges
+            .ok()
+            .expect("it reaches as far as `self`")
+            .with_offset(self.offset())
+    }
+
     #[inline]
     pub(crate) fn slice(&self, axis: usize, range: impl RangeBounds<usize>) -> Result<Self> {
         let len = self.axis_len("slice", axis)?;

@@ -23,11 +23,12 @@
 //! | statistics | [`sum`], [`mean`], [`var`], [`std`](fn@std), [`any`], [`all`], [`softmax`], [`logsumexp`], [`allclose`] |
 //! | making | [`arange`], [`linspace`], [`eye`], [`from_fn`], [`concat`](fn@concat), [`stack`], [`pad`] |
 //! | random | [`Random`] |
+//! | inspection | [`dims`], [`item`] |
 //!
 //! Operands have any strides, and a new result is row-major. An `_into` form writes a buffer or view
 //! of the result's shape instead. Besides the errors that it lists, each function fails if its
 //! operands are in different contexts, memory runs out, or the device lacks a type or fails.
-//! `docs/ops.md` says what waits, what it costs, and how each backend does it.
+//! [The manual](crate::manual::ops) says what waits, what it costs, and how each backend does it.
 
 mod axes;
 mod check;
@@ -36,10 +37,12 @@ mod gather;
 mod host;
 mod indexing;
 mod indirect;
+mod inspect;
 mod joining;
 mod making;
 mod order;
 mod output;
+mod products;
 mod random;
 mod scan;
 mod softmax;
@@ -47,15 +50,12 @@ mod statistics;
 mod unique;
 mod words;
 
-// products
-mod products;
-pub use products::{matmul, matmul_add, matmul_into};
-
-// the rest
 pub use indexing::*;
+pub use inspect::{dims, item};
 pub use joining::*;
 pub use making::*;
 pub use order::*;
+pub use products::{matmul, matmul_add, matmul_into};
 pub use random::Random;
 pub use scan::*;
 pub use softmax::*;

@@ -24,6 +24,11 @@ impl Frugal {
             live: Arc::new(()),
         }
     }
+
+    /// Makes the allocation after so many more fail.
+    pub fn allow(&self, allocations: isize) {
+        self.allowance.store(allocations, Ordering::SeqCst);
+    }
 }
 
 // SAFETY: every call is synchronous, bounds-checked and under a lock.
@@ -89,7 +94,7 @@ fn each_failed_allocation_is_an_error_that_leaks_and_changes_nothing() -> Result
     let mut kept = counting(&[2, 2]).to_device(&device)?;
     let baseline = Arc::strong_count(&device.live);
     for allowed in 0.. {
-        device.allowance.store(allowed, Ordering::SeqCst);
+        device.allow(allowed);
         let outcome = (|| {
             Buffer::<u8, _>::zeros(&device, &[3])?;
             Buffer::full(&device, &[3], 1.0f32)?;

@@ -7,9 +7,12 @@ mod buffers;
 mod dynamic;
 mod exporting;
 mod faults;
+mod files;
 mod importing;
 #[cfg(feature = "ndarray")]
 mod neighbours;
+mod operators;
+mod printing;
 mod producer;
 mod recorded;
 mod round_trips;

@@ -32,7 +32,7 @@ macro_rules! suite {
     };
 }
 
-suite!(cpu, Ok(Cpu::new()), host_access);
+suite!(cpu, Result::<_>::Ok(Cpu::new()), host_access);
 suite!(vulkan, devbuf::register::<Vulkan>().and(Vulkan::new(0)));
 suite!(vulkan_host, VulkanHost::new(0), host_access);
 #[cfg(feature = "opencl")]
@@ -79,5 +79,51 @@ fn a_buffer_moves_between_every_two_devices() -> Result<()> {
     let host = Buffer::from_slice(&Cuda::new(0)?, &[1.0f32])?.to_device(&Cpu::new())?;
     let adopted: Buffer<f32, OpenCl> = OpenCl::new(0)?.adopt(host)?;
     assert_eq!(adopted.to_vec()?, [1.0]);
+    Ok(())
+}
+
+#[test]
+fn each_device_present_has_a_name_that_finds_it_and_a_visitor_gets_its_type() -> Result<()> {
+    use devbuf::dynamic::{DeviceVisitor, Devices};
+
+    struct TypeName;
+
+    impl DeviceVisitor for TypeName {
+        type Output = &'static str;
+
+        fn visit<D: Backend>(self, _: &D) -> &'static str {
+            std::any::type_name::<D>().rsplit("::").next().unwrap()
+        }
+    }
+
+    devbuf_vulkan::register()?;
+    let present = AnyDevice::available();
+    let type_of =
+        |device: &AnyDevice| device.visit_among::<(Devices, Vulkan, VulkanHost), _>(TypeName);
+    for device in &present {
+        let name = device.to_string();
+        let found = type_of(&name.to_uppercase().parse()?)?;
+        assert_eq!(found, type_of(device)?);
+        assert!(
+            name.replace('_', "").starts_with(&found.to_lowercase()),
+            "{name} is {found}"
+        );
+        assert_eq!(device.visit(TypeName).is_ok(), !name.starts_with("vulkan"));
+    }
+    // A driver that runs on the CPU never beats the CPU's own code.
+    let auto = "auto".parse::<AnyDevice>()?.to_string();
+    match (
+        present.iter().any(|device| device.to_string() == "cuda:0"),
+        Vulkan::new(0),
+    ) {
+        (true, _) => assert_eq!(auto, "cuda:0"),
+        (false, Ok(vulkan)) if vulkan.is_software() => assert!(!auto.starts_with("vulkan")),
+        _ => assert!(present.iter().any(|device| device.to_string() == auto)),
+    }
+    let unknown = "abacus".parse::<AnyDevice>().unwrap_err().to_string();
+    assert!(
+        unknown.contains("auto") && unknown.contains("vulkan_host"),
+        "{unknown}"
+    );
     Ok(())
 }

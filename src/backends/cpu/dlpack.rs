@@ -45,6 +45,10 @@ unsafe impl DlpackImport for Cpu {
 
 // SAFETY: its memory goes under no handle.
 unsafe impl NamedDevice for Cpu {
+    fn is_preferred(&self) -> bool {
+        false
+    }
+
     fn open(ordinal: usize) -> Result<Self> {
         match ordinal {
             0 => Ok(Self::new()),

@@ -37,11 +37,7 @@ mod tests {
     use crate::gpu::Dialect;
 
     fn compiler() -> Option<Compiler> {
-        let found = Compiler::new().inspect_err(|error| {
-            assert!(std::env::var_os("DEVBUF_NO_SKIP").is_none(), "{error}");
-            eprintln!("skipped: {error}");
-        });
-        found.ok()
+        crate::common::or_skip(Compiler::new())
     }
 
     fn source() -> String {

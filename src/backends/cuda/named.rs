@@ -23,6 +23,10 @@ unsafe impl NamedDevice for CudaPinned {
         Self::new(ordinal)
     }
 
+    fn is_preferred(&self) -> bool {
+        false
+    }
+
     fn wider_label(_own: DeviceId) -> DeviceId {
         DeviceId::CPU
     }
@@ -32,6 +36,10 @@ unsafe impl NamedDevice for CudaPinned {
 unsafe impl NamedDevice for CudaManaged {
     fn open(ordinal: usize) -> Result<Self> {
         Self::new(ordinal)
+    }
+
+    fn is_preferred(&self) -> bool {
+        false
     }
 
     fn wider_label(own: DeviceId) -> DeviceId {

@@ -1,10 +1,11 @@
-//! The type that the OpenCL label stands for.
+//! The types that OpenCL's label and names stand for.
 
 use std::ffi::c_void;
 use std::ptr;
 
-use super::device::OpenCl;
+use super::device::{OpenCl, OpenClSvm};
 use super::location::locate;
+use super::platform::DeviceKind;
 use super::storage::Storage;
 use crate::device::DeviceId;
 use crate::dlpack::{Location, NamedDevice};
@@ -14,6 +15,10 @@ use crate::error::Result;
 unsafe impl NamedDevice for OpenCl {
     fn open(ordinal: usize) -> Result<Self> {
         Self::new(ordinal)
+    }
+
+    fn is_preferred(&self) -> bool {
+        self.info().kind != DeviceKind::Cpu
     }
 
     fn wider_label(_own: DeviceId) -> DeviceId {
@@ -29,5 +34,14 @@ unsafe impl NamedDevice for OpenCl {
 
     fn maps_anywhere(storage: &Storage) -> bool {
         !storage.has_host_address()
+    }
+}
+
+// SAFETY: `OpenCl` owns the label, and locates its handles.
+unsafe impl NamedDevice for OpenClSvm {
+    const NAME: Option<&'static str> = Some("opencl_svm");
+
+    fn open(ordinal: usize) -> Result<Self> {
+        Self::new(ordinal)
     }
 }

@@ -74,12 +74,8 @@ mod tests {
 
     #[test]
     fn a_fill_too_large_for_one_command_is_split() -> Result<()> {
-        let device = match OpenCl::new(0) {
-            Err(error) if std::env::var_os("DEVBUF_NO_SKIP").is_none() => {
-                eprintln!("skipped: {error}");
-                return Ok(());
-            }
-            device => device?,
+        let Some(device) = crate::common::or_skip(OpenCl::new(0)) else {
+            return Ok(());
         };
         let len = 2 * COMMAND_SIZE as u32 + 3;
         let mut x = Buffer::from_slice(&device, &(0..len).collect::<Vec<_>>())?;

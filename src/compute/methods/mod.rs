@@ -3,5 +3,7 @@
 mod folds;
 mod maps;
 mod operands;
+mod operators;
 
 pub use maps::Arg;
+pub use operators::Operand;

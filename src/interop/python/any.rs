@@ -9,6 +9,7 @@ use super::BufferObject;
 use super::labels::LABELS;
 use super::loan::Loan;
 use super::memory::Memory;
+use super::own::{Claim, Lender};
 use super::receive::{Consumer, by_method, receive};
 use crate::buffer::Rights;
 use crate::device::{Access, DeviceId};
@@ -23,8 +24,7 @@ impl FromPyObject<'_, '_> for AnyBuffer {
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         if let Ok(ours) = object.cast_exact::<BufferObject>()
-            && let Some(importer) = IMPORTERS.get(ours.get().label_for(&Untyped).device_type())
-            && let Some(buffer) = (importer.lend)(object.py(), ours.get())?
+            && let Some(buffer) = lend(object.py(), ours.get())?
         {
             return Ok(buffer);
         }
@@ -42,23 +42,41 @@ impl FromPyObject<'_, '_> for AnyBuffer {
 static IMPORTERS: Table<Importer> = Table::new();
 
 /// What an argument needs of the type of device that an import would pick.
-#[derive(Clone, Copy)]
+///
+/// None of it calls Python, or no program that registers a backend would link outside an interpreter.
 struct Importer {
-    /// Shares our own object's storage, if it is on such a device.
-    lend: fn(Python<'_>, &BufferObject) -> PyResult<Option<AnyBuffer>>,
+    holds: fn(&dyn Memory) -> bool,
+    /// The claim is the lender's, for reading.
+    share: unsafe fn(Lender, Claim) -> Result<Option<AnyBuffer>>,
     order: fn(&Loan) -> Result<()>,
 }
 
 impl Entry for Importer {
     fn of<D: NamedDevice>() -> Self {
         Self {
+            holds: |memory| memory.raw::<D>().is_some(),
             // SAFETY: the loan is read-only, and its shared borrow keeps Rust from writing.
-            lend: |py, object| unsafe {
-                let raw = object.lender().lend::<D>(py, None, Rights::ReadOnly)?;
-                Ok(raw.map(|raw| AnyBuffer::from_raw(object.memory().dtype(), raw)))
+            share: |lender, claim| unsafe {
+                let dtype = lender.memory.dtype();
+                let raw = lender.share::<D>(claim, None, Rights::ReadOnly)?;
+                Ok(raw.map(|raw| AnyBuffer::from_raw(dtype, raw)))
             },
             order: |loan| loan.order_before(&D::for_tensor(loan.tensor())?),
         }
+    }
+}
+
+/// Shares our own object's storage, if it is on the type of device that an import would pick.
+fn lend(py: Python<'_>, object: &BufferObject) -> PyResult<Option<AnyBuffer>> {
+    let importer = IMPORTERS.get(object.label_for(&Untyped).device_type());
+    let Some(importer) = importer.filter(|importer| (importer.holds)(object.memory())) else {
+        return Ok(None);
+    };
+    let lender = object.lender();
+    // SAFETY: the claim is this lender's, and only for reading.
+    unsafe {
+        let claim = lender.claim(py, Access::Read)?;
+        Ok((importer.share)(lender, claim)?)
     }
 }
 

@@ -20,6 +20,7 @@ impl From<Error> for PyErr {
                 PyBufferError::new_err(message)
             }
             Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
+            Error::File { kind, .. } => std::io::Error::new(kind, message).into(),
             _ => PyRuntimeError::new_err(message),
         }
     }

@@ -10,7 +10,6 @@ use crate::dynamic::table::{Entry, Table};
 pub(super) static LABELS: Table<Label> = Table::new();
 
 /// The functions of [`NamedDevice`].
-#[derive(Clone, Copy)]
 pub(super) struct Label {
     pub(super) wider: fn(DeviceId) -> DeviceId,
     pub(super) locate: unsafe fn(*mut c_void) -> Option<Location>,

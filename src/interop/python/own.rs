@@ -16,7 +16,7 @@ use crate::backends::cpu::Cpu;
 use crate::buffer::{Allocation, Owner, RawBuffer, Rights};
 use crate::device::{Access, Device, DeviceId};
 use crate::dlpack::import::Target;
-use crate::dlpack::{DlpackImport, ExportOptions, Flags};
+use crate::dlpack::{DlpackImport, ExportOptions, Flags, ManagedTensor};
 use crate::error::Result;
 use crate::layout::Layout;
 
@@ -30,6 +30,9 @@ pub(super) struct Lender {
     pub(super) offered: DeviceId,
 }
 
+/// A borrow of a lender's memory, and a tensor that says where that is.
+pub(super) struct Claim(Option<Borrow>, ManagedTensor);
+
 impl Lender {
     /// A buffer on `device`, or else on the one that `for_tensor` picks. `None` if the memory is
     /// on another type of device or in another context.
@@ -42,17 +45,39 @@ impl Lender {
         device: Option<&D>,
         rights: Rights,
     ) -> PyResult<Option<RawBuffer<D>>> {
-        let Some(raw) = self.memory.raw::<D>() else {
-            return Ok(None);
-        };
-        let access = rights.access();
-        // SAFETY: the caller vouches for the access.
-        let place = unsafe { self.memory.locate(py, access) }?;
-        let device = device.map_or_else(|| D::for_tensor(&place), |device| Ok(device.clone()))?;
-        if !device.same_context(raw.device()) {
+        if self.memory.raw::<D>().is_none() {
             return Ok(None);
         }
-        let borrow = Borrow::checked(py, &place, access)?;
+        // SAFETY: the caller vouches for the rights, and the claim is for them.
+        unsafe {
+            let claim = self.claim(py, rights.access())?;
+            Ok(self.share(claim, device, rights)?)
+        }
+    }
+
+    /// # Safety
+    /// With [`Access::Write`] the memory is writable.
+    pub(super) unsafe fn claim(&self, py: Python<'_>, access: Access) -> PyResult<Claim> {
+        // SAFETY: the caller vouches for the access.
+        let place = unsafe { self.memory.locate(py, access) }?;
+        Ok(Claim(Borrow::checked(py, &place, access)?, place))
+    }
+
+    /// The part of [`lend`](Self::lend) that needs no interpreter.
+    ///
+    /// # Safety
+    /// As for `lend`, and `claim` is this lender's, for those rights.
+    pub(super) unsafe fn share<D: DlpackImport>(
+        self,
+        Claim(borrow, place): Claim,
+        device: Option<&D>,
+        rights: Rights,
+    ) -> Result<Option<RawBuffer<D>>> {
+        let device = device.map_or_else(|| D::for_tensor(&place), |device| Ok(device.clone()))?;
+        let Some(raw) = (self.memory.raw::<D>()).filter(|raw| device.same_context(raw.device()))
+        else {
+            return Ok(None);
+        };
         drop(place);
         let layout = raw.layout.clone();
         let earlier = raw.handle.lenders().find_map(OwnLoan::of);
