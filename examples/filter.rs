@@ -1,7 +1,7 @@
 //! Swirls a picture on CUDA or OpenCL, and writes it beside the original as a PNG.
 //!
 //! ```sh
-//! cargo run --example filter -- cuda|opencl [OUTPUT.png [INPUT.png]]
+//! cargo run --example filter -- [auto|cuda|opencl [OUTPUT.png [INPUT.png]]]
 //! ```
 
 use std::fs::File;
@@ -150,16 +150,21 @@ fn write_png(path: &str, picture: &Buffer<Rgba, Cpu>) -> Result<(), Failure> {
 
 fn run() -> Result<(), Failure> {
     let mut arguments = std::env::args().skip(1);
-    let backend = arguments.next().unwrap_or_default();
+    let backend = arguments.next().unwrap_or_else(|| "auto".into());
     let output = arguments.next().unwrap_or_else(|| "filtered.png".into());
     let picture = match arguments.next() {
         Some(input) => read_png(&input).map_err(|error| format!("cannot read {input}: {error}"))?,
         None => test_card()?,
     };
-    let both = match backend.as_str() {
-        "cuda" => before_and_after(&Cuda::new(0)?, &picture)?,
-        "opencl" => before_and_after(&OpenCl::new(0)?, &picture)?,
-        _ => return Err("usage: filter cuda|opencl [OUTPUT.png [INPUT.png]]".into()),
+    // Each has a kernel of its own, so no one visitor could serve both.
+    let device: AnyDevice = backend.parse()?;
+    let both = match (
+        device.downcast_ref::<Cuda>(),
+        device.downcast_ref::<OpenCl>(),
+    ) {
+        (Some(cuda), _) => before_and_after(cuda, &picture)?,
+        (_, Some(opencl)) => before_and_after(opencl, &picture)?,
+        _ => return Err(format!("the device is {device}, expected cuda or opencl").into()),
     };
     write_png(&output, &both).map_err(|error| format!("cannot write {output}: {error}"))?;
     println!("wrote {output}");

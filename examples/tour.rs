@@ -1,64 +1,48 @@
-//! Lists the devices, runs one generic function on each, and makes a DLPack round trip.
+//! Runs one closure and one kernel on every device of this machine, and makes a DLPack round trip.
+//!
+//! `cargo run --release -p tour`
 
+use devbuf::dynamic::DeviceVisitor;
+use devbuf::kernel::{Row, RowMut, across, kernel};
 use devbuf::prelude::*;
-use ndarray::array;
 
-/// One function for every float type and every backend. Each line is one fused kernel.
-fn softmax<T: Float, D: Backend>(x: &impl AsView<T, D>) -> Result<Buffer<T, D>> {
-    let x = x.as_view();
-    let peaks = x.max_axis(1)?;
-    let weights = x.zip_map(&peaks.view().insert_axis(1)?, |x, peak| (x - peak).exp())?;
-    let totals = weights.sum_axis(1)?;
-    weights.zip_map(&totals.view().insert_axis(1)?, |weight, total| {
-        weight / total
-    })
+#[kernel]
+fn softmax<T: Float>(out: RowMut<T>, x: Row<T>) {
+    let top = across(x.len()).max(|j| x[j]);
+    let total = across(x.len()).sum(|j| (x[j] - top).exp());
+    out.fill(|j| (x[j] - top).exp() / total);
 }
 
-fn visit<D: Backend>(name: &str, device: Result<D>, scores: &Buffer<f32, Cpu>) {
-    let outcome = device.and_then(|device| softmax(&scores.to_device(&device)?)?.to_vec());
-    match outcome {
-        Ok(probabilities) => println!("  {name:<12} {probabilities:.3?}"),
-        Err(error) => println!("  {name:<12} {error}"),
+struct Probabilities<'a>(&'a Buffer<f32, Cpu>);
+
+impl DeviceVisitor for Probabilities<'_> {
+    type Output = Result<String>;
+
+    fn visit<D: Backend>(self, device: &D) -> Result<String> {
+        let scores = self.0.to_device(device)?.map(|x| x.max(0.0) * 0.5)?;
+        let mut out = Buffer::zeros(device, scores.shape())?;
+        softmax(&mut out, &scores)?;
+        Ok(format!("{out:.3}"))
     }
 }
 
 fn main() -> Result<()> {
-    println!("Devices");
-    println!("  {:<12} the host", DeviceId::CPU);
-    for (kind, names) in [
-        (
-            "cuda",
-            Cuda::devices().map(|all| {
-                all.into_iter()
-                    .map(|device| device.name)
-                    .collect::<Vec<_>>()
-            }),
-        ),
-        (
-            "opencl",
-            OpenCl::devices().map(|all| all.into_iter().map(|device| device.name).collect()),
-        ),
-    ] {
-        match names {
-            Ok(names) => (0..)
-                .zip(names)
-                .for_each(|(i, name)| println!("  {:<12} {name}", format!("{kind}:{i}"))),
-            Err(error) => println!("  {kind:<12} {error}"),
-        }
+    let scores = Buffer::from_slice(&Cpu::new(), &[2.0, 4.0, 6.0, -1.0])?;
+    println!("The softmax of max(x, 0) / 2, for x = {scores}");
+    for device in AnyDevice::available() {
+        let outcome = device.visit(Probabilities(&scores))?;
+        println!(
+            "  {device:<15} {}",
+            outcome.unwrap_or_else(|error| error.to_string())
+        );
     }
-
-    println!("\nSoftmax of the rows of [[1, 2, 3], [0, 0, 0]]");
-    let scores = Buffer::from_array(array![[1.0f32, 2.0, 3.0], [0.0, 0.0, 0.0]])?;
-    visit("Cpu", Ok(Cpu::new()), &scores);
-    if Cuda::new(0).is_ok() {
-        visit("Cuda", Cuda::new(0), &scores);
-        visit("CudaPinned", CudaPinned::new(0), &scores);
-        visit("CudaManaged", CudaManaged::new(0), &scores);
+    for error in ["cuda", "opencl"]
+        .iter()
+        .filter_map(|name| name.parse::<AnyDevice>().err())
+    {
+        println!("  {error}");
     }
-    if OpenCl::new(0).is_ok() {
-        visit("OpenCl", OpenCl::new(0), &scores);
-        visit("OpenClSvm", OpenClSvm::new(0), &scores);
-    }
+    println!("\"auto\" chooses {}", "auto".parse::<AnyDevice>()?);
 
     println!("\nDLPack round trip");
     let address = scores.host()?.as_ptr();
@@ -72,7 +56,7 @@ fn main() -> Result<()> {
         tensor.device()
     );
     let back = SharedBuffer::<f32, Cpu>::from_dlpack(&Cpu::new(), tensor)?;
-    println!("  back {:?} at {:p}", back.host()?, back.host()?.as_ptr());
+    println!("  back {back} at {:p}", back.host()?.as_ptr());
     assert_eq!(back.host()?.as_ptr(), address);
     Ok(())
 }

@@ -10,14 +10,19 @@ mod gallery;
 use std::fs::File;
 use std::io::BufWriter;
 
+use devbuf::dynamic::DeviceVisitor;
 use devbuf::prelude::*;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 fn main() -> Outcome {
-    check("the CPU", Ok(Cpu::new()))?;
-    check("OpenCL", OpenCl::new(0))?;
-    check("CUDA", Cuda::new(0))?;
+    for device in AnyDevice::available() {
+        // The other kinds of memory run the same code, and would double the build.
+        match device.visit_among::<(Cpu, Cuda, OpenCl), _>(Checks) {
+            Ok(outcome) => outcome?,
+            Err(_) => println!("skipped {device}"),
+        }
+    }
     draw(
         &std::env::args()
             .nth(1)
@@ -25,18 +30,19 @@ fn main() -> Outcome {
     )
 }
 
-fn check<D: Compute>(name: &str, device: Result<D>) -> Result<()> {
-    match device {
-        Err(error) => println!("skipped {name}: {error}"),
-        Ok(device) => {
-            println!("on {name}:");
-            for (kernel, check) in checks::all() {
-                check(&device)?;
-                println!("  {kernel} matches a plain loop");
-            }
+struct Checks;
+
+impl DeviceVisitor for Checks {
+    type Output = Result<()>;
+
+    fn visit<D: Backend>(self, device: &D) -> Result<()> {
+        println!("on {}:", device.id());
+        for (kernel, check) in checks::all() {
+            check(device)?;
+            println!("  {kernel} matches a plain loop");
         }
+        Ok(())
     }
-    Ok(())
 }
 
 fn draw(path: &str) -> Outcome {

@@ -8,7 +8,7 @@ use std::io::Write;
 /// The device, or `None` after saying that the test skipped.
 ///
 /// `scripts/test` sets `DEVBUF_NO_SKIP`, under which a missing device fails the test.
-pub fn or_skip<D>(device: devbuf::Result<D>) -> Option<D> {
+pub fn or_skip<D>(device: Result<D, impl Display>) -> Option<D> {
     device.map_err(skip).ok()
 }
 

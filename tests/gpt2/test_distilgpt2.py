@@ -9,7 +9,7 @@ MODEL = "distilbert/distilgpt2"
 PROMPT = "The Eiffel Tower, which stands in the middle of"
 
 
-@pytest.mark.parametrize("device", ["cpu", "opencl"])
+@pytest.mark.parametrize("device", ["cpu", "opencl", "vulkan"])
 def test_gives_the_tokens_and_logits_of_transformers(device):
     assert_same(ours(MODEL, PROMPT, 20, "--device", device), theirs(MODEL, PROMPT, 20))
 

@@ -44,7 +44,7 @@ def test_cut_off_weights(tiny, end):
     "change, message",
     [
         (lambda x: x.T.contiguous(), "c_fc.weight has the shape [96, 24], but config.json implies"),
-        (lambda x: x.to(torch.int8), "c_fc.weight holds I8"),
+        (lambda x: x.to(torch.int8), "model.safetensors: it holds i8"),
         (lambda x: x * torch.nan, "the logits are not finite"),
     ],
 )

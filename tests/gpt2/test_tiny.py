@@ -11,7 +11,7 @@ from support import PROGRAM, assert_same, ours, run, theirs
 from transformers import AutoTokenizer, GPT2LMHeadModel
 
 PROMPT = "Héllo"
-DEVICES = ["cpu", "opencl", "cuda"]
+DEVICES = ["cpu", "opencl", "cuda", "vulkan"]
 
 
 def assert_like_transformers(model, *options, prompt=PROMPT):

@@ -1,6 +1,8 @@
-//! `devbuf_ops`: calls `devbuf::ops` by name, so that tests can compare it with NumPy.
+//! `devbuf_ops`: calls devbuf by name, so that tests can compare it with NumPy and its neighbours.
 
 mod call;
+mod values;
+mod vulkan;
 
 use devbuf::prelude::*;
 use pyo3::prelude::*;
@@ -33,6 +35,7 @@ fn run(
     match device {
         "opencl" => on!(OpenCl::new(0)?),
         "cuda" => on!(Cuda::new(0)?),
+        "vulkan" => on!(devbuf_vulkan::Vulkan::new(0)?),
         "portable" => on!(Cpu::new().portable().with_threads(3)),
         _ => on!(Cpu::new()),
     }
@@ -42,4 +45,13 @@ fn run(
 mod devbuf_ops {
     #[pymodule_export]
     use super::run;
+    #[pymodule_export]
+    use super::values::{convert, resave, show};
+    #[pymodule_export]
+    use super::vulkan::{add_into, negate, pass_on, to_vulkan};
+
+    #[pymodule_init]
+    fn register(_module: &super::Bound<'_, super::PyModule>) -> super::PyResult<()> {
+        Ok(devbuf_vulkan::register()?)
+    }
 }

@@ -1,4 +1,4 @@
-//! Continues a prompt with GPT-2, on the CPU, OpenCL or CUDA.
+//! Continues a prompt with GPT-2, on the CPU, CUDA, OpenCL or Vulkan.
 
 #![forbid(unsafe_code)]
 
@@ -18,9 +18,11 @@ mod text;
 use std::io;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Parser;
+use devbuf::dynamic::DeviceVisitor;
 use devbuf::prelude::*;
+use devbuf_vulkan::Vulkan;
 
 use crate::generate::generate;
 use crate::options::{Options, Precision};
@@ -41,25 +43,19 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 }
 
 fn run(options: &Options) -> Result<()> {
+    devbuf_vulkan::register()?;
     let device: AnyDevice = options.device.parse()?;
-    if let Some(cpu) = device.downcast_ref::<Cpu>() {
-        run_on(cpu, options)
-    } else if let Some(opencl) = device.downcast_ref::<OpenCl>() {
-        run_on(opencl, options)
-    } else if let Some(cuda) = device.downcast_ref::<Cuda>() {
-        run_on(cuda, options)
-    } else {
-        bail!(
-            "the device is {}, expected cpu, opencl or cuda",
-            device.id()
-        )
-    }
+    device.visit_among::<(Cpu, Cuda, OpenCl, Vulkan), _>(options)?
 }
 
-fn run_on<D: Backend>(device: &D, options: &Options) -> Result<()> {
-    match options.dtype {
-        Precision::F32 => generate::<f32, D>(device, options),
-        Precision::F16 => generate::<f16, D>(device, options),
-        Precision::Bf16 => generate::<bf16, D>(device, options),
+impl DeviceVisitor for &Options {
+    type Output = Result<()>;
+
+    fn visit<D: Backend>(self, device: &D) -> Result<()> {
+        match self.dtype {
+            Precision::F32 => generate::<f32, D>(device, self),
+            Precision::F16 => generate::<f16, D>(device, self),
+            Precision::Bf16 => generate::<bf16, D>(device, self),
+        }
     }
 }

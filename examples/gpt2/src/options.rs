@@ -13,7 +13,7 @@ pub struct Options {
     /// A folder, or a name on the Hugging Face Hub
     #[arg(long, default_value = "openai-community/gpt2")]
     pub model: String,
-    /// cpu, opencl or cuda, with an optional ordinal, as in cuda:1
+    /// auto, or cpu, cuda, opencl or vulkan with an optional ordinal, as in cuda:1
     #[arg(long, default_value = "cpu")]
     pub device: String,
     /// The type of the weights in memory

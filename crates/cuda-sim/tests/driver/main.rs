@@ -5,6 +5,8 @@
 mod arithmetic;
 mod atomics;
 mod blas;
+#[path = "../../../../tests/common/mod.rs"]
+mod common;
 mod faults;
 mod images;
 mod kernels;

@@ -51,11 +51,7 @@ macro_rules! control {
 pub fn with_blas(work: impl FnOnce(u64)) {
     let mut handle = 0;
     if control!(cublasCreate_v2(&mut handle => *mut u64) -> u32) != 0 {
-        assert!(
-            std::env::var_os("DEVBUF_NO_SKIP").is_none(),
-            "BLAS is missing"
-        );
-        return eprintln!("skipped: BLAS is missing");
+        return crate::common::skip("BLAS is missing");
     }
     work(handle);
     assert_eq!(control!(cublasDestroy_v2(handle => u64) -> u32), 0);
@@ -145,11 +141,7 @@ impl Gpu {
     pub fn compile(&self, source: &str) -> Option<Arc<CudaModule>> {
         // SAFETY: NVRTC is safe to load.
         if !unsafe { cudarc::nvrtc::sys::is_culib_present() } {
-            assert!(
-                std::env::var("DEVBUF_NO_SKIP").as_deref() != Ok("1"),
-                "NVRTC is missing"
-            );
-            eprintln!("skipped: NVRTC is missing");
+            crate::common::skip("NVRTC is missing");
             return None;
         }
         let options = CompileOptions {
