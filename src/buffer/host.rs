@@ -95,6 +95,13 @@ impl<T: Element, D: HostAccess> BufferRef<T, D> {
     ///
     /// While the guard lives, a device may refuse work on this buffer's memory.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3])?;
+    /// assert_eq!(x.host()?[1..], [2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the elements are not contiguous or the device cannot map them.
     #[inline]

@@ -24,6 +24,13 @@ use crate::element::Element;
 )]
 pub trait AsView<T: Element, D: Device> {
     /// Borrows all the elements.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// assert_eq!(x.as_view().reverse(0)?.to_vec()?, [2, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     fn as_view(&self) -> View<'_, T, D>;
 }
 
@@ -35,6 +42,14 @@ pub trait AsView<T: Element, D: Device> {
 )]
 pub trait AsViewMut<T: Element, D: Device>: AsView<T, D> {
     /// Borrows all the elements for writing.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let mut x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// x.as_view_mut().slice(0, 1..)?.fill(7)?;
+    /// assert_eq!(x.to_vec()?, [1, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
     fn as_view_mut(&mut self) -> ViewMut<'_, T, D>;
 }
 

@@ -32,6 +32,12 @@ pub struct ScalarViewMut<'a, T, D: Device>(pub(crate) ViewMut<'a, T, D>);
 impl<T: Element, D: Device> Scalar<T, D> {
     /// Puts `value` on the device.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Scalar::new(&Cpu::new(), 7)?.get()?, 7);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If memory runs out or the device fails.
     pub fn new(device: &D, value: T) -> Result<Self> {
@@ -39,6 +45,13 @@ impl<T: Element, D: Device> Scalar<T, D> {
     }
 
     /// Takes over a buffer of one element, whatever its rank.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::full(&Cpu::new(), &[1, 1], 7)?;
+    /// assert_eq!(Scalar::from_buffer(x)?.get()?, 7);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the buffer back if it has any other length.
@@ -56,6 +69,12 @@ impl<T: Element, D: Device> Scalar<T, D> {
     }
 
     /// The same memory as a buffer of rank 0.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Scalar::new(&Cpu::new(), 7)?.into_buffer().to_vec()?, [7]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn into_buffer(self) -> Buffer<T, D> {
         self.0
     }
@@ -87,6 +106,14 @@ impl<T: Element, D: Device> BufferRef<T, D> {
 
     /// Borrows the element at `index` for writing.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let mut x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// x.scalar_at_mut(&[1])?.set(7)?;
+    /// assert_eq!(x.to_vec()?, [1, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`scalar_at`](Self::scalar_at).
     pub fn scalar_at_mut(&mut self, index: &[usize]) -> Result<ScalarViewMut<'_, T, D>> {
@@ -101,8 +128,15 @@ macro_rules! readable {
         impl<T: Element, D: Device> $scalar {
             /// Waits for queued work and reads the value.
             ///
+            /// ```
+            /// # use devbuf::prelude::*;
+            /// assert_eq!(Scalar::new(&Cpu::new(), 7)?.get()?, 7);
+            /// # Ok::<(), Error>(())
+            /// ```
+            ///
             /// # Errors
             /// If the device fails.
+            #[doc(alias = "item")]
             pub fn get(&self) -> Result<T> {
                 let mut value = [T::zeroed()];
                 self.read_into(&mut value)?;
@@ -133,6 +167,14 @@ macro_rules! writable {
 
         impl<T: Element, D: Device> $scalar {
             /// Queues a write of the value.
+            ///
+            /// ```
+            /// # use devbuf::prelude::*;
+            /// let mut x = Scalar::new(&Cpu::new(), 1)?;
+            /// x.set(7)?;
+            /// assert_eq!(x.get()?, 7);
+            /// # Ok::<(), Error>(())
+            /// ```
             ///
             /// # Errors
             /// If the device fails.

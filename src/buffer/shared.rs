@@ -46,6 +46,14 @@ impl<T: Element, D: Device> SharedBuffer<T, D> {
 
     /// Makes the buffer writable again, without a copy.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let shared = Buffer::full(&Cpu::new(), &[2], 7)?.into_shared();
+    /// assert!(shared.clone().try_into_buffer().is_err());
+    /// assert_eq!(shared.try_into_buffer()?.to_vec()?, [7, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Hands the buffer back if a clone or an export is alive, the memory was
     /// imported read-only, or elements repeat, as after a broadcast.

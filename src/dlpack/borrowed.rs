@@ -39,6 +39,16 @@ pub struct BorrowedTensor<'a> {
 impl BorrowedTensor<'_> {
     /// The pointer to pass, valid while `self` lives. The callee must not change the
     /// struct itself.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let cpu = Cpu::new();
+    /// let x = Buffer::from_slice(&cpu, &[1, 2])?;
+    /// let tensor = x.as_dl_tensor()?;
+    /// // SAFETY: `tensor` is alive.
+    /// assert_eq!(unsafe { (*tensor.as_ptr()).ndim }, 1);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn as_ptr(&self) -> *const DLTensor {
         self.tensor.as_dl_tensor()
     }
@@ -61,6 +71,14 @@ impl<T: Element, D: DlpackExport> BufferRef<T, D> {
     /// Describes the elements for a callee that only reads them. The data is complete
     /// on return, and the callee's work must be by the time the result is dropped.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let cpu = Cpu::new();
+    /// let x = Buffer::from_slice(&cpu, &[1, 2])?;
+    /// assert_eq!(x.as_dl_tensor()?.dtype, i32::DTYPE);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the device fails.
     pub fn as_dl_tensor(&self) -> Result<BorrowedTensor<'_>> {
@@ -68,6 +86,16 @@ impl<T: Element, D: DlpackExport> BufferRef<T, D> {
     }
 
     /// As [`as_dl_tensor`](Self::as_dl_tensor), for a callee that writes.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let cpu = Cpu::new();
+    /// let mut x = Buffer::from_slice(&cpu, &[1, 2])?;
+    /// // SAFETY: `data` is the address of the first element, which is lent for writing.
+    /// unsafe { x.as_dl_tensor_mut()?.data.cast::<i32>().write(7) };
+    /// assert_eq!(x.to_vec()?, [7, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the device fails.
@@ -90,6 +118,16 @@ impl<T: Element, D: DlpackExport> BufferRef<T, D> {
 impl<T: Element, D: DlpackImport> View<'_, T, D> {
     /// Validates a tensor that a caller lends, and views its memory.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let cpu = Cpu::new();
+    /// let x = Buffer::from_slice(&cpu, &[1, 2])?;
+    /// let tensor = x.as_dl_tensor()?;
+    /// // SAFETY: `tensor` describes `x`, and outlives the view.
+    /// assert_eq!(unsafe { View::<i32, _>::from_dl_tensor(&cpu, &tensor) }?.to_vec()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If a field is invalid, the dtype or device is another, or the data is misaligned.
     ///
@@ -111,6 +149,16 @@ impl<T: Element, D: DlpackImport> View<'_, T, D> {
 impl<T: Element, D: DlpackImport> ViewMut<'_, T, D> {
     /// As [`View::from_dl_tensor`], for writing.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let cpu = Cpu::new();
+    /// let mut x = Buffer::from_slice(&cpu, &[1, 2])?;
+    /// // SAFETY: the tensor lends `x` for writing, and outlives the view.
+    /// unsafe { ViewMut::<i32, _>::from_dl_tensor(&cpu, &*x.as_dl_tensor_mut()?)?.fill(7)? };
+    /// assert_eq!(x.to_vec()?, [7, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`View::from_dl_tensor`], and if the elements overlap.
     ///
@@ -130,6 +178,16 @@ impl<T: Element, D: DlpackImport> ViewMut<'_, T, D> {
 impl<T: Element, D: DlpackImport> ScalarView<'_, T, D> {
     /// Views the value at a raw device address, or at the start of a handle such as a
     /// `cl_mem`.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let cpu = Cpu::new();
+    /// let value = 7i32;
+    /// // SAFETY: `value` outlives the view, and nothing writes it.
+    /// let view = unsafe { ScalarView::<i32, _>::from_address(&cpu, (&raw const value).cast()) }?;
+    /// assert_eq!(view.get()?, 7);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If it is null or misaligned, or the driver knows it to be another device's.
@@ -151,6 +209,16 @@ impl<T: Element, D: DlpackImport> ScalarView<'_, T, D> {
 
 impl<T: Element, D: DlpackImport> ScalarViewMut<'_, T, D> {
     /// As [`ScalarView::from_address`], for writing.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let cpu = Cpu::new();
+    /// let mut value = 0i32;
+    /// // SAFETY: `value` outlives the view, and nothing else uses it meanwhile.
+    /// unsafe { ScalarViewMut::<i32, _>::from_address(&cpu, (&raw mut value).cast()) }?.set(7)?;
+    /// assert_eq!(value, 7);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`ScalarView::from_address`].
@@ -189,6 +257,16 @@ unsafe fn one_element<T: Element, D: DlpackImport>(
 impl DLTensor {
     /// Validates a contiguous tensor in host memory and borrows its elements. This is
     /// the cheapest way in: it makes one pass and allocates nothing.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let cpu = Cpu::new();
+    /// let x = Buffer::from_slice(&cpu, &[1, 2])?;
+    /// let tensor = x.as_dl_tensor()?;
+    /// // SAFETY: `tensor` describes `x`, which nothing writes.
+    /// assert_eq!(unsafe { tensor.as_slice::<i32>() }?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If a field is invalid, or the tensor is not aligned, contiguous `T`s on `cpu`.

@@ -44,6 +44,16 @@ pub struct TensorBuilder {
 impl TensorBuilder {
     /// Starts with row-major strides, no offset and no flags. `data` is the address
     /// of the first element, or a handle such as a `cl_mem`.
+    ///
+    /// ```
+    /// # use devbuf::{dlpack::*, prelude::*};
+    /// # let mut bytes = vec![1u8, 2, 3, 4];
+    /// # let data = bytes.as_mut_ptr().cast();
+    /// let builder = TensorBuilder::new(data, DeviceId::CPU, u8::DTYPE, &[2]);
+    /// // SAFETY: `bytes` owns the four bytes at `data`.
+    /// assert_eq!(unsafe { builder.build(bytes) }?.shape(), [2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub fn new(data: *mut c_void, device: DeviceId, dtype: DType, shape: &[usize]) -> Self {
         Self {
@@ -58,6 +68,16 @@ impl TensorBuilder {
     }
 
     /// Sets the step along each axis, in elements.
+    ///
+    /// ```
+    /// # use devbuf::{dlpack::*, prelude::*};
+    /// # let mut bytes = vec![1u8, 2, 3, 4];
+    /// # let data = bytes.as_mut_ptr().cast();
+    /// let builder = TensorBuilder::new(data, DeviceId::CPU, u8::DTYPE, &[2]);
+    /// // SAFETY: `bytes` owns the four bytes at `data`.
+    /// assert_eq!(unsafe { builder.strides(&[2]).build(bytes) }?.strides(), [2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub fn strides(mut self, strides: &[isize]) -> Self {
         self.strides = Some(per_axis(strides));
@@ -66,6 +86,17 @@ impl TensorBuilder {
 
     /// Puts the first element this many bytes after `data`. Where `data` is known to
     /// be an address the tensor gets the sum, as PyTorch mishandles an offset.
+    ///
+    /// ```
+    /// # use devbuf::{dlpack::*, prelude::*};
+    /// # let mut bytes = vec![1u8, 2, 3, 4];
+    /// # let data = bytes.as_mut_ptr().cast();
+    /// let builder = TensorBuilder::new(data, DeviceId::CPU, u8::DTYPE, &[2]);
+    /// // SAFETY: `bytes` owns the four bytes at `data`.
+    /// let tensor = unsafe { builder.byte_offset(2).build(bytes) }?;
+    /// assert_eq!(tensor.data(), data.wrapping_byte_add(2));
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub fn byte_offset(mut self, bytes: usize) -> Self {
         self.byte_offset = bytes as u64;
@@ -73,6 +104,16 @@ impl TensorBuilder {
     }
 
     /// Sets the flags.
+    ///
+    /// ```
+    /// # use devbuf::{dlpack::*, prelude::*};
+    /// # let mut bytes = vec![1u8, 2, 3, 4];
+    /// # let data = bytes.as_mut_ptr().cast();
+    /// let builder = TensorBuilder::new(data, DeviceId::CPU, u8::DTYPE, &[2]);
+    /// // SAFETY: `bytes` owns the four bytes at `data`.
+    /// assert!(unsafe { builder.flags(Flags::READ_ONLY).build(bytes) }?.is_read_only());
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub fn flags(mut self, flags: Flags) -> Self {
         self.flags = flags;
@@ -81,6 +122,16 @@ impl TensorBuilder {
 
     /// Makes the tensor. `keep_alive` is dropped once, on whichever thread calls the
     /// deleter; a panic in that drop goes no further.
+    ///
+    /// ```
+    /// # use devbuf::{dlpack::*, prelude::*};
+    /// # let mut bytes = vec![1u8, 2, 3, 4];
+    /// # let data = bytes.as_mut_ptr().cast();
+    /// let builder = TensorBuilder::new(data, DeviceId::CPU, u8::DTYPE, &[2]);
+    /// // SAFETY: `bytes` owns the four bytes at `data`.
+    /// assert_eq!(unsafe { builder.build(bytes) }?.data(), data);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the description is invalid. `keep_alive` is then dropped.

@@ -22,8 +22,16 @@ impl<T: Element, D: DlpackExport> Buffer<T, D> {
     /// The tensor is flagged [`IS_COPIED`](Flags::IS_COPIED), DLPack's word for
     /// "yours alone", so [`Buffer::from_dlpack`] can take it back.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// assert_eq!(x.into_dlpack()?.shape(), [2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Hands the buffer back if the device fails.
+    #[doc(alias = "to_dlpack", alias = "__dlpack__")]
     #[inline]
     pub fn into_dlpack(self) -> Result<ManagedTensor, Rejected<Self>> {
         self.into_dlpack_with(ExportOptions::new())
@@ -31,6 +39,14 @@ impl<T: Element, D: DlpackExport> Buffer<T, D> {
 
     /// As [`into_dlpack`](Self::into_dlpack), for a given device, stream, version
     /// and copy policy.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// let options = ExportOptions::new().device(DeviceId::CPU);
+    /// assert_eq!(x.into_dlpack_with(options)?.device(), DeviceId::CPU);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the buffer back if the options cannot be served.
@@ -53,6 +69,13 @@ impl<T: Element, D: DlpackExport> SharedBuffer<T, D> {
     /// PyTorch ignores the flag. Code that writes through such a tensor breaks the
     /// promise on which Rust's readers rely.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?.into_shared();
+    /// assert!(x.to_dlpack()?.is_read_only());
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the device fails.
     #[inline(always)]
@@ -62,6 +85,14 @@ impl<T: Element, D: DlpackExport> SharedBuffer<T, D> {
 
     /// As [`to_dlpack`](Self::to_dlpack), for a given device, stream, version and
     /// copy policy.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?.into_shared();
+    /// let options = ExportOptions::new().copy(CopyPolicy::Always);
+    /// assert!(!x.to_dlpack_with(options)?.is_read_only());
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the options cannot be served.
@@ -74,6 +105,12 @@ impl<T: Element, D: DlpackExport> SharedBuffer<T, D> {
 
 impl<T: Element, D: DlpackExport> Scalar<T, D> {
     /// Gives the value to a consumer as a tensor of rank 0.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert!(Scalar::new(&Cpu::new(), 7)?.into_dlpack()?.shape().is_empty());
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the scalar back if the device fails.

@@ -26,6 +26,11 @@ impl Version {
     pub const LEGACY: Self = Self::new(0, 8);
 
     /// Makes a version.
+    ///
+    /// ```
+    /// # use devbuf::dlpack::Version;
+    /// assert_eq!(Version::new(1, 2).minor, 2);
+    /// ```
     pub const fn new(major: u32, minor: u32) -> Self {
         Self { major, minor }
     }
@@ -53,6 +58,11 @@ impl Flags {
     pub const IS_SUBBYTE_TYPE_PADDED: Self = Self(1 << 2);
 
     /// Whether all of `other`'s bits are set.
+    ///
+    /// ```
+    /// # use devbuf::dlpack::Flags;
+    /// assert!((Flags::READ_ONLY | Flags::IS_COPIED).contains(Flags::READ_ONLY));
+    /// ```
     #[inline]
     pub const fn contains(self, other: Self) -> bool {
         self.0 & other.0 == other.0

@@ -23,6 +23,14 @@ impl<T: Element, D: DlpackImport> SharedBuffer<T, D> {
     /// The result is read-only whatever the flags, since a tensor that may be
     /// written may still be shared with its producer.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let cpu = Cpu::new();
+    /// let tensor = Buffer::from_slice(&cpu, &[1, 2])?.into_dlpack()?;
+    /// assert_eq!(SharedBuffer::<i32, _>::from_dlpack(&cpu, tensor)?.to_vec()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Hands the tensor back if its dtype or device is another, or its data is not
     /// aligned for `T`, for which there is [`Buffer::copy_from_dlpack`].
@@ -36,6 +44,14 @@ impl<T: Element, D: DlpackImport> SharedBuffer<T, D> {
 
 impl<T: Element, D: DlpackImport> Buffer<T, D> {
     /// Uses in place, for writing, a tensor that its flags say is ours alone.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let cpu = Cpu::new();
+    /// let tensor = Buffer::from_slice(&cpu, &[1, 2])?.into_dlpack()?;
+    /// assert_eq!(Buffer::<i32, _>::from_dlpack(&cpu, tensor)?.to_vec()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the tensor back as [`SharedBuffer::from_dlpack`] does, and also if it
@@ -55,6 +71,16 @@ impl<T: Element, D: DlpackImport> Buffer<T, D> {
 
     /// Uses a tensor in place, for writing, on the caller's word that it is unique.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let cpu = Cpu::new();
+    /// let tensor = Buffer::from_slice(&cpu, &[1, 2])?.into_dlpack()?;
+    /// // SAFETY: the tensor is all that is left of its buffer.
+    /// let x = unsafe { Buffer::<i32, _>::from_dlpack_unique(&cpu, tensor) }?;
+    /// assert_eq!(x.to_vec()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`from_dlpack`](Self::from_dlpack), except that no flag is required.
     ///
@@ -71,6 +97,14 @@ impl<T: Element, D: DlpackImport> Buffer<T, D> {
 
     /// Copies a tensor on this device into a new row-major buffer. The tensor may be
     /// read-only, overlapping or misaligned.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let cpu = Cpu::new();
+    /// let tensor = Buffer::from_slice(&cpu, &[1, 2])?.into_dlpack()?;
+    /// assert_eq!(Buffer::<i32, _>::copy_from_dlpack(&cpu, &tensor)?.to_vec()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If its dtype or device is another, memory runs out or the device fails.

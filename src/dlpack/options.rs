@@ -33,6 +33,12 @@ impl Stream {
 
     /// Wraps a `CUstream` or the like. Null means the legacy default stream.
     ///
+    /// ```
+    /// # use devbuf::dlpack::Stream;
+    /// // SAFETY: null stands for the legacy default stream, which is always live.
+    /// assert_eq!(unsafe { Stream::from_raw(std::ptr::null_mut()) }, Stream::LEGACY_DEFAULT);
+    /// ```
+    ///
     /// # Safety
     /// `handle` is a live stream, of the context of the memory it is used with,
     /// whenever this value or a copy of it is passed to this crate.
@@ -44,6 +50,11 @@ impl Stream {
     }
 
     /// The driver's handle, or `None` for [`UNORDERED`](Self::UNORDERED).
+    ///
+    /// ```
+    /// # use devbuf::dlpack::Stream;
+    /// assert_eq!(Stream::UNORDERED.as_raw(), None);
+    /// ```
     pub fn as_raw(self) -> Option<*mut c_void> {
         (self != Self::UNORDERED).then(|| ptr::with_exposed_provenance_mut(self.0 as usize))
     }
@@ -90,6 +101,13 @@ pub struct ExportOptions {
 
 impl ExportOptions {
     /// The default wishes.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// assert!(!x.into_dlpack_with(ExportOptions::new())?.is_legacy());
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub const fn new() -> Self {
         Self {
@@ -103,24 +121,61 @@ impl ExportOptions {
 
     /// Asks for a device. Host-visible memory can be labelled `cpu` without a
     /// copy, and any memory can be copied there.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// let options = ExportOptions::new().device(DeviceId::CPU);
+    /// assert_eq!(x.into_dlpack_with(options)?.device(), DeviceId::CPU);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub const fn device(mut self, device: DeviceId) -> Self {
         self.device = Some(device);
         self
     }
 
     /// Makes `stream` wait for the data, so that the host need not.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # #[cfg(feature = "cuda")] {
+    /// # use devbuf::dlpack::Stream;
+    /// # let gpu = Cuda::new(0)?;
+    /// let options = ExportOptions::new().stream(Stream::LEGACY_DEFAULT);
+    /// assert_eq!(Buffer::full(&gpu, &[2], 7)?.into_dlpack_with(options)?.device(), gpu.id());
+    /// # }
+    /// # Ok::<(), Error>(())
+    /// ```
     pub const fn stream(mut self, stream: Stream) -> Self {
         self.stream = Some(stream);
         self
     }
 
     /// Sets the newest version the consumer knows. Below 1.0 it gets a legacy tensor.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// # use devbuf::dlpack::Version;
+    /// let options = ExportOptions::new().max_version(Version::LEGACY);
+    /// assert!(x.into_dlpack_with(options)?.is_legacy());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub const fn max_version(mut self, version: Version) -> Self {
         self.max_version = version;
         self
     }
 
     /// Says whether the export may copy.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// # let shared = x.into_shared();
+    /// let copy = shared.to_dlpack_with(ExportOptions::new().copy(CopyPolicy::Always))?;
+    /// assert_ne!(copy.data(), shared.to_dlpack()?.data());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub const fn copy(mut self, policy: CopyPolicy) -> Self {
         self.copy = policy;
         self

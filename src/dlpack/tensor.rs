@@ -19,6 +19,18 @@ use crate::element::DType;
 use crate::error::{Error, Rejected, Result};
 use crate::layout::Layout;
 
+/// A doc example that has a `tensor` to work on.
+macro_rules! example {
+    ($($line:literal),+) => {
+        concat!(
+            "```\n# use devbuf::prelude::*;\n",
+            "let tensor = Buffer::<f32, _>::zeros(&Cpu::new(), &[2, 3])?.into_dlpack()?;\n",
+            $($line, "\n",)+
+            "# Ok::<(), Error>(())\n```"
+        )
+    };
+}
+
 /// A DLPack tensor that has been validated, and whose deleter runs on drop.
 ///
 /// It can hold, describe and pass on any device and dtype, known to this crate or
@@ -49,6 +61,11 @@ enum Pointer {
 
 impl ManagedTensor {
     /// Takes over a versioned tensor and validates it.
+    ///
+    #[doc = example!(
+        "// SAFETY: `into_raw` gives the tensor away.",
+        "assert_eq!(unsafe { ManagedTensor::from_raw(tensor.into_raw()) }?.shape(), [2, 3]);"
+    )]
     ///
     /// # Errors
     /// If the pointer is null, the major version is not 1, or a field is invalid.
@@ -86,6 +103,11 @@ impl ManagedTensor {
 
     /// Takes over a legacy tensor and validates it. It has no flags to say that it
     /// may be written, so it counts as read-only.
+    ///
+    #[doc = example!(
+        "// SAFETY: `into_raw_legacy` gives the tensor away.",
+        "assert!(unsafe { ManagedTensor::from_raw_legacy(tensor.into_raw_legacy()?) }?.is_legacy());"
+    )]
     ///
     /// # Errors
     /// As [`from_raw`](Self::from_raw).
@@ -134,6 +156,11 @@ impl ManagedTensor {
     /// Gives the tensor to a consumer, who must call its deleter once.
     ///
     /// A versioned tensor goes on untouched. A legacy one is wrapped, read-only.
+    ///
+    #[doc = example!(
+        "// SAFETY: `into_raw` gives the tensor away.",
+        "assert_eq!(unsafe { ManagedTensor::from_raw(tensor.into_raw()) }?.shape(), [2, 3]);"
+    )]
     #[inline(always)]
     #[must_use = "the tensor leaks unless its deleter is called"]
     pub fn into_raw(self) -> *mut DLManagedTensorVersioned {
@@ -148,6 +175,11 @@ impl ManagedTensor {
 
     /// Gives the tensor to a consumer from before DLPack 1.0, who must call its
     /// deleter once.
+    ///
+    #[doc = example!(
+        "// SAFETY: `into_raw_legacy` gives the tensor away.",
+        "assert!(unsafe { ManagedTensor::from_raw_legacy(tensor.into_raw_legacy()?) }?.is_legacy());"
+    )]
     ///
     /// # Errors
     /// Hands the tensor back if it is flagged read-only or padded, which a legacy
@@ -303,18 +335,24 @@ impl ManagedTensor {
     }
 
     /// Where the memory is, as the producer labelled it.
+    ///
+    #[doc = example!("assert_eq!(tensor.device(), DeviceId::CPU);")]
     #[inline]
     pub fn device(&self) -> DeviceId {
         self.descriptor.device
     }
 
     /// The element type.
+    ///
+    #[doc = example!("assert_eq!(tensor.dtype(), f32::DTYPE);")]
     #[inline]
     pub fn dtype(&self) -> DType {
         self.descriptor.dtype
     }
 
     /// The length of each axis.
+    ///
+    #[doc = example!("assert_eq!(tensor.shape(), [2, 3]);")]
     #[inline]
     pub fn shape(&self) -> &[usize] {
         self.descriptor.layout.shape()
@@ -322,18 +360,25 @@ impl ManagedTensor {
 
     /// The step along each axis in elements, normalised as in
     /// [`Layout`](crate::device::Layout).
+    ///
+    #[doc = example!("assert_eq!(tensor.strides(), [3, 1]);")]
     #[inline]
     pub fn strides(&self) -> &[isize] {
         self.descriptor.layout.strides()
     }
 
     /// Whether the elements follow each other in row-major order with no gaps.
+    ///
+    #[doc = example!("assert!(tensor.is_contiguous());")]
     #[inline]
     pub fn is_contiguous(&self) -> bool {
         self.descriptor.layout.is_contiguous()
     }
 
     /// The address or handle. It means nothing if the tensor is empty.
+    ///
+    #[doc = example!("assert!(tensor.data().cast::<f32>().is_aligned());")]
+    #[doc(alias = "data_ptr")]
     #[inline]
     pub fn data(&self) -> *mut c_void {
         self.is_exposed.store(true, Relaxed);
@@ -347,30 +392,40 @@ impl ManagedTensor {
     }
 
     /// Bytes from [`data`](Self::data) to the first element.
+    ///
+    #[doc = example!("assert_eq!(tensor.byte_offset(), 0);")]
     #[inline]
     pub fn byte_offset(&self) -> usize {
         self.descriptor.byte_offset
     }
 
     /// The producer's version, or [`Version::LEGACY`].
+    ///
+    #[doc = example!("assert_eq!(tensor.version().major, 1);")]
     #[inline]
     pub fn version(&self) -> Version {
         self.version
     }
 
     /// Whether this is a `DLManagedTensor`, from before versions and flags.
+    ///
+    #[doc = example!("assert!(!tensor.is_legacy());")]
     #[inline]
     pub fn is_legacy(&self) -> bool {
         matches!(self.pointer, Pointer::Legacy(_))
     }
 
     /// The producer's flags, or [`Flags::READ_ONLY`] for a legacy tensor.
+    ///
+    #[doc = example!("assert_eq!(tensor.flags(), devbuf::dlpack::Flags::IS_COPIED);")]
     #[inline]
     pub fn flags(&self) -> Flags {
         self.flags
     }
 
     /// Whether the consumer must not write.
+    ///
+    #[doc = example!("assert!(!tensor.is_read_only());")]
     #[inline]
     pub fn is_read_only(&self) -> bool {
         self.flags.contains(Flags::READ_ONLY)
@@ -390,6 +445,8 @@ impl ManagedTensor {
     }
 
     /// The producer's own description, for a C function that borrows one.
+    ///
+    #[doc = example!("assert_eq!(tensor.as_dl_tensor().ndim, 2);")]
     #[inline]
     pub fn as_dl_tensor(&self) -> &DLTensor {
         self.is_exposed.store(true, Relaxed);

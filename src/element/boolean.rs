@@ -24,6 +24,11 @@ impl Bool {
     pub const TRUE: Self = Self(1);
 
     /// The value as a `bool`.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert!(Bool::from(true).get());
+    /// ```
     #[inline]
     pub const fn get(self) -> bool {
         self.0 != 0

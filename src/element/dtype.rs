@@ -94,24 +94,44 @@ pub struct DType {
 
 impl DType {
     /// Describes `lanes` values of `bits` bits each.
+    ///
+    /// ```
+    /// # use devbuf::{DTypeCode, prelude::*};
+    /// assert_eq!(DType::new(DTypeCode::FLOAT, 32, 1), f32::DTYPE);
+    /// ```
     #[inline]
     pub const fn new(code: DTypeCode, bits: u8, lanes: u16) -> Self {
         Self { code, bits, lanes }
     }
 
     /// The family.
+    ///
+    /// ```
+    /// # use devbuf::{DTypeCode, prelude::*};
+    /// assert_eq!(f32::DTYPE.code(), DTypeCode::FLOAT);
+    /// ```
     #[inline]
     pub const fn code(self) -> DTypeCode {
         self.code
     }
 
     /// The width of one lane.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(f32::DTYPE.bits(), 32);
+    /// ```
     #[inline]
     pub const fn bits(self) -> u8 {
         self.bits
     }
 
     /// The number of values in one element.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(<[f32; 4]>::DTYPE.lanes(), 4);
+    /// ```
     #[inline]
     pub const fn lanes(self) -> u16 {
         self.lanes

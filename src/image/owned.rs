@@ -11,6 +11,18 @@ use crate::device::Region;
 use crate::device::staged::host_vec;
 use crate::error::{Error, Result, short_name};
 
+/// A doc example on any `gpu` that has images.
+macro_rules! example {
+    ($($line:literal),+) => {
+        concat!(
+            "```no_run\n# use devbuf::{image::*, prelude::*};\n",
+            "# fn example(gpu: impl ImageDevice) -> Result<()> {\n",
+            $($line, "\n",)+
+            "# Ok(()) }\n```"
+        )
+    };
+}
+
 /// Pixels of type `T` in 1, 2 or 3 dimensions, in the image memory of a device `D`.
 ///
 /// Its shape is in a buffer's order, with the width last. Work is queued on the device value
@@ -34,6 +46,8 @@ pub struct Image<T, D: ImageDevice> {
 impl<T: Pixel, D: ImageDevice> Image<T, D> {
     /// Allocates an image whose channels are all zero.
     ///
+    #[doc = example!("assert_eq!(Image::<u8, _>::zeros(&gpu, &[2, 2])?.to_vec()?, [0; 4]);")]
+    ///
     /// # Errors
     /// If the shape has an empty axis, has more than three or none, or exceeds the device's
     /// limits; if the device lacks images or this format; if memory runs out.
@@ -46,6 +60,8 @@ impl<T: Pixel, D: ImageDevice> Image<T, D> {
     /// the integers themselves.
     ///
     /// Channels other than 8- and 16-bit integers fail the build.
+    ///
+    #[doc = example!("assert!(Image::<u8, _>::zeros_normalized(&gpu, &[2])?.descriptor().is_normalized());")]
     ///
     /// # Errors
     /// As [`zeros`](Self::zeros).
@@ -61,6 +77,8 @@ impl<T: Pixel, D: ImageDevice> Image<T, D> {
 
     /// Makes an image of `shape` from `pixels` in row-major order.
     ///
+    #[doc = example!("assert_eq!(Image::from_slice(&gpu, &[2, 1], &[1u8, 2])?.shape(), [2, 1]);")]
+    ///
     /// # Errors
     /// As [`zeros`](Self::zeros), or if the number of pixels does not fit the shape.
     pub fn from_slice(device: &D, shape: &[usize], pixels: &[T]) -> Result<Self> {
@@ -73,6 +91,11 @@ impl<T: Pixel, D: ImageDevice> Image<T, D> {
     }
 
     /// Makes an image with the shape, pixels and device of a buffer or view.
+    ///
+    #[doc = example!(
+        "let x = Buffer::from_slice(&gpu, &[1u8, 2])?;",
+        "assert_eq!(Image::from_buffer(&x)?.to_vec()?, [1, 2]);"
+    )]
     ///
     /// # Errors
     /// As [`zeros`](Self::zeros).
@@ -124,16 +147,22 @@ impl<T: Pixel, D: ImageDevice> Image<T, D> {
     }
 
     /// The device that holds the pixels.
+    ///
+    #[doc = example!("assert_eq!(Image::<u8, _>::zeros(&gpu, &[2])?.device().id(), gpu.id());")]
     pub fn device(&self) -> &D {
         &self.device
     }
 
     /// The shape and pixel format.
+    ///
+    #[doc = example!("assert_eq!(Image::<u8, _>::zeros(&gpu, &[2, 3])?.descriptor().width(), 3);")]
     pub fn descriptor(&self) -> &ImageDescriptor {
         &self.descriptor
     }
 
     /// The length of each axis: `[width]`, `[height, width]` or `[depth, height, width]`.
+    ///
+    #[doc = example!("assert_eq!(Image::<u8, _>::zeros(&gpu, &[2, 3])?.shape(), [2, 3]);")]
     pub fn shape(&self) -> &[usize] {
         self.descriptor.shape()
     }
@@ -144,6 +173,8 @@ impl<T: Pixel, D: ImageDevice> Image<T, D> {
     }
 
     /// Copies the pixels to the host in row-major order, after queued work.
+    ///
+    #[doc = example!("assert_eq!(Image::from_slice(&gpu, &[2], &[1u8, 2])?.to_vec()?, [1, 2]);")]
     ///
     /// # Errors
     /// If memory runs out or the device fails.
@@ -159,6 +190,12 @@ impl<T: Pixel, D: ImageDevice> Image<T, D> {
     }
 
     /// Copies the pixels into `pixels` in row-major order, after queued work.
+    ///
+    #[doc = example!(
+        "let mut pixels = [0; 2];",
+        "Image::from_slice(&gpu, &[2], &[1u8, 2])?.read_into(&mut pixels)?;",
+        "assert_eq!(pixels, [1, 2]);"
+    )]
     ///
     /// # Errors
     /// If the lengths differ or the device fails.
@@ -180,6 +217,12 @@ impl<T: Pixel, D: ImageDevice> Image<T, D> {
 
     /// Sets the pixels from `pixels`, in row-major order.
     ///
+    #[doc = example!(
+        "let mut image = Image::<u8, _>::zeros(&gpu, &[2])?;",
+        "image.write_from(&[1, 2])?;",
+        "assert_eq!(image.to_vec()?, [1, 2]);"
+    )]
+    ///
     /// # Errors
     /// If the lengths differ or the device fails.
     pub fn write_from(&mut self, pixels: &[T]) -> Result<()> {
@@ -197,6 +240,11 @@ impl<T: Pixel, D: ImageDevice> Image<T, D> {
 
     /// Copies the pixels to a new row-major buffer on the same device, which can then be
     /// computed on or exported through DLPack.
+    ///
+    #[doc = example!(
+        "let image = Image::from_slice(&gpu, &[2], &[1u8, 2])?;",
+        "assert_eq!(image.to_buffer()?.to_vec()?, [1, 2]);"
+    )]
     ///
     /// # Errors
     /// If memory runs out or the device fails.
@@ -216,6 +264,12 @@ impl<T: Pixel, D: ImageDevice> Image<T, D> {
     ///
     /// A layout that the driver cannot take directly passes through a temporary buffer on
     /// the device.
+    ///
+    #[doc = example!(
+        "let mut image = Image::<u8, _>::zeros(&gpu, &[2])?;",
+        "image.copy_from(&Buffer::from_slice(&gpu, &[1, 2])?)?;",
+        "assert_eq!(image.to_vec()?, [1, 2]);"
+    )]
     ///
     /// # Errors
     /// If the shapes or the contexts differ, memory runs out or the device fails.
@@ -237,6 +291,13 @@ impl<T: Pixel, D: ImageDevice> Image<T, D> {
 
     /// Copies to a buffer or view of the same shape, with any strides. The elements between
     /// the view's own are left alone.
+    ///
+    #[doc = example!(
+        "let mut x = Buffer::zeros(&gpu, &[4])?;",
+        "let image = Image::from_slice(&gpu, &[2], &[1u8, 2])?;",
+        "image.copy_to(&mut x.view_mut().step_by(0, 2)?)?;",
+        "assert_eq!(x.to_vec()?, [1, 0, 2, 0]);"
+    )]
     ///
     /// # Errors
     /// As [`copy_from`](Self::copy_from).

@@ -44,6 +44,11 @@ macro_rules! channels {
 
         impl Channel {
             /// The size in bytes.
+            ///
+            /// ```
+            /// # use devbuf::prelude::*;
+            /// assert_eq!(devbuf::image::Channel::F16.size(), 2);
+            /// ```
             pub const fn size(self) -> usize {
                 match self {
                     $(Self::$name => size_of::<$channel>(),)+
@@ -78,6 +83,11 @@ channels!(U8: u8, I8: i8, U16: u16, I16: i16, U32: u32, I32: i32, F16: f16, F32:
 
 impl Channel {
     /// Whether this is `f16` or `f32`.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert!(devbuf::image::Channel::F16.is_float());
+    /// ```
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::F32)
     }

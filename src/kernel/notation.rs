@@ -47,6 +47,16 @@ pub trait Uncallable {
 /// This instance's index along `axis`. An axis beyond the rank fails the launch.
 ///
 /// Only the body of a kernel can call it.
+///
+/// ```
+/// # use devbuf::{kernel::*, prelude::*};
+/// #[kernel]
+/// fn columns(out: &mut u32) { *out = position(1) as u32; }
+/// # let mut out = Buffer::<u32, _>::zeros(&Cpu::new(), &[2, 3])?;
+/// columns(&mut out)?; // of shape [2, 3]
+/// assert_eq!(out.to_vec()?, [0, 1, 2, 0, 1, 2]);
+/// # Ok::<(), Error>(())
+/// ```
 pub fn position<OnlyInAKernel: Uncallable>(axis: usize) -> usize {
     let _ = axis;
     match OnlyInAKernel::NEVER {}
@@ -59,6 +69,17 @@ pub fn position<OnlyInAKernel: Uncallable>(axis: usize) -> usize {
 /// The order is the same on every run for one device and shape.
 ///
 /// Only the body of a kernel or a helper can call it.
+///
+/// ```
+/// # use devbuf::{kernel::*, prelude::*};
+/// #[kernel]
+/// fn sums(out: &mut i32, x: Row<i32>) { *out = across(x.len()).sum(|j| x[j]); }
+/// # let x = Buffer::from_slice(&Cpu::new(), &[1, 2, 3, 4])?.into_shape(&[2, 2])?;
+/// # let mut out = Buffer::<i32, _>::zeros(x.device(), &[2])?;
+/// sums(&mut out, &x)?; // of [[1, 2], [3, 4]]
+/// assert_eq!(out.to_vec()?, [3, 7]);
+/// # Ok::<(), Error>(())
+/// ```
 pub fn across<OnlyInAKernel: Uncallable>(len: usize) -> Across {
     let _ = len;
     match OnlyInAKernel::NEVER {}

@@ -35,6 +35,15 @@ pub fn concat<T: Element, D: Compute>(
 
 /// As [`concat`](fn@concat), into `out`.
 ///
+/// ```
+/// # use devbuf::{ops, prelude::*};
+/// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+/// # let mut out = Buffer::zeros(x.device(), &[4])?;
+/// ops::concat_into(&[&x, &x], 0, &mut out)?;
+/// assert_eq!(out.to_vec()?, [1, 2, 1, 2]);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Errors
 /// Also if `out` has another shape.
 pub fn concat_into<T: Element, D: Compute>(
@@ -64,6 +73,15 @@ pub fn stack<T: Element, D: Compute>(
 }
 
 /// As [`stack`], into `out`.
+///
+/// ```
+/// # use devbuf::{ops, prelude::*};
+/// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+/// # let mut out = Buffer::zeros(x.device(), &[2, 2])?;
+/// ops::stack_into(&[&x, &x], 1, &mut out)?;
+/// assert_eq!(out.to_vec()?, [1, 1, 2, 2]);
+/// # Ok::<(), Error>(())
+/// ```
 ///
 /// # Errors
 /// Also if `out` has another shape.
@@ -178,6 +196,15 @@ pub fn pad<T: Element, D: Compute>(
 }
 
 /// As [`pad`], into `out`.
+///
+/// ```
+/// # use devbuf::{ops, prelude::*};
+/// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+/// # let mut out = Buffer::zeros(x.device(), &[4])?;
+/// ops::pad_into(&x, &[(1, 1)], 9, &mut out)?;
+/// assert_eq!(out.to_vec()?, [9, 1, 2, 9]);
+/// # Ok::<(), Error>(())
+/// ```
 ///
 /// # Errors
 /// Also if `out` has another shape.

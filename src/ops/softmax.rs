@@ -37,6 +37,15 @@ pub fn softmax<T: Float, D: Compute>(
 
 /// As [`softmax`], into `out`.
 ///
+/// ```
+/// # use devbuf::{ops, prelude::*};
+/// let x = Buffer::from_slice(&Cpu::new(), &[3.0f32, 3.0])?;
+/// # let mut out = Buffer::zeros(x.device(), &[2])?;
+/// ops::softmax_into(&x, 0, &mut out)?;
+/// assert_eq!(out.to_vec()?, [0.5, 0.5]);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Errors
 /// Also if `out` has another shape.
 pub fn softmax_into<T: Float, D: Compute>(

@@ -13,6 +13,14 @@ use crate::storage::{Origin, Storage};
 
 impl Vulkan {
     /// The logical device.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = devbuf_vulkan::Vulkan::new(0)?;
+    /// // SAFETY: no other thread uses the device's queues.
+    /// assert_eq!(unsafe { gpu.raw_device().device_wait_idle() }, Ok(()));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn raw_device(&self) -> &ash::Device {
         &self.0.gpu.device
     }
@@ -21,6 +29,15 @@ impl Vulkan {
     ///
     /// What you submit sees our earlier work, and our later work sees yours. Keep our buffers alive, and
     /// the host off them, until yours is over. `submit` must not use this context, or it waits for ever.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = devbuf_vulkan::Vulkan::new(0)?;
+    /// // SAFETY: nothing else uses the queue during the call.
+    /// let waited = gpu.with_queue(|queue| unsafe { gpu.raw_device().queue_wait_idle(queue) })?;
+    /// assert_eq!(waited, Ok(()));
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the device has failed.
@@ -33,6 +50,16 @@ impl Vulkan {
     /// Submits our recorded work, and gives a timeline semaphore with the value that it has once that
     /// is over, for another queue of the same family to wait on.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = devbuf_vulkan::Vulkan::new(0)?;
+    /// let (timeline, value) = gpu.flush()?;
+    /// gpu.synchronize()?;
+    /// // SAFETY: the semaphore is of this device.
+    /// assert!(unsafe { gpu.raw_device().get_semaphore_counter_value(timeline) }.unwrap() >= value);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the device has failed.
     pub fn flush(&self) -> Result<(vk::Semaphore, u64)> {
@@ -44,6 +71,16 @@ impl Vulkan {
     /// The `VkBuffer`, and the byte in it of the element `[0, 0, …]`. It is null if nothing is allocated.
     ///
     /// Ours can be storage, vertex, index and indirect buffers, and either end of a transfer.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # use devbuf_vulkan::Vulkan;
+    /// # let gpu = Vulkan::new(0)?;
+    /// let x = Buffer::<f32, _>::zeros(&gpu, &[4])?;
+    /// let (handle, start) = Vulkan::raw_buffer(&x);
+    /// assert_eq!(Vulkan::raw_buffer(&x.view().slice(0, 1..)?), (handle, start + 4));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn raw_buffer<T: Element>(buffer: &BufferRef<T, Self>) -> (vk::Buffer, usize) {
         let region = buffer.region();
         let block = region.storage().block.as_ref();
@@ -54,6 +91,21 @@ impl Vulkan {
     }
 
     /// Makes a buffer of your `VkBuffer`, in place. `owner` is dropped after our last work on it.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # use devbuf_vulkan::Vulkan;
+    /// # let gpu = Vulkan::new(0)?;
+    /// # use devbuf::device::Layout;
+    /// # let owner = Buffer::from_slice(&gpu, &[1u32, 2])?;
+    /// # gpu.synchronize()?;
+    /// # let (handle, start) = Vulkan::raw_buffer(&owner);
+    /// let layout = Layout::row_major::<u32>(&[2])?.shifted(start)?;
+    /// // SAFETY: `owner` keeps `handle`, which holds 1 and 2 from byte `start`, and has no work queued.
+    /// let x = unsafe { gpu.wrap::<u32>(handle, layout, owner) }?;
+    /// assert_eq!(x.to_vec()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If `layout` is for elements of another size or overlaps itself, or they are not aligned.

@@ -30,6 +30,12 @@ pub struct Cpu {
 
 impl Cpu {
     /// Uses every core for large work, and the widest vector code that the processor has.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Buffer::full(&Cpu::new(), &[2], 7)?.to_vec()?, [7, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub const fn new() -> Self {
         Self {
@@ -39,6 +45,12 @@ impl Cpu {
     }
 
     /// Uses at most `threads` threads for one operation; 0 means one for each core.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Cpu::new().with_threads(2).threads(), 2);
+    /// ```
+    #[doc(alias = "set_num_threads")]
     #[must_use]
     pub fn with_threads(mut self, threads: usize) -> Self {
         self.threads = threads.try_into().unwrap_or(u32::MAX);
@@ -47,6 +59,11 @@ impl Cpu {
 
     /// Evaluates expressions with only the instructions that the build's target
     /// guarantees, as a processor with no vector extensions would.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert!(Cpu::new().portable().is_portable());
+    /// ```
     #[must_use]
     pub const fn portable(mut self) -> Self {
         self.portable = true;
@@ -54,12 +71,22 @@ impl Cpu {
     }
 
     /// The limit from [`with_threads`](Self::with_threads).
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Cpu::new().threads(), 0);
+    /// ```
     #[inline]
     pub const fn threads(&self) -> usize {
         self.threads as usize
     }
 
     /// Whether [`portable`](Self::portable) was chosen.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert!(!Cpu::new().is_portable());
+    /// ```
     #[inline]
     pub const fn is_portable(&self) -> bool {
         self.portable
@@ -67,16 +94,38 @@ impl Cpu {
 
     /// The state of the process-wide pool, which keeps up to 64 freed blocks of
     /// 256 KiB or more.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// drop(Buffer::full(&Cpu::new(), &[1 << 20], 7u8)?);
+    /// assert_eq!(Cpu::new().pool_stats().cached_blocks, 1);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn pool_stats(&self) -> PoolStats {
         pool::shared().stats()
     }
 
     /// Returns the pool's blocks to the system.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// # drop(Buffer::full(&Cpu::new(), &[1 << 20], 7u8)?);
+    /// Cpu::new().clear_pool();
+    /// assert_eq!(Cpu::new().pool_stats().cached_bytes, 0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "empty_cache")]
     pub fn clear_pool(&self) {
         pool::shared().clear();
     }
 
     /// Sets how much the pool may keep. It starts at 512 MiB, and 0 turns it off.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// Cpu::new().set_pool_limit(64 << 20);
+    /// assert_eq!(Cpu::new().pool_stats().limit_bytes, 64 << 20);
+    /// ```
     pub fn set_pool_limit(&self, bytes: usize) {
         pool::set_limit(bytes);
     }

@@ -27,6 +27,14 @@ impl<'a, T: Element> View<'a, T, Cpu> {
 
 impl<'a, T: Element> ViewMut<'a, T, Cpu> {
     /// Views a slice in place for writing, at rank 1.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let mut values = [1, 2];
+    /// ViewMut::from_slice(&mut values).fill(7)?;
+    /// assert_eq!(values, [7, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn from_slice(values: &'a mut [T]) -> Self {
         // SAFETY: the view carries the slice's exclusive borrow.
         unsafe { Self::from_raw(over(NonNull::from(values))) }

@@ -110,40 +110,86 @@ impl Cuda {
 
     /// Lists the GPUs, without opening any.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Cuda::devices()?[0].ordinal, 0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::Unavailable`](crate::Error::Unavailable) if there is no driver, or it finds no GPU.
+    #[doc(alias = "device_count")]
     pub fn devices() -> Result<Vec<DeviceInfo>> {
         info::list()
     }
 
     /// Pinned host memory, on the same stream.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// assert_eq!(*Buffer::full(&gpu.pinned(), &[2], 7)?.host()?, [7, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "pin_memory")]
     pub fn pinned(&self) -> CudaPinned {
         CudaPinned::on(Arc::clone(&self.queue)).with_multiplier(self.multiplier)
     }
 
     /// Managed memory, on the same stream.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// assert_eq!(*Buffer::full(&gpu.managed(), &[2], 7)?.host()?, [7, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn managed(&self) -> CudaManaged {
         CudaManaged::on(Arc::clone(&self.queue)).with_multiplier(self.multiplier)
     }
 
     /// The bytes that the GPU has free. The pool's idle memory does not count.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// assert!(gpu.free_memory()? <= gpu.info().memory_bytes);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "mem_get_info")]
     pub fn free_memory(&self) -> Result<usize> {
         self.queue.context.handle.free_memory()
     }
 
     /// Waits for the GPU, and gives the pool's idle memory back for others to use.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// gpu.clear_pool()?;
+    /// assert_eq!(gpu.pool_cached_bytes()?, 0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the driver fails.
+    #[doc(alias = "empty_cache")]
     pub fn clear_pool(&self) -> Result<()> {
         self.queue.context.trim()
     }
 
     /// The freed bytes that this GPU's pool holds for reuse. The driver runs the pool,
     /// and does not count blocks or hits.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// assert!(gpu.pool_cached_bytes()? <= gpu.info().memory_bytes);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the driver fails, or is older than CUDA 11.3.
@@ -159,6 +205,13 @@ impl Cuda {
     /// Sets how large the pool may stay, live buffers included. The driver releases idle
     /// memory beyond that at each wait. It starts at a quarter of the card.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// gpu.set_pool_limit(gpu.info().memory_bytes / 2)?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the driver fails.
     pub fn set_pool_limit(&self, bytes: usize) -> Result<()> {
@@ -172,6 +225,14 @@ impl Cuda {
 
     /// Lets this GPU reach the memory of `peer`, and says whether the hardware can.
     /// Copies between GPUs work without this, but pass through the host.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// let (first, second) = (Cuda::new(0)?, Cuda::new(1)?);
+    /// second.enable_peer_access(&first)?;
+    /// assert_eq!(Buffer::full(&first, &[2], 7)?.to_device(&second)?.to_vec()?, [7, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the driver fails.
@@ -189,6 +250,13 @@ impl CudaPinned {
     }
 
     /// The GPU's own memory, on the same stream.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// assert_eq!(gpu.pinned().gpu().id(), gpu.id());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn gpu(&self) -> Cuda {
         CudaDevice::gpu(self)
     }
@@ -212,6 +280,13 @@ impl CudaManaged {
     }
 
     /// The GPU's own memory, on the same stream.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// assert_eq!(gpu.managed().gpu().id(), gpu.id());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn gpu(&self) -> Cuda {
         CudaDevice::gpu(self)
     }
@@ -219,6 +294,14 @@ impl CudaManaged {
     /// Allows more managed memory than the GPU has free, which is otherwise
     /// [`Error::OutOfMemory`](crate::Error::OutOfMemory). The paging that follows can
     /// stall the GPU for every process that uses it.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// let managed = gpu.managed().allow_oversubscription();
+    /// assert_eq!(*Buffer::full(&managed, &[2], 7)?.host()?, [7, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[must_use]
     pub fn allow_oversubscription(mut self) -> Self {
         self.oversubscribe = true;
@@ -232,6 +315,12 @@ macro_rules! device {
             /// Opens a GPU, with a new stream in its primary context: the context that
             /// the CUDA runtime, PyTorch and CuPy use.
             ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("assert_eq!(Buffer::full(&", stringify!($name), "::new(0)?, &[2], 7)?.to_vec()?, [7, 7]);")]
+            /// # Ok::<(), Error>(())
+            /// ```
+            ///
             /// # Errors
             /// [`Error::Unavailable`](crate::Error::Unavailable) if there is no driver or no such GPU.
             pub fn new(ordinal: usize) -> Result<Self> {
@@ -239,12 +328,26 @@ macro_rules! device {
             }
 
             /// The GPU's properties.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("assert_eq!(", stringify!($name), "::new(0)?.info().ordinal, 0);")]
+            /// # Ok::<(), Error>(())
+            /// ```
+            #[doc(alias = "get_device_properties")]
             pub fn info(&self) -> &DeviceInfo {
                 &self.queue.context.info
             }
 
             /// The same device with a stream of its own, whose work can overlap this one's.
             /// Buffers of both can be mixed freely: work on each keeps its order.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($name), "::new(0)?;")]
+            /// assert_ne!(device.new_stream()?.raw_stream(), device.raw_stream());
+            /// # Ok::<(), Error>(())
+            /// ```
             ///
             /// # Errors
             /// If the driver fails.
@@ -257,6 +360,15 @@ macro_rules! device {
             /// Lets cuBLAS round `f32` factors to TF32, which has 10 bits of fraction, so that
             /// tensor cores can multiply them. It applies to products whose result is on this
             /// value, or on one that is made from it.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            /// # #[cfg(feature = "ops")] {
+            #[doc = concat!("let x = Buffer::full(&", stringify!($name), "::new(0)?.allow_tf32(), &[2, 2], 1.0f32)?;")]
+            /// assert_eq!(devbuf::ops::matmul(&x, &x)?.to_vec()?, [2.0; 4]);
+            /// # }
+            /// # Ok::<(), Error>(())
+            /// ```
             #[must_use]
             pub fn allow_tf32(self) -> Self {
                 self.with_multiplier(Multiplier::CublasWithTf32)
@@ -264,6 +376,15 @@ macro_rules! device {
 
             /// Multiplies matrices with devbuf's own kernels, as if cuBLAS were missing. It applies
             /// as [`allow_tf32`](Self::allow_tf32) does, and each undoes the other.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            /// # #[cfg(feature = "ops")] {
+            #[doc = concat!("let x = Buffer::full(&", stringify!($name), "::new(0)?.without_cublas(), &[2, 2], 1.0f32)?;")]
+            /// assert_eq!(devbuf::ops::matmul(&x, &x)?.to_vec()?, [2.0; 4]);
+            /// # }
+            /// # Ok::<(), Error>(())
+            /// ```
             #[must_use]
             pub fn without_cublas(self) -> Self {
                 self.with_multiplier(Multiplier::Own)
@@ -275,6 +396,15 @@ macro_rules! device {
 
             /// Marks the work that is queued on this stream now.
             ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($name), "::new(0)?;")]
+            /// let event = device.record_event()?;
+            /// device.synchronize()?;
+            /// assert!(event.is_complete()?);
+            /// # Ok::<(), Error>(())
+            /// ```
+            ///
             /// # Errors
             /// If the driver fails.
             pub fn record_event(&self) -> Result<Event> {
@@ -284,18 +414,42 @@ macro_rules! device {
 
             /// Makes this stream's later work wait for `event`, without blocking the host.
             ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($name), "::new(0)?;")]
+            /// let other = device.new_stream()?;
+            /// device.wait_for_event(&other.record_event()?)?;
+            /// # Ok::<(), Error>(())
+            /// ```
+            ///
             /// # Errors
             /// If the driver fails.
+            #[doc(alias = "wait_event")]
             pub fn wait_for_event(&self, event: &Event) -> Result<()> {
                 self.queue.wait_for(&event.marker)
             }
 
             /// The `CUcontext`.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($name), "::new(0)?;")]
+            /// assert_eq!(device.new_stream()?.raw_context(), device.raw_context());
+            /// # Ok::<(), Error>(())
+            /// ```
             pub fn raw_context(&self) -> *mut c_void {
                 self.queue.context.handle.0.cast()
             }
 
             /// The `CUstream`, which is valid while this value or a clone of it lives.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($name), "::new(0)?;")]
+            /// assert_eq!(device.clone().raw_stream(), device.raw_stream());
+            /// # Ok::<(), Error>(())
+            /// ```
+            #[doc(alias = "cuda_stream")]
             pub fn raw_stream(&self) -> *mut c_void {
                 self.queue.lend().cast()
             }

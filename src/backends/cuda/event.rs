@@ -38,6 +38,15 @@ impl Event {
 
     /// Blocks until the work is done.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// let event = gpu.record_event()?;
+    /// event.synchronize()?;
+    /// assert!(event.is_complete()?);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the work failed.
     pub fn synchronize(&self) -> Result<()> {
@@ -46,16 +55,37 @@ impl Event {
 
     /// Whether the work is done. It does not block.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// let event = gpu.record_event()?;
+    /// gpu.synchronize()?;
+    /// assert!(event.is_complete()?);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the work failed.
+    #[doc(alias = "query")]
     pub fn is_complete(&self) -> Result<bool> {
         self.marker.is_reached()
     }
 
     /// Waits for both events, and gives the time on the GPU from `earlier` to this one.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// # let mut x = Buffer::<f32, _>::zeros(&gpu, &[1 << 16])?;
+    /// let start = gpu.record_event()?;
+    /// x.fill(1.0)?;
+    /// assert!(!gpu.record_event()?.elapsed_since(&start)?.is_zero());
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If they are of different contexts, `earlier` came later, or the work failed.
+    #[doc(alias = "elapsed_time")]
     pub fn elapsed_since(&self, earlier: &Self) -> Result<Duration> {
         const OPERATION: &str = "time from an event";
         self.context.check_same(&earlier.context, OPERATION)?;
@@ -75,6 +105,13 @@ impl Event {
     }
 
     /// The `CUevent`, which this value still owns.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// assert!(!gpu.record_event()?.as_raw().is_null());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn as_raw(&self) -> *mut c_void {
         self.marker.raw.cast()
     }

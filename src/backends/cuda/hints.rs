@@ -57,6 +57,13 @@ impl<T: Element> BufferRef<T, CudaManaged> {
     /// Tells the driver how the pages will be used. It does nothing on a GPU without
     /// concurrent managed access.
     ///
+    /// ```no_run
+    /// # use devbuf::{cuda::Advice, prelude::*};
+    /// let table = Buffer::full(&CudaManaged::new(0)?, &[1024], 1.0f32)?;
+    /// table.advise(Advice::ReadMostly)?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`prefetch`](Self::prefetch).
     pub fn advise(&self, advice: Advice) -> Result<()> {

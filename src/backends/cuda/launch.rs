@@ -83,6 +83,18 @@ impl<'a> Launch<'a> {
 
     /// Adds the next argument: `&x` for memory that the kernel reads, `&mut y` for
     /// memory that it writes, or a number.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// # let mut x = Buffer::<i32, _>::zeros(&gpu, &[2])?;
+    /// # let source = r#"extern "C" __global__ void set(int *x, int a) { x[threadIdx.x] = a; }"#;
+    /// # let set = gpu.compile(source)?.kernel("set")?;
+    /// // SAFETY: `set(int *x, int a)` writes one element in each thread.
+    /// unsafe { set.launch(1, 2).arg(&mut x).arg(7).run() }?;
+    /// assert_eq!(x.to_vec()?, [7, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn arg(mut self, argument: impl KernelArg<'a>) -> Self {
         argument.push(&mut self);
         self
@@ -90,12 +102,37 @@ impl<'a> Launch<'a> {
 
     /// Adds the next argument by value, for types that are not elements: a `usize`, or
     /// a `#[repr(C)]` struct.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// # let mut x = Buffer::<i32, _>::zeros(&gpu, &[2])?;
+    /// # let source = r#"extern "C" __global__ void set(int *x, size_t a) { x[threadIdx.x] = a; }"#;
+    /// # let set = gpu.compile(source)?.kernel("set")?;
+    /// // SAFETY: `set(int *x, size_t a)` writes one element in each thread.
+    /// unsafe { set.launch(1, 2).arg(&mut x).value(7usize).run() }?;
+    /// assert_eq!(x.to_vec()?, [7, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn value(mut self, value: impl NoUninit) -> Self {
         self.push_bytes(bytemuck::bytes_of(&value));
         self
     }
 
     /// Sets the bytes of `extern __shared__` memory that each block gets.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// # let mut x = Buffer::<i32, _>::zeros(&gpu, &[2])?;
+    /// # let source = r#"extern "C" __global__ void swap(int *x) { extern __shared__ int s[];
+    /// #     int i = threadIdx.x; s[i] = i; __syncthreads(); x[i] = s[1 - i]; }"#;
+    /// # let swap = gpu.compile(source)?.kernel("swap")?;
+    /// // SAFETY: the two threads of `swap(int *x)` trade their indices through two shared ints.
+    /// unsafe { swap.launch(1, 2).shared_memory(8).arg(&mut x).run() }?;
+    /// assert_eq!(x.to_vec()?, [1, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn shared_memory(mut self, bytes: usize) -> Self {
         self.shared_bytes = bytes;
         self
@@ -103,6 +140,18 @@ impl<'a> Launch<'a> {
 
     /// Queues the kernel, behind earlier work on its arguments in any stream. A grid
     /// with no blocks does nothing.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// # let mut x = Buffer::<i32, _>::zeros(&gpu, &[2])?;
+    /// # let source = r#"extern "C" __global__ void ramp(int *x) { x[threadIdx.x] = threadIdx.x; }"#;
+    /// # let ramp = gpu.compile(source)?.kernel("ramp")?;
+    /// // SAFETY: `ramp(int *x)` writes one element in each thread.
+    /// unsafe { ramp.launch(1, 2).arg(&mut x).run() }?;
+    /// assert_eq!(x.to_vec()?, [0, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If an argument is of another context, the GPU refuses the grid, block or shared

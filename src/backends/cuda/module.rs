@@ -15,6 +15,14 @@ macro_rules! loaders {
         impl $name {
             /// Compiles CUDA C++ for this GPU. Recent sources are cached, for all its streams.
             ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($name), "::new(0)?;")]
+            /// let module = device.compile(r#"extern "C" __global__ void idle() {}"#)?;
+            /// assert!(module.kernel("idle").is_ok());
+            /// # Ok::<(), Error>(())
+            /// ```
+            ///
             /// # Errors
             /// [`Error::Compile`] with the compiler's log, or
             /// [`Error::Unavailable`] if NVRTC is missing.
@@ -24,6 +32,15 @@ macro_rules! loaders {
 
             /// Loads PTX, which needs no NVRTC.
             ///
+            /// ```no_run
+            /// # use devbuf::{cuda::Compiler, prelude::*};
+            #[doc = concat!("# let device = ", stringify!($name), "::new(0)?;")]
+            /// # let source = r#"extern "C" __global__ void idle() {}"#;
+            /// let ptx = Compiler::new()?.ptx(source, device.info().compute_capability)?;
+            /// assert!(device.load_ptx(&ptx)?.kernel("idle").is_ok());
+            /// # Ok::<(), Error>(())
+            /// ```
+            ///
             /// # Errors
             /// [`Error::Compile`], with the driver's log, if it is refused.
             pub fn load_ptx(&self, ptx: &str) -> Result<Module> {
@@ -31,6 +48,16 @@ macro_rules! loaders {
             }
 
             /// Loads a cubin or a fat binary.
+            ///
+            /// ```no_run
+            /// # use devbuf::{cuda::Compiler, prelude::*};
+            #[doc = concat!("# let device = ", stringify!($name), "::new(0)?;")]
+            /// # let source = r#"extern "C" __global__ void idle() {}"#;
+            /// let cubin = Compiler::new()?.cubin(source, device.info().compute_capability)?;
+            /// // SAFETY: the image is as the compiler made it.
+            /// assert!(unsafe { device.load_cubin(&cubin) }?.kernel("idle").is_ok());
+            /// # Ok::<(), Error>(())
+            /// ```
             ///
             /// # Errors
             /// [`Error::Compile`] if it has no code for this GPU.
@@ -81,6 +108,13 @@ impl Module {
 
     /// Finds a kernel. Declare it `extern "C"`, or its name is mangled.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// let module = Cuda::new(0)?.compile(r#"extern "C" __global__ void idle() {}"#)?;
+    /// assert!(module.kernel("idle").is_ok() && module.kernel("busy").is_err());
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is none of that name.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
@@ -125,11 +159,30 @@ pub struct Kernel {
 
 impl Kernel {
     /// Begins a launch of `grid` blocks of `block` threads each.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let gpu = Cuda::new(0)?;
+    /// # let mut x = Buffer::<i32, _>::zeros(&gpu, &[3])?;
+    /// # let source = r#"extern "C" __global__ void ramp(int *x) { x[blockIdx.x] = blockIdx.x; }"#;
+    /// # let ramp = gpu.compile(source)?.kernel("ramp")?;
+    /// // SAFETY: `ramp(int *x)` writes one element in each block.
+    /// unsafe { ramp.launch(3, 1).arg(&mut x).run() }?;
+    /// assert_eq!(x.to_vec()?, [0, 1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn launch(&self, grid: impl Into<Dim3>, block: impl Into<Dim3>) -> Launch<'_> {
         Launch::new(&self.queue, &self.function, grid, block)
     }
 
     /// The `CUfunction`, which is valid while this value lives.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// let module = Cuda::new(0)?.compile(r#"extern "C" __global__ void idle() {}"#)?;
+    /// assert!(!module.kernel("idle")?.as_raw().is_null());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn as_raw(&self) -> *mut c_void {
         self.function.raw.cast()
     }

@@ -22,12 +22,23 @@ impl Cuda {
     /// Works on a caller's `CUcontext` and `CUstream`, and never destroys them. A null
     /// stream is the legacy default stream.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let owner = Cuda::new(0)?;
+    /// # let (context, stream) = (owner.raw_context(), owner.raw_stream());
+    /// // SAFETY: the owner of both handles outlives `gpu`.
+    /// let gpu = unsafe { Cuda::from_raw(context, stream) }?;
+    /// assert_eq!(gpu.raw_stream(), stream);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the context is null, or the stream is of another context or is the per-thread one.
     ///
     /// # Safety
     /// Both outlive this value, everything made from it, and every buffer that its
     /// work has touched.
+    #[doc(alias = "ExternalStream")]
     pub unsafe fn from_raw(context: *mut c_void, stream: *mut c_void) -> Result<Self> {
         if context.is_null() {
             return Err(Error::invalid(
@@ -48,6 +59,14 @@ impl Cuda {
     }
 
     /// Works on a cudarc stream, and keeps it alive.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # use devbuf::cuda::cudarc::driver::CudaContext;
+    /// let stream = CudaContext::new(0)?.new_stream()?;
+    /// assert_eq!(Cuda::from_cudarc(&stream)?.raw_stream(), stream.cu_stream().cast());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// If it is the per-thread stream, or the driver fails.
@@ -89,13 +108,28 @@ impl<T: Element, D: CudaDevice> BufferRef<T, D> {
     /// [`raw_stream`](Cuda::raw_stream) before you next use or drop the buffer: such
     /// work is ordered as the crate's own is. Ask again for later work.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::<f32, _>::zeros(&Cuda::new(0)?, &[4])?;
+    /// assert_eq!(x.view().slice(0, 1..)?.cuda_ptr()?, x.cuda_ptr()?.wrapping_add(1));
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the driver fails, or the host has the turn with managed memory.
+    #[doc(alias = "data_ptr")]
     pub fn cuda_ptr(&self) -> Result<*const T> {
         self.ordered_address(Access::Read).map(<*mut T>::cast_const)
     }
 
     /// As [`cuda_ptr`](Self::cuda_ptr), for work that writes.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// let mut x = Buffer::<f32, _>::zeros(&Cuda::new(0)?, &[4])?;
+    /// assert_eq!(x.cuda_ptr_mut()?.cast_const(), x.cuda_ptr()?);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`cuda_ptr`](Self::cuda_ptr).
@@ -155,6 +189,15 @@ impl<T: Element> Buffer<T, Cuda> {
     }
 
     /// Gives the memory to cudarc, as a slice on `stream` that is behind the queued work.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # use devbuf::cuda::cudarc::driver::CudaContext;
+    /// let stream = CudaContext::new(0)?.default_stream();
+    /// let slice = Buffer::from_slice(&Cuda::new(0)?, &[1, 2])?.into_cudarc(&stream)?;
+    /// assert_eq!(stream.clone_dtoh(&slice)?, [1, 2]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the buffer back if it is imported, is not row-major, or is of another context, or if

@@ -207,6 +207,12 @@ pub struct Compiler {
 impl Compiler {
     /// Finds the library: on the library path, in NVIDIA's wheel, or in a toolkit.
     ///
+    /// ```no_run
+    /// # use devbuf::{cuda::Compiler, prelude::*};
+    /// assert!(Compiler::new()?.ptx("not C++", (8, 0)).is_err());
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::Unavailable`] if it is in none of those.
     pub fn new() -> Result<Self> {
@@ -218,11 +224,24 @@ impl Compiler {
     }
 
     /// The library's major and minor version.
+    ///
+    /// ```no_run
+    /// # use devbuf::{cuda::Compiler, prelude::*};
+    /// assert!(Compiler::new()?.version() >= (11, 0));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn version(&self) -> (u32, u32) {
         self.nvrtc.version
     }
 
     /// Adds a command-line option, such as `--use_fast_math` or `-I/usr/local/cuda/include`.
+    ///
+    /// ```no_run
+    /// # use devbuf::{cuda::Compiler, prelude::*};
+    /// let source = r#"extern "C" __global__ void NAME() {}"#;
+    /// assert!(Compiler::new()?.option("-DNAME=idle").ptx(source, (8, 0))?.contains("idle"));
+    /// # Ok::<(), Error>(())
+    /// ```
     #[must_use]
     pub fn option(mut self, option: impl Into<String>) -> Self {
         self.options.push(option.into());
@@ -230,6 +249,13 @@ impl Compiler {
     }
 
     /// Compiles to PTX, which runs on GPUs of this compute capability or a later one.
+    ///
+    /// ```no_run
+    /// # use devbuf::{cuda::Compiler, prelude::*};
+    /// let source = r#"extern "C" __global__ void idle() {}"#;
+    /// assert!(Compiler::new()?.ptx(source, (8, 0))?.contains(".entry idle"));
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// [`Error::Compile`], with the log, if the source, an option or the capability is refused.
@@ -239,6 +265,13 @@ impl Compiler {
     }
 
     /// Compiles to machine code for GPUs of this compute capability.
+    ///
+    /// ```no_run
+    /// # use devbuf::{cuda::Compiler, prelude::*};
+    /// let source = r#"extern "C" __global__ void idle() {}"#;
+    /// assert!(Compiler::new()?.cubin(source, (8, 0))?.starts_with(b"\x7fELF"));
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`ptx`](Self::ptx).

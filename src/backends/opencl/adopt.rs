@@ -110,6 +110,13 @@ impl<T: Element> Buffer<T, OpenCl> {
     /// Waits for queued work, and gives the pages that were [adopted](OpenCl::adopt)
     /// back as a CPU buffer.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// let adopted = OpenCl::new(0)?.adopt(Buffer::full(&Cpu::new(), &[4096], 7u8)?)?;
+    /// assert_eq!(adopted.into_cpu()?.host()?[0], 7);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Hands the buffer back if the device fails or it did not come from `adopt`.
     /// [`host`](crate::BufferRef::host) shows any buffer to the host.

@@ -37,6 +37,19 @@ pub struct LocalMemory {
 
 impl LocalMemory {
     /// Room for `len` values of `T`.
+    ///
+    /// ```no_run
+    /// # use devbuf::{opencl::LocalMemory, prelude::*};
+    /// # let device = OpenCl::new(0)?;
+    /// # let mut x = Buffer::from_slice(&device, &[1, 2])?;
+    /// # let source = "kernel void swap(global int *x, local int *s) { int i = get_local_id(0);
+    /// #     s[i] = x[i]; barrier(CLK_LOCAL_MEM_FENCE); x[i] = s[1 - i]; }";
+    /// # let swap = device.compile(source)?.kernel("swap")?;
+    /// // SAFETY: `swap(global int *x, local int *s)` trades `x`'s 1 and 2 through two local ints.
+    /// unsafe { swap.launch(2).local(2).arg(&mut x).arg(LocalMemory::of::<i32>(2)).run() }?;
+    /// assert_eq!(x.to_vec()?, [2, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub const fn of<T>(len: usize) -> Self {
         Self {
             bytes: len.saturating_mul(size_of::<T>()),

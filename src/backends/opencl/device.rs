@@ -82,6 +82,12 @@ pub trait Sealed {
 impl OpenCl {
     /// Every device of every platform, GPUs first. A position is an ordinal.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(OpenCl::devices()?[0].name, OpenCl::new(0)?.info().name);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::Unavailable`], which says what to install, if there is none.
     pub fn devices() -> Result<Vec<DeviceInfo>> {
@@ -106,6 +112,13 @@ impl Sealed for OpenCl {
 impl OpenClSvm {
     /// Allocates with `granularity` instead of the finest that the device has.
     ///
+    /// ```no_run
+    /// # use devbuf::{opencl::Granularity, prelude::*};
+    /// let device = OpenClSvm::new(0)?.with_granularity(Granularity::Coarse)?;
+    /// assert_eq!(device.granularity(), Granularity::Coarse);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the device lacks it.
     pub fn with_granularity(self, granularity: Granularity) -> Result<Self> {
@@ -123,6 +136,13 @@ impl OpenClSvm {
     }
 
     /// The granularity of the buffers that this value allocates.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// let device = OpenClSvm::new(0)?;
+    /// assert_eq!(Some(device.granularity()), device.info().svm);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn granularity(&self) -> Granularity {
         self.granularity
     }
@@ -154,6 +174,12 @@ macro_rules! common_methods {
             /// Opens the `ordinal`th of [`OpenCl::devices`]. All values made this way
             /// for one ordinal share a context and a queue.
             ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("assert_eq!(Buffer::full(&", stringify!($device), "::new(0)?, &[2], 7)?.to_vec()?, [7, 7]);")]
+            /// # Ok::<(), Error>(())
+            /// ```
+            ///
             /// # Errors
             /// [`Error::Unavailable`] if there is no driver or no such device, or if it
             /// lacks this type's kind of memory.
@@ -162,6 +188,15 @@ macro_rules! common_methods {
             }
 
             /// Works on a caller's queue, in that queue's context. Both are retained.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($device), "::new(0)?;")]
+            /// # let queue = device.raw_queue();
+            /// // SAFETY: the queue and its context are live.
+            #[doc = concat!("assert_eq!(unsafe { ", stringify!($device), "::from_raw_queue(queue) }?.raw_queue(), queue);")]
+            /// # Ok::<(), Error>(())
+            /// ```
             ///
             /// # Errors
             /// If the queue is out-of-order, or its device lacks this type's kind of memory.
@@ -177,6 +212,13 @@ macro_rules! common_methods {
             /// The same device and context with a queue of its own. Commands that share
             /// a buffer still take effect in call order.
             ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($device), "::new(0)?;")]
+            /// assert_ne!(device.new_queue()?.raw_queue(), device.raw_queue());
+            /// # Ok::<(), Error>(())
+            /// ```
+            ///
             /// # Errors
             /// If the driver fails.
             pub fn new_queue(&self) -> Result<Self> {
@@ -186,17 +228,37 @@ macro_rules! common_methods {
             }
 
             /// What the device is and can do.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("assert_eq!(", stringify!($device), "::new(0)?.info().ordinal, 0);")]
+            /// # Ok::<(), Error>(())
+            /// ```
             pub fn info(&self) -> &DeviceInfo {
                 self.queue.info()
             }
 
             /// Whether the device and the host use the same physical memory.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($device), "::new(0)?;")]
+            /// assert_eq!(device.is_unified(), device.info().is_unified);
+            /// # Ok::<(), Error>(())
+            /// ```
             pub fn is_unified(&self) -> bool {
                 self.info().is_unified
             }
 
             /// Compiles OpenCL C, or finds it in the context's cache. See
             /// [`Kernel`](super::Kernel) for an example.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($device), "::new(0)?;")]
+            /// assert!(device.compile("kernel void idle() {}")?.kernel("idle").is_ok());
+            /// # Ok::<(), Error>(())
+            /// ```
             ///
             /// # Errors
             /// [`Error::Compile`], with the compiler's log, if the source does not build.
@@ -206,6 +268,14 @@ macro_rules! common_methods {
 
             /// As [`compile`](Self::compile), with build options such as `-D N=4`.
             ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($device), "::new(0)?;")]
+            /// let program = device.compile_with("kernel void NAME() {}", "-D NAME=idle")?;
+            /// assert!(program.kernel("idle").is_ok());
+            /// # Ok::<(), Error>(())
+            /// ```
+            ///
             /// # Errors
             /// As `compile`.
             pub fn compile_with(&self, source: &str, options: &str) -> Result<Program<Self>> {
@@ -213,16 +283,41 @@ macro_rules! common_methods {
             }
 
             /// The state of the context's cache of programs.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($device), "::new(0)?;")]
+            /// device.compile("kernel void idle() {}")?;
+            /// assert_eq!(device.program_stats().cached, 1);
+            /// # Ok::<(), Error>(())
+            /// ```
             pub fn program_stats(&self) -> ProgramStats {
                 fork::check().map(|()| self.queue.context.programs.stats()).unwrap_or_default()
             }
 
             /// The state of the context's pool, which keeps up to 64 freed blocks.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($device), "::new(0)?;")]
+            /// drop(Buffer::full(&device, &[1024], 7u8)?);
+            /// assert_eq!(device.pool_stats().cached_blocks, 1);
+            /// # Ok::<(), Error>(())
+            /// ```
             pub fn pool_stats(&self) -> PoolStats {
                 fork::check().map(|()| self.queue.context.pool.stats()).unwrap_or_default()
             }
 
             /// Frees the pool's blocks.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($device), "::new(0)?;")]
+            /// device.clear_pool();
+            /// assert_eq!(device.pool_stats().cached_bytes, 0);
+            /// # Ok::<(), Error>(())
+            /// ```
+            #[doc(alias = "empty_cache")]
             pub fn clear_pool(&self) {
                 if !fork::is_child() {
                     self.queue.context.pool.clear();
@@ -231,6 +326,14 @@ macro_rules! common_methods {
 
             /// Sets how much the pool may keep. It starts at 512 MiB or an eighth of the
             /// device's memory, whichever is less, and 0 turns it off.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($device), "::new(0)?;")]
+            /// device.set_pool_limit(64 << 20);
+            /// assert_eq!(device.pool_stats().limit_bytes, 64 << 20);
+            /// # Ok::<(), Error>(())
+            /// ```
             pub fn set_pool_limit(&self, bytes: usize) {
                 if !fork::is_child() {
                     self.queue.context.pool.set_limit(bytes);
@@ -238,16 +341,37 @@ macro_rules! common_methods {
             }
 
             /// The `cl_device_id`.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($device), "::new(0)?;")]
+            /// assert_eq!(device.new_queue()?.raw_device(), device.raw_device());
+            /// # Ok::<(), Error>(())
+            /// ```
             pub fn raw_device(&self) -> cl_device_id {
                 self.info().raw()
             }
 
             /// The `cl_context`, which lives at least as long as this value.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($device), "::new(0)?;")]
+            /// assert_eq!(device.new_queue()?.raw_context(), device.raw_context());
+            /// # Ok::<(), Error>(())
+            /// ```
             pub fn raw_context(&self) -> cl_context {
                 self.queue.context.raw()
             }
 
             /// The `cl_command_queue`, which lives at least as long as this value.
+            ///
+            /// ```no_run
+            /// # use devbuf::prelude::*;
+            #[doc = concat!("# let device = ", stringify!($device), "::new(0)?;")]
+            /// assert_eq!(device.clone().raw_queue(), device.raw_queue());
+            /// # Ok::<(), Error>(())
+            /// ```
             pub fn raw_queue(&self) -> cl_command_queue {
                 self.queue.raw()
             }

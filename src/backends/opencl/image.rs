@@ -327,6 +327,12 @@ impl<T: Pixel> Image<T, OpenCl> {
     /// The `cl_mem`, which is valid while the image lives. devbuf cannot see commands that you
     /// enqueue on it: [synchronise](Device::synchronize) before them, and finish them before
     /// the image is next used.
+    ///
+    /// ```no_run
+    /// # use devbuf::{image::Image, prelude::*};
+    /// assert!(!Image::<f32, _>::zeros(&OpenCl::new(0)?, &[2, 3])?.raw_mem().is_null());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn raw_mem(&self) -> cl_mem {
         self.storage().object.mem()
     }

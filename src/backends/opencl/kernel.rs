@@ -16,6 +16,13 @@ use crate::error::{Error, Result};
 impl<D: OpenClDevice> Program<D> {
     /// The kernel called `name`, which launches on the queue of the device that compiled it.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// let program = OpenCl::new(0)?.compile("kernel void idle() {}")?;
+    /// assert!(program.kernel("idle").is_ok() && program.kernel("busy").is_err());
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is none. The error lists the program's kernels.
     pub fn kernel(&self, name: &str) -> Result<Kernel<D>> {
@@ -34,6 +41,13 @@ impl<D: OpenClDevice> Program<D> {
     }
 
     /// What the compiler said, such as warnings.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// let program = OpenCl::new(0)?.compile("#warning careful\nkernel void idle() {}")?;
+    /// println!("{}", program.build_log());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn build_log(&self) -> String {
         self.binary.log()
     }
@@ -73,6 +87,18 @@ struct Function {
 
 impl<D: OpenClDevice> Kernel<D> {
     /// Begins a launch of `global` work-items: a number, or an array of up to three.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let device = OpenCl::new(0)?;
+    /// # let mut x = Buffer::<i32, _>::zeros(&device, &[4])?;
+    /// # let source = "kernel void ramp(global int *x) { x[get_global_id(0)] = get_global_id(0); }";
+    /// # let ramp = device.compile(source)?.kernel("ramp")?;
+    /// // SAFETY: `ramp(global int *x)` writes one element in each work-item.
+    /// unsafe { ramp.launch(4).arg(&mut x).run() }?;
+    /// assert_eq!(x.to_vec()?, [0, 1, 2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn launch(&self, global: impl Into<WorkSize>) -> Launch<'_, D> {
         Launch {
             kernel: self,
@@ -84,6 +110,13 @@ impl<D: OpenClDevice> Kernel<D> {
     }
 
     /// The most work-items that a work-group of this kernel may have.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// let program = OpenCl::new(0)?.compile("kernel void idle() {}")?;
+    /// assert!(program.kernel("idle")?.max_work_group_size() >= 1);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn max_work_group_size(&self) -> usize {
         self.function.entry.max_work_group_size()
     }
@@ -142,6 +175,18 @@ pub struct Launch<'a, D> {
 impl<'a, D: OpenClDevice> Launch<'a, D> {
     /// Sets the size of a work-group, which must divide the global size. Otherwise
     /// the driver chooses, and some then compile again for each global size.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let device = OpenCl::new(0)?;
+    /// # let mut x = Buffer::<i32, _>::zeros(&device, &[4])?;
+    /// # let source = "kernel void groups(global int *x) { x[get_global_id(0)] = get_group_id(0); }";
+    /// # let groups = device.compile(source)?.kernel("groups")?;
+    /// // SAFETY: each work-item of `groups(global int *x)` writes its group to its own element.
+    /// unsafe { groups.launch(4).local(2).arg(&mut x).run() }?;
+    /// assert_eq!(x.to_vec()?, [0, 0, 1, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn local(mut self, size: impl Into<WorkSize>) -> Self {
         self.local = Some(size.into());
         self
@@ -149,6 +194,18 @@ impl<'a, D: OpenClDevice> Launch<'a, D> {
 
     /// Adds the next argument. A buffer, view or scalar arrives as a pointer to its
     /// first element, with no word of its shape or strides.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let device = OpenCl::new(0)?;
+    /// # let mut x = Buffer::<i32, _>::zeros(&device, &[4])?;
+    /// # let source = "kernel void set(global int *x, int a) { x[get_global_id(0)] = a; }";
+    /// # let set = device.compile(source)?.kernel("set")?;
+    /// // SAFETY: `set(global int *x, int a)` writes one element in each work-item.
+    /// unsafe { set.launch(4).arg(&mut x).arg(7).run() }?;
+    /// assert_eq!(x.to_vec()?, [7; 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn arg(mut self, arg: impl KernelArg<'a, D>) -> Self {
         self.args.push(arg.bind());
         self
@@ -159,6 +216,18 @@ impl<'a, D: OpenClDevice> Launch<'a, D> {
     ///
     /// On [`OpenCl`](super::OpenCl), a kernel that declares `local` variables can take
     /// a view that starts past the start of its buffer only in this way.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let device = OpenCl::new(0)?;
+    /// # let mut x = Buffer::<i32, _>::zeros(&device, &[4])?;
+    /// # let source = "kernel void mark(global int *x, ulong at) { x[at] = 1; }";
+    /// # let mark = device.compile(source)?.kernel("mark")?;
+    /// // SAFETY: `mark(global int *x, ulong at)` writes only `x[at]`.
+    /// unsafe { mark.launch(1).arg_with_offset(&mut x.view_mut().slice(0, 2..)?).run() }?;
+    /// assert_eq!(x.to_vec()?, [0, 0, 1, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn arg_with_offset(mut self, arg: impl KernelArg<'a, D>) -> Self {
         match arg.bind().0 {
             Form::Elements(memory, layout)
@@ -175,6 +244,18 @@ impl<'a, D: OpenClDevice> Launch<'a, D> {
     }
 
     /// Adds a value that is not an element, such as a `#[repr(C)]` struct.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let device = OpenCl::new(0)?;
+    /// # let mut x = Buffer::<i32, _>::zeros(&device, &[4])?;
+    /// # let source = "kernel void set(global int4 *x, int4 a) { *x = a; }";
+    /// # let set = device.compile(source)?.kernel("set")?;
+    /// // SAFETY: `set(global int4 *x, int4 a)` writes the four elements.
+    /// unsafe { set.launch(1).arg(&mut x).value([1, 2, 3, 4]).run() }?;
+    /// assert_eq!(x.to_vec()?, [1, 2, 3, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn value(mut self, value: impl bytemuck::NoUninit) -> Self {
         self.args.push(Bound::value(bytemuck::bytes_of(&value)));
         self
@@ -182,6 +263,17 @@ impl<'a, D: OpenClDevice> Launch<'a, D> {
 
     /// Queues the kernel after earlier work on its arguments, and returns without
     /// waiting. With no work-items it does nothing.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let device = OpenCl::new(0)?;
+    /// # let mut x = Buffer::<i32, _>::zeros(&device, &[4])?;
+    /// # let mark = device.compile("kernel void mark(global int *x) { *x = 1; }")?.kernel("mark")?;
+    /// // SAFETY: `mark(global int *x)` writes only the first element.
+    /// unsafe { mark.launch(1).arg(&mut x).run() }?;
+    /// assert_eq!(x.to_vec()?, [1, 0, 0, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the arguments are not of the number and kinds that the kernel takes, one is

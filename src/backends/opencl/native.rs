@@ -26,6 +26,13 @@ impl<T: Element, D: OpenClDevice> BufferRef<T, D> {
     /// [`synchronize`](crate::device::Device::synchronize) before you use or drop the
     /// buffer again. The handle lives as long as the buffer, or longer if you retain it.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::<f32, _>::zeros(&OpenCl::new(0)?, &[4])?;
+    /// assert_eq!(x.view().slice(0, 1..)?.raw_mem()?, (x.raw_mem()?.0, 4));
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the memory is mapped to the host for writing, or the device fails.
     pub fn raw_mem(&self) -> Result<(cl_mem, usize)> {
@@ -50,6 +57,13 @@ impl<T: Element, D: OpenClDevice> BufferRef<T, D> {
 impl<T: Element> BufferRef<T, OpenClSvm> {
     /// The address that the first element has on the host and in kernels, or null if
     /// nothing is allocated. It neither waits for queued work nor maps the memory.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::<f32, _>::zeros(&OpenClSvm::new(0)?, &[4])?;
+    /// assert_eq!(x.as_svm_ptr(), x.host()?.as_ptr());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn as_svm_ptr(&self) -> *const T {
         let region = self.region();
         let start = region
@@ -63,6 +77,15 @@ impl<T: Element> BufferRef<T, OpenClSvm> {
 
 impl<T: Element> Buffer<T, OpenCl> {
     /// Takes over an opencl3 buffer as one of rank 1, without a copy.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let device = OpenCl::new(0)?;
+    /// let native = Buffer::from_slice(&device, &[1, 2])?.into_opencl3()?;
+    /// // SAFETY: it is initialised, idle and unmapped, and has no other user.
+    /// assert_eq!(unsafe { Buffer::from_opencl3(&device, native) }?.to_vec()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the buffer back if it is of another context, kernels cannot both read and
@@ -110,6 +133,15 @@ impl<T: Element> Buffer<T, OpenCl> {
     }
 
     /// Waits for queued work, and gives the memory away as an opencl3 buffer.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # let device = OpenCl::new(0)?;
+    /// let native = Buffer::from_slice(&device, &[1, 2])?.into_opencl3()?;
+    /// # use devbuf::opencl::opencl3::memory::ClMem;
+    /// assert_eq!(native.size().ok(), Some(8));
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the buffer back if it is empty, not contiguous or imported, or the device fails.

@@ -13,9 +13,34 @@ use super::primitive::{Integer, Number, Primitive};
 use super::{Expr, IntoExpr, Node, function};
 use crate::element::Bool;
 
+/// A doc example that maps a method over some inputs. After `~`, the one result is approximate.
+macro_rules! example {
+    ($method:ident $arguments:tt: $inputs:tt => $results:tt) => {
+        example!(@ $inputs, "assert_eq!(x.map(|x| x.", stringify!($method), stringify!($arguments),
+            ")?.to_vec()?, ", stringify!($results), ");")
+    };
+    ($method:ident $arguments:tt: $inputs:tt ~ [$result:literal]) => {
+        example!(@ $inputs, "let y = x.map(|x| x.", stringify!($method), stringify!($arguments),
+            ")?.to_vec()?[0];\nassert!((y - ", stringify!($result), ").abs() < 1e-4);")
+    };
+    (@ $inputs:tt, $($check:expr),+) => {
+        concat!(
+            "```\n# use devbuf::prelude::*;\n",
+            "let x = Buffer::from_slice(&Cpu::new(), &", stringify!($inputs), ")?;\n",
+            $($check,)+
+            "\n# Ok::<(), Error>(())\n```"
+        )
+    };
+}
+
 macro_rules! unary {
-    ($($(#[$doc:meta])* $method:ident $function:ident;)*) => {$(
+    ($(
+        $(#[$doc:meta])*
+        $method:ident $function:ident, $inputs:tt $gives:tt $results:tt;
+    )*) => {$(
         $(#[$doc])*
+        ///
+        #[doc = example!($method(): $inputs $gives $results)]
         #[inline]
         pub fn $method(self) -> Expr<T, Unary<function::$function, N>> {
             Expr::new(Unary(function::$function, self.node))
@@ -24,8 +49,13 @@ macro_rules! unary {
 }
 
 macro_rules! binary {
-    ($($(#[$doc:meta])* $method:ident($other:ident) $function:ident;)*) => {$(
+    ($(
+        $(#[$doc:meta])*
+        $method:ident($other:ident) $function:ident, $arguments:tt of $inputs:tt $gives:tt $results:tt;
+    )*) => {$(
         $(#[$doc])*
+        ///
+        #[doc = example!($method $arguments: $inputs $gives $results)]
         #[inline]
         pub fn $method<B: IntoExpr<T>>(
             self,
@@ -36,11 +66,13 @@ macro_rules! binary {
     )*};
 }
 
-pub(super) use {binary, unary};
+pub(super) use {binary, example, unary};
 
 macro_rules! compare {
-    ($($(#[$doc:meta])* $method:ident $function:ident;)*) => {$(
+    ($($(#[$doc:meta])* $method:ident $function:ident, $results:tt;)*) => {$(
         $(#[$doc])*
+        ///
+        #[doc = example!($method(2): [1, 2, 3] => $results)]
         #[inline]
         pub fn $method<B: IntoExpr<T>>(
             self,
@@ -56,6 +88,14 @@ impl<T: Primitive, N: Node> Expr<T, N> {
     ///
     /// A [`Bool`] gives 0 or 1, and anything but zero gives true. A cast to `f16` or `bf16` rounds
     /// there and then, straight to the nearest.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[-1.0f32, 2.9, 300.0])?;
+    /// assert_eq!(x.map(|x| x.cast::<u8>())?.to_vec()?, [0, 2, 255]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "astype", alias = "to")]
     #[inline]
     pub fn cast<U: Primitive>(
         self,
@@ -106,19 +146,26 @@ impl<T: Primitive, N: Node> Expr<T, N> {
 impl<T: Number, N: Node> Expr<T, N> {
     unary! {
         /// The magnitude. That of a signed integer's `MIN` wraps to `MIN`.
-        abs Abs;
+        #[doc(alias = "absolute", alias = "fabs")]
+        abs Abs, [-2, 3] => [2, 3];
         /// -1, 0 or 1 for an integer. For a float, 1 with its sign, even that of a zero, or NaN.
-        signum Signum;
+        #[doc(alias = "sign")]
+        signum Signum, [-2, 0, 3] => [-1, 0, 1];
     }
 
     binary! {
         /// The smaller value, or NaN if either is.
-        min(other) Min;
+        #[doc(alias = "minimum")]
+        min(other) Min, (2) of [1, 3] => [1, 2];
         /// The larger value, or NaN if either is.
-        max(other) Max;
+        #[doc(alias = "maximum")]
+        max(other) Max, (2) of [1, 3] => [2, 3];
     }
 
     /// `self.max(low).min(high)`, so NaN stays NaN.
+    ///
+    #[doc = example!(clamp(0, 5): [-1, 3, 9] => [0, 3, 5])]
+    #[doc(alias = "clip")]
     #[inline]
     pub fn clamp<L: IntoExpr<T>, H: IntoExpr<T>>(
         self,
@@ -130,28 +177,39 @@ impl<T: Number, N: Node> Expr<T, N> {
 
     compare! {
         /// `self == other`.
-        eq Eq;
+        #[doc(alias = "equal")]
+        eq Eq, [false, true, false];
         /// `self != other`, the only comparison that is true of NaN.
-        ne Ne;
+        #[doc(alias = "not_equal")]
+        ne Ne, [true, false, true];
         /// `self < other`.
-        lt Lt;
+        #[doc(alias = "less")]
+        lt Lt, [true, false, false];
         /// `self <= other`.
-        le Le;
+        #[doc(alias = "less_equal")]
+        le Le, [true, true, false];
         /// `self > other`.
-        gt Gt;
+        #[doc(alias = "greater")]
+        gt Gt, [false, false, true];
         /// `self >= other`.
-        ge Ge;
+        #[doc(alias = "greater_equal")]
+        ge Ge, [false, true, true];
     }
 }
 
 impl<T: Integer, N: Node> Expr<T, N> {
     /// How many bits are set.
+    ///
+    #[doc = example!(count_ones(): [0b1011u8] => [3])]
+    #[doc(alias = "bitwise_count", alias = "popcount")]
     #[inline]
     pub fn count_ones(self) -> Expr<u32, Cast<T::DevbufRegister, Unary<function::CountOnes, N>>> {
         Expr::new(Cast(PhantomData, Unary(function::CountOnes, self.node)))
     }
 
     /// How many bits are clear above the highest set one. For 0, that is all of them.
+    ///
+    #[doc = example!(leading_zeros(): [0u8, 1] => [8, 7])]
     #[inline]
     pub fn leading_zeros(
         self,
@@ -160,6 +218,8 @@ impl<T: Integer, N: Node> Expr<T, N> {
     }
 
     /// Shifts to the left by `n` modulo the width, and puts the bits that leave back on the right.
+    ///
+    #[doc = example!(rotate_left(4): [0x12u8] => [0x21])]
     #[inline]
     pub fn rotate_left<B: IntoExpr<u32>>(
         self,
@@ -181,6 +241,7 @@ impl<N: Node> Expr<Bool, N> {
     /// assert_eq!(leaky.to_vec()?, [-1.0, 4.0]);
     /// # Ok::<(), Error>(())
     /// ```
+    #[doc(alias = "where")]
     #[inline]
     pub fn select<T: Primitive, A: IntoExpr<T>, B: IntoExpr<T>>(
         self,

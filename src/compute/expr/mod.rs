@@ -117,6 +117,13 @@ pub trait IntoExpr<T>: sealed::Sealed {
     type Node: Node;
 
     /// Makes the expression.
+    ///
+    /// ```
+    /// # use devbuf::{compute::IntoExpr, prelude::*};
+    /// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// assert_eq!(x.map(|x| 10i32.into_expr() - x)?.to_vec()?, [9, 8]);
+    /// # Ok::<(), Error>(())
+    /// ```
     fn into_expr(self) -> Expr<T, Self::Node>;
 }
 
@@ -149,6 +156,13 @@ impl<T, N: Node> IntoExpr<T> for Expr<T, N> {
 ///
 /// Like every scalar in an expression it is passed to kernels as an argument, so a new value
 /// compiles nothing.
+///
+/// ```
+/// # use devbuf::prelude::*;
+/// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+/// assert_eq!(x.map(|x| constant(10) - x)?.to_vec()?, [9, 8]);
+/// # Ok::<(), Error>(())
+/// ```
 #[inline]
 pub fn constant<T: Primitive>(value: T) -> Expr<T, impl Node> {
     value.into_expr()

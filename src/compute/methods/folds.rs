@@ -37,6 +37,13 @@ impl<T: Primitive, D: Compute> BufferRef<T, D> {
 
     /// Combines `f` of the elements along `axis`, which the result lacks.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[3, 1, 2, 4])?.into_shape(&[2, 2])?;
+    /// assert_eq!(x.map_reduce_axis(reduce::Sum, 1, |x| x * x)?.to_vec()?, [10, 20]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is no such axis, if it is empty and the reduction is not a sum or product, and as
     /// [`map`](Self::map).
@@ -51,6 +58,14 @@ impl<T: Primitive, D: Compute> BufferRef<T, D> {
     }
 
     /// Combines `f` of every pair of elements, after broadcasting.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[3, 1, 4])?;
+    /// let y = Buffer::from_slice(x.device(), &[2, 7, 4])?;
+    /// assert_eq!(x.zip_map_reduce(&y, reduce::Max, |x, y| (x - y).abs())?.get()?, 6);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`zip_map`](Self::zip_map) and [`map_reduce`](Self::map_reduce).
@@ -97,6 +112,13 @@ impl<T: Primitive, D: Compute> BufferRef<T, D> {
 impl<T: Number, D: Compute> BufferRef<T, D> {
     /// Combines every element, and leaves the result on the device.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[3, 1, 4])?;
+    /// assert_eq!(x.reduce(reduce::Max)?.get()?, 4);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`map_reduce`](Self::map_reduce).
     pub fn reduce<R: Reduction>(&self, reduction: R) -> Result<Scalar<R::Output<T>, D>> {
@@ -126,6 +148,13 @@ impl<T: Number, D: Compute> BufferRef<T, D> {
 
     /// The sums along `axis`.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[3, 1, 2, 4])?.into_shape(&[2, 2])?;
+    /// assert_eq!(x.sum_axis(1)?.to_vec()?, [4, 6]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is no such axis, or the device lacks `T` or fails.
     pub fn sum_axis(&self, axis: usize) -> Result<Buffer<T, D>> {
@@ -134,53 +163,104 @@ impl<T: Number, D: Compute> BufferRef<T, D> {
 
     /// The product of the elements, or 1 if there are none. Integers wrap.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Buffer::from_slice(&Cpu::new(), &[3, 1, 4])?.product()?, 12);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the device lacks `T` or fails.
+    #[doc(alias = "prod")]
     pub fn product(&self) -> Result<T> {
         self.reduce_now(Product)
     }
 
     /// The products along `axis`.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[3, 1, 2, 4])?.into_shape(&[2, 2])?;
+    /// assert_eq!(x.product_axis(1)?.to_vec()?, [3, 8]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is no such axis, or the device lacks `T` or fails.
+    #[doc(alias = "prod")]
     pub fn product_axis(&self, axis: usize) -> Result<Buffer<T, D>> {
         self.map_reduce_axis(Product, axis, |x| x)
     }
 
     /// The least element, or NaN if any is.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Buffer::from_slice(&Cpu::new(), &[3, 1, 4])?.min()?, 1);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there are no elements, or the device lacks `T` or fails.
+    #[doc(alias = "amin")]
     pub fn min(&self) -> Result<T> {
         self.reduce_now(Min)
     }
 
     /// The least elements along `axis`.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[3, 1, 2, 4])?.into_shape(&[2, 2])?;
+    /// assert_eq!(x.min_axis(1)?.to_vec()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is no such axis, it is empty, or the device lacks `T` or fails.
+    #[doc(alias = "amin")]
     pub fn min_axis(&self, axis: usize) -> Result<Buffer<T, D>> {
         self.map_reduce_axis(Min, axis, |x| x)
     }
 
     /// The greatest element, or NaN if any is.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Buffer::from_slice(&Cpu::new(), &[3, 1, 4])?.max()?, 4);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there are no elements, or the device lacks `T` or fails.
+    #[doc(alias = "amax")]
     pub fn max(&self) -> Result<T> {
         self.reduce_now(Max)
     }
 
     /// The greatest elements along `axis`.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[3, 1, 2, 4])?.into_shape(&[2, 2])?;
+    /// assert_eq!(x.max_axis(1)?.to_vec()?, [3, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is no such axis, it is empty, or the device lacks `T` or fails.
+    #[doc(alias = "amax")]
     pub fn max_axis(&self, axis: usize) -> Result<Buffer<T, D>> {
         self.map_reduce_axis(Max, axis, |x| x)
     }
 
     /// The row-major position of the first NaN, or else of the first least element.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Buffer::from_slice(&Cpu::new(), &[3, 1, 4])?.argmin()?, 1);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If there are no elements, or the device lacks `T` or fails.
@@ -190,6 +270,13 @@ impl<T: Number, D: Compute> BufferRef<T, D> {
 
     /// The positions of the least elements along `axis`.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[3, 1, 2, 4])?.into_shape(&[2, 2])?;
+    /// assert_eq!(x.argmin_axis(1)?.to_vec()?, [1, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is no such axis, it is empty, or the device lacks `T` or fails.
     pub fn argmin_axis(&self, axis: usize) -> Result<Buffer<i64, D>> {
@@ -197,6 +284,12 @@ impl<T: Number, D: Compute> BufferRef<T, D> {
     }
 
     /// The row-major position of the first NaN, or else of the first greatest element.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Buffer::from_slice(&Cpu::new(), &[3, 1, 4])?.argmax()?, 2);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If there are no elements, or the device lacks `T` or fails.
@@ -206,6 +299,13 @@ impl<T: Number, D: Compute> BufferRef<T, D> {
 
     /// The positions of the greatest elements along `axis`.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[3, 1, 2, 4])?.into_shape(&[2, 2])?;
+    /// assert_eq!(x.argmax_axis(1)?.to_vec()?, [0, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is no such axis, it is empty, or the device lacks `T` or fails.
     pub fn argmax_axis(&self, axis: usize) -> Result<Buffer<i64, D>> {
@@ -214,8 +314,16 @@ impl<T: Number, D: Compute> BufferRef<T, D> {
 
     /// The sum of the products of matching elements.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[3, 1, 4])?;
+    /// assert_eq!(x.dot(&x)?, 26);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the shapes are not equal or the contexts differ, or the device lacks `T` or fails.
+    #[doc(alias = "inner")]
     pub fn dot(&self, b: &(impl AsView<T, D> + ?Sized)) -> Result<T> {
         let b = b.as_view();
         let operands = operands!("take a dot product"; self => T, b => T);
@@ -228,8 +336,16 @@ impl<T: Number, D: Compute> BufferRef<T, D> {
     /// The dot products along `axis`, after broadcasting. Along axis 1 of a matrix, with a vector,
     /// this is their product.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[3, 1, 2, 4])?.into_shape(&[2, 2])?;
+    /// assert_eq!(x.dot_axis(&x, 1)?.to_vec()?, [10, 20]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`zip_map_reduce_axis`](Self::zip_map_reduce_axis).
+    #[doc(alias = "vecdot")]
     pub fn dot_axis(&self, b: &(impl AsView<T, D> + ?Sized), axis: usize) -> Result<Buffer<T, D>> {
         self.zip_map_reduce_axis(b, Sum, axis, |a, b| a * b)
     }

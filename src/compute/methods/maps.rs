@@ -35,6 +35,15 @@ impl<T: Primitive, D: Compute> BufferRef<T, D> {
 
     /// Applies `f` to each element, into `out`.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// # let mut out = Buffer::<i32, _>::zeros(x.device(), &[2])?;
+    /// x.map_into(&mut out, |x| x * 10)?;
+    /// assert_eq!(out.to_vec()?, [10, 20]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`zip_map_into`](Self::zip_map_into).
     pub fn map_into<U: Primitive, N: Node>(
@@ -47,6 +56,14 @@ impl<T: Primitive, D: Compute> BufferRef<T, D> {
     }
 
     /// Replaces each element by `f` of it.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let mut x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// x.map_in_place(|x| x * 10)?;
+    /// assert_eq!(x.to_vec()?, [10, 20]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`map`](Self::map).
@@ -83,6 +100,15 @@ impl<T: Primitive, D: Compute> BufferRef<T, D> {
     }
 
     /// Applies `f` to each pair of elements, into `out`.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// # let mut out = Buffer::<i32, _>::zeros(x.device(), &[2])?;
+    /// x.zip_map_into(&x, &mut out, |a, b| a * b)?;
+    /// assert_eq!(out.to_vec()?, [1, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If an input does not broadcast to the shape of `out`, the operands are in different
@@ -126,6 +152,13 @@ impl<T: Primitive, D: Compute> BufferRef<T, D> {
 
     /// [`zip_map`](Self::zip_map) for three inputs.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// assert_eq!(x.zip_map3(&x, &x, |a, b, c| a * b + c)?.to_vec()?, [2, 6]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As `zip_map`.
     pub fn zip_map3<B: Primitive, C: Primitive, U: Primitive, N: Node>(
@@ -140,6 +173,15 @@ impl<T: Primitive, D: Compute> BufferRef<T, D> {
     }
 
     /// [`zip_map_into`](Self::zip_map_into) for three inputs.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// # let mut out = Buffer::<i32, _>::zeros(x.device(), &[2])?;
+    /// x.zip_map3_into(&x, &x, &mut out, |a, b, c| a * b + c)?;
+    /// assert_eq!(out.to_vec()?, [2, 6]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// As `zip_map_into`.
@@ -156,6 +198,15 @@ impl<T: Primitive, D: Compute> BufferRef<T, D> {
     }
 
     /// [`zip_map_in_place`](Self::zip_map_in_place) for three inputs.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let mut x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// let y = Buffer::from_slice(x.device(), &[3, 4])?;
+    /// x.zip_map3_in_place(&y, &y, |a, b, c| a + b * c)?;
+    /// assert_eq!(x.to_vec()?, [10, 18]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// As `zip_map_in_place`.
@@ -174,6 +225,13 @@ impl<T: Primitive, D: Compute> BufferRef<T, D> {
 
     /// [`zip_map`](Self::zip_map) for four inputs.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// assert_eq!(x.zip_map4(&x, &x, &x, |a, b, c, d| a * b + c * d)?.to_vec()?, [2, 8]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As `zip_map`.
     pub fn zip_map4<B: Primitive, C: Primitive, E: Primitive, U: Primitive, N: Node>(
@@ -189,6 +247,15 @@ impl<T: Primitive, D: Compute> BufferRef<T, D> {
     }
 
     /// [`zip_map_into`](Self::zip_map_into) for four inputs.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// # let mut out = Buffer::<i32, _>::zeros(x.device(), &[2])?;
+    /// x.zip_map4_into(&x, &x, &x, &mut out, |a, b, c, d| a * b + c * d)?;
+    /// assert_eq!(out.to_vec()?, [2, 8]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// As `zip_map_into`.
@@ -208,6 +275,15 @@ impl<T: Primitive, D: Compute> BufferRef<T, D> {
 
     /// [`zip_map_in_place`](Self::zip_map_in_place) for four inputs.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let mut x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// let y = Buffer::from_slice(x.device(), &[3, 4])?;
+    /// x.zip_map4_in_place(&y, &y, &y, |a, b, c, d| a * b + c * d)?;
+    /// assert_eq!(x.to_vec()?, [12, 24]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As `zip_map_in_place`.
     pub fn zip_map4_in_place<B: Primitive, C: Primitive, E: Primitive, N: Node>(
@@ -226,8 +302,16 @@ impl<T: Primitive, D: Compute> BufferRef<T, D> {
 
     /// Converts each element to `U`, as [`Expr::cast`] does, into a new contiguous buffer.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// assert_eq!(x.cast::<f32>()?.to_vec()?, [1.0, 2.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`map`](Self::map).
+    #[doc(alias = "astype", alias = "to")]
     pub fn cast<U: Primitive>(&self) -> Result<Buffer<U, D>> {
         operands!("cast a buffer"; self => T).map(Arg::<T, 0>::NEW.cast())
     }

@@ -14,6 +14,12 @@ use crate::error::{Error, Rejected, Result};
 impl ManagedTensor {
     /// Gives an array to a consumer, writable and without a copy.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(ManagedTensor::from_array(ndarray::array![[1, 2, 3]])?.shape(), [1, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Hands the array back if its rank exceeds 64.
     pub fn from_array<T: Element, I: Dimension>(
@@ -26,6 +32,13 @@ impl ManagedTensor {
 
     /// Shares an array with a consumer, read-only and without a copy. Writing to the
     /// array meanwhile makes it copy itself, as any other clone would.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let array = ndarray::array![1, 2].into_shared();
+    /// assert!(ManagedTensor::from_arc_array(&array)?.is_read_only());
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If its rank exceeds 64.
@@ -62,6 +75,15 @@ impl ManagedTensor {
     }
 
     /// Lends a locked array for writing, and holds the write lock until the deleter runs.
+    ///
+    /// ```
+    /// # use std::sync::Arc;
+    /// # use devbuf::{array::RwLock, prelude::*};
+    /// let state = Arc::new(RwLock::new(ndarray::array![1, 2]));
+    /// let tensor = ManagedTensor::from_write_lock(&state)?;
+    /// assert!(!tensor.is_read_only() && state.try_read().is_none());
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`from_read_lock`](Self::from_read_lock).

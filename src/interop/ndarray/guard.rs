@@ -29,8 +29,16 @@ pub struct HostArrayMut<'a, T, D: HostAccess> {
 impl<T: Element, D: HostAccess> BufferRef<T, D> {
     /// As [`host`](Self::host), but for any strides: the guard dereferences to an array.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_array(ndarray::array![[1, 2], [3, 4]])?;
+    /// assert_eq!(x.view().transpose().host_array()?[[0, 1]], 3);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the device cannot map the memory.
+    #[doc(alias = "numpy")]
     pub fn host_array(&self) -> Result<HostArray<'_, T, D>> {
         let (layout, mapping) = (&self.raw().layout, Mapping::read(self)?);
         // SAFETY: these are the buffer's elements, mapped and borrowed as long as the guard lives.
@@ -44,6 +52,14 @@ impl<T: Element, D: HostAccess> BufferRef<T, D> {
     }
 
     /// As [`host_array`](Self::host_array), for writing.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let mut x = Buffer::from_array(ndarray::array![[1, 2], [3, 4]])?;
+    /// x.host_array_mut()?[[1, 0]] = 9;
+    /// assert_eq!(x.to_vec()?, [1, 2, 9, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the device cannot map the memory, or ndarray could not tell that the

@@ -15,8 +15,15 @@ use crate::layout::Layout;
 impl<T: Element> Buffer<T, Cpu> {
     /// Takes over an array's memory, with its strides and its own alignment.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(Buffer::from_array(ndarray::array![[1, 2, 3]])?.shape(), [1, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Hands the array back if its rank exceeds 64.
+    #[doc(alias = "from_numpy")]
     pub fn from_array<I: Dimension>(mut array: Array<T, I>) -> Result<Self, Rejected<Array<T, I>>> {
         let parts = layout_of(&array).and_then(|layout| {
             // SAFETY: the allocation is given the array, whose elements do not move with it.
@@ -35,6 +42,13 @@ impl<T: Element> Buffer<T, Cpu> {
     }
 
     /// Gives the memory to an array, with the same strides.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let x = Buffer::from_slice(&Cpu::new(), &[1, 2])?;
+    /// assert_eq!(x.into_array()?, ndarray::array![1, 2].into_dyn());
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// Hands the buffer back where an array could not own the memory: if it was

@@ -14,6 +14,13 @@ use crate::layout::Layout;
 impl<'a, T: Element> View<'a, T, Cpu> {
     /// Views an array, or an array view, in place.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let array = ndarray::array![[1, 2], [3, 4]];
+    /// assert_eq!(View::from_array(&array.t())?.to_vec()?, [1, 3, 2, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If its rank exceeds 64, or it is broadcast to more than `isize::MAX` bytes.
     pub fn from_array<I: Dimension>(array: &'a ArrayRef<T, I>) -> Result<Self> {
@@ -25,6 +32,14 @@ impl<'a, T: Element> View<'a, T, Cpu> {
 
 impl<'a, T: Element> ViewMut<'a, T, Cpu> {
     /// Views an array, or a mutable array view, in place for writing.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let mut array = ndarray::array![1, 2];
+    /// ViewMut::from_array(&mut array)?.fill(7)?;
+    /// assert_eq!(array, ndarray::array![7, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If its rank exceeds 64.

@@ -18,6 +18,15 @@ impl<T: Element, D: DlpackImport> SharedBuffer<T, D> {
     ///
     /// The memory is borrowed, shared, until the last clone and export are gone.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # use pyo3::prelude::*;
+    /// #[pyfunction]
+    /// fn total(x: &Bound<'_, PyAny>) -> PyResult<f32> {
+    ///     Ok(SharedBuffer::<f32, _>::from_python(&Cpu::new().with_threads(2), x)?.sum()?)
+    /// }
+    /// ```
+    ///
     /// # Errors
     /// `TypeError` if the object is no tensor, or of another dtype or device. `BufferError` if
     /// it is misaligned or malformed, or overlaps memory that is borrowed for writing.
@@ -37,6 +46,15 @@ impl<T: Element, D: DlpackImport> SharedBuffer<T, D> {
 impl<T: Element, D: DlpackImport> Buffer<T, D> {
     /// As [`SharedBuffer::from_python`], for writing in place. The memory is borrowed
     /// exclusively until the buffer is dropped or returned to Python.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # use pyo3::prelude::*;
+    /// #[pyfunction]
+    /// fn clear(x: &Bound<'_, PyAny>) -> PyResult<()> {
+    ///     Ok(Buffer::<f32, _>::from_python(&Cpu::new().with_threads(2), x)?.fill(0.0)?)
+    /// }
+    /// ```
     ///
     /// # Errors
     /// As [`SharedBuffer::from_python`], and `BufferError` if the memory is read-only, overlaps

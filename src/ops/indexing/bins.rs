@@ -55,6 +55,15 @@ pub fn searchsorted<T: Number, D: Compute>(
 
 /// As [`searchsorted`], into `out`.
 ///
+/// ```
+/// # use devbuf::{ops, prelude::*};
+/// let x = Buffer::from_slice(&Cpu::new(), &[0, 10, 10])?;
+/// # let mut out = Buffer::zeros(x.device(), &[3])?;
+/// ops::searchsorted_into(&x, &x, ops::Side::Right, &mut out)?;
+/// assert_eq!(out.to_vec()?, [1, 3, 3]);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Errors
 /// Also if `out` has another shape than `values`.
 pub fn searchsorted_into<T: Number, D: Compute>(

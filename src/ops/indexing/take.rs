@@ -37,6 +37,15 @@ pub fn take<T: Element, I: Integer, D: Compute>(
 
 /// As [`take`], into `out`.
 ///
+/// ```
+/// # use devbuf::{ops, prelude::*};
+/// let x = Buffer::from_slice(&Cpu::new(), &[10, 20, 30])?;
+/// # let mut out = Buffer::zeros(x.device(), &[2])?;
+/// ops::take_into(&x, &View::from_slice(&[2, 0]), 0, &mut out)?;
+/// assert_eq!(out.to_vec()?, [30, 10]);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Errors
 /// Also if `out` has another shape. After an index out of range, its elements are unspecified.
 pub fn take_into<T: Element, I: Integer, D: Compute>(
@@ -70,6 +79,15 @@ pub fn take_or<T: Primitive, I: Integer, D: Compute>(
 }
 
 /// As [`take_or`], into `out`.
+///
+/// ```
+/// # use devbuf::{ops, prelude::*};
+/// let x = Buffer::from_slice(&Cpu::new(), &[10, 20, 30])?;
+/// # let mut out = Buffer::zeros(x.device(), &[2])?;
+/// ops::take_or_into(&x, &View::from_slice(&[2, 5]), 0, -1, &mut out)?;
+/// assert_eq!(out.to_vec()?, [30, -1]);
+/// # Ok::<(), Error>(())
+/// ```
 ///
 /// # Errors
 /// Also if `out` has another shape.
@@ -105,6 +123,15 @@ pub fn take_along_axis<T: Element, I: Integer, D: Compute>(
 }
 
 /// As [`take_along_axis`], into `out`.
+///
+/// ```
+/// # use devbuf::{ops, prelude::*};
+/// let x = Buffer::from_slice(&Cpu::new(), &[10, 20, 30])?;
+/// # let mut out = Buffer::zeros(x.device(), &[2])?;
+/// ops::take_along_axis_into(&x, &View::from_slice(&[2, 0]), 0, &mut out)?;
+/// assert_eq!(out.to_vec()?, [30, 10]);
+/// # Ok::<(), Error>(())
+/// ```
 ///
 /// # Errors
 /// Also if `out` has another shape. After an index out of range, its elements are unspecified.

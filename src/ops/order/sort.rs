@@ -38,6 +38,15 @@ pub fn sort<T: Number, D: Compute>(
 
 /// As [`sort`], into `out`.
 ///
+/// ```
+/// # use devbuf::{ops, prelude::*};
+/// let x = Buffer::from_slice(&Cpu::new(), &[3, -1, 2])?;
+/// # let mut out = Buffer::zeros(x.device(), &[3])?;
+/// ops::sort_into(&x, 0, &mut out)?;
+/// assert_eq!(out.to_vec()?, [-1, 2, 3]);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Errors
 /// Also if `out` has another shape.
 pub fn sort_into<T: Number, D: Compute>(
@@ -97,6 +106,15 @@ pub fn argsort<T: Number, D: Compute>(
 }
 
 /// As [`argsort`], into `out`.
+///
+/// ```
+/// # use devbuf::{ops, prelude::*};
+/// let x = Buffer::from_slice(&Cpu::new(), &[3, -1, 2])?;
+/// # let mut out = Buffer::zeros(x.device(), &[3])?;
+/// ops::argsort_into(&x, 0, &mut out)?;
+/// assert_eq!(out.to_vec()?, [1, 2, 0]);
+/// # Ok::<(), Error>(())
+/// ```
 ///
 /// # Errors
 /// Also if `out` has another shape.

@@ -32,11 +32,25 @@ pub struct Random {
 
 impl Random {
     /// Starts the sequence that `seed` names.
+    ///
+    /// ```
+    /// # use devbuf::{ops::Random, prelude::*};
+    /// let draw = |seed| Random::new(seed).uniform::<f32, _>(&Cpu::new(), &[4])?.to_vec();
+    /// assert_eq!(draw(7)?, draw(7)?);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub const fn new(seed: u64) -> Self {
         Self { seed, draws: 0 }
     }
 
     /// Floats from 0 up to 1, which is left out, as finely spaced as the type is just below 1.
+    ///
+    /// ```
+    /// # use devbuf::{ops::Random, prelude::*};
+    /// let x = Random::new(7).uniform::<f32, _>(&Cpu::new(), &[100])?;
+    /// assert!(x.min()? >= 0.0 && x.max()? < 1.0);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// Only as [every operation](super).
@@ -51,6 +65,14 @@ impl Random {
     }
 
     /// As [`uniform`](Self::uniform), into `out`.
+    ///
+    /// ```
+    /// # use devbuf::{ops::Random, prelude::*};
+    /// let mut x = Buffer::full(&Cpu::new(), &[100], 9.0f32)?;
+    /// Random::new(7).uniform_into(&mut x)?;
+    /// assert!(x.max()? < 1.0);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// Only as [every operation](super).
@@ -72,6 +94,13 @@ impl Random {
 
     /// Floats from the normal distribution with mean 0 and variance 1.
     ///
+    /// ```
+    /// # use devbuf::{ops::Random, prelude::*};
+    /// let x = Random::new(7).normal::<f32, _>(&Cpu::new(), &[1000])?;
+    /// assert!((x.sum()? / 1000.0).abs() < 0.1);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Only as [every operation](super).
     #[doc(alias = "randn", alias = "standard_normal")]
@@ -85,6 +114,14 @@ impl Random {
     }
 
     /// As [`normal`](Self::normal), into `out`.
+    ///
+    /// ```
+    /// # use devbuf::{ops::Random, prelude::*};
+    /// let mut x = Buffer::full(&Cpu::new(), &[1000], 9.0f32)?;
+    /// Random::new(7).normal_into(&mut x)?;
+    /// assert!((x.sum()? / 1000.0).abs() < 0.1);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// Only as [every operation](super).
@@ -105,6 +142,13 @@ impl Random {
 
     /// Integers from `range`, whose chances are equal to one part in 2^32.
     ///
+    /// ```
+    /// # use devbuf::{ops::Random, prelude::*};
+    /// let dice = Random::new(7).integers(&Cpu::new(), 1..=6, &[100])?;
+    /// assert_eq!((dice.min()?, dice.max()?), (1, 6));
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the range is empty.
     #[doc(alias = "randint")]
@@ -119,6 +163,14 @@ impl Random {
     }
 
     /// As [`integers`](Self::integers), into `out`.
+    ///
+    /// ```
+    /// # use devbuf::{ops::Random, prelude::*};
+    /// let mut dice = Buffer::<u8, _>::zeros(&Cpu::new(), &[100])?;
+    /// Random::new(7).integers_into(1..=6, &mut dice)?;
+    /// assert_eq!((dice.min()?, dice.max()?), (1, 6));
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the range is empty.

@@ -39,6 +39,15 @@ macro_rules! scans {
 
         #[doc = concat!("As [`", stringify!($name), "`], into `out`.")]
         ///
+        /// ```
+        /// # use devbuf::{ops, prelude::*};
+        /// let x = Buffer::from_slice(&Cpu::new(), &[3, 1, 4, 2])?;
+        /// # let mut out = Buffer::zeros(x.device(), &[4])?;
+        #[doc = concat!("ops::", stringify!($into), "(&x, 0, &mut out)?;")]
+        #[doc = concat!("assert_eq!(out.to_vec()?, ", $example, ");")]
+        /// # Ok::<(), Error>(())
+        /// ```
+        ///
         /// # Errors
         /// Also if `out` has another shape.
         pub fn $into<T: Number, D: Compute>(
@@ -108,6 +117,15 @@ pub fn segmented_sum<T: Number, D: Compute>(
 }
 
 /// As [`segmented_sum`], into `out`.
+///
+/// ```
+/// # use devbuf::{ops, prelude::*};
+/// let x = Buffer::from_slice(&Cpu::new(), &[3, 1, 4, 2])?;
+/// # let mut out = Buffer::zeros(x.device(), &[4])?;
+/// ops::segmented_sum_into(&x, &x.map(|x| x.eq(4))?, 0, &mut out)?;
+/// assert_eq!(out.to_vec()?, [3, 4, 4, 6]);
+/// # Ok::<(), Error>(())
+/// ```
 ///
 /// # Errors
 /// Also if `out` has another shape than `x`.

@@ -157,6 +157,12 @@ impl<T: Pixel> Image<T, Cuda> {
     /// The `CUarray`, which is valid while the image lives. devbuf cannot see work that you
     /// queue on it: [synchronise](crate::device::Device::synchronize) before that work, and
     /// finish it before the image is next used or dropped.
+    ///
+    /// ```no_run
+    /// # use devbuf::{image::Image, prelude::*};
+    /// assert!(!Image::<f32, _>::zeros(&Cuda::new(0)?, &[2, 3])?.raw_array().is_null());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn raw_array(&self) -> *mut c_void {
         self.storage().0.raw.cast()
     }

@@ -43,6 +43,14 @@ pub struct Surface<T> {
 impl<T: Pixel> Surface<T> {
     /// Makes a surface object for `image`.
     ///
+    /// ```no_run
+    /// # use devbuf::{cuda::Surface, image::Image, prelude::*};
+    /// # let gpu = Cuda::new(0)?;
+    /// let surface = Surface::new(Image::<u8, _>::zeros(&gpu, &[2, 3])?)?;
+    /// assert_eq!(surface.into_image().shape(), [2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Hands the image back if the driver fails.
     pub fn new(image: Image<T, Cuda>) -> Result<Self, Rejected<Image<T, Cuda>>> {
@@ -60,16 +68,40 @@ impl<T: Pixel> Surface<T> {
     /// The `cudaSurfaceObject_t`, which is valid while this value lives. A kernel that gets it
     /// as a plain number is not tracked: finish that kernel before the surface is next used
     /// or dropped.
+    ///
+    /// ```no_run
+    /// # use devbuf::{cuda::Surface, image::Image, prelude::*};
+    /// # let gpu = Cuda::new(0)?;
+    /// assert_ne!(Surface::new(Image::<u8, _>::zeros(&gpu, &[2])?)?.handle(), 0);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn handle(&self) -> u64 {
         self.binding.handle
     }
 
     /// Waits for the work on the image, releases the surface object and gives the image back.
+    ///
+    /// ```no_run
+    /// # use devbuf::{cuda::Surface, image::Image, prelude::*};
+    /// # let gpu = Cuda::new(0)?;
+    /// let surface = Surface::new(Image::from_slice(&gpu, &[2], &[1u8, 2])?)?;
+    /// assert_eq!(surface.into_image().to_vec()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn into_image(self) -> Image<T, Cuda> {
         self.image
     }
 
     /// As [`Image::write_from`].
+    ///
+    /// ```no_run
+    /// # use devbuf::{cuda::Surface, image::Image, prelude::*};
+    /// # let gpu = Cuda::new(0)?;
+    /// # let mut surface = Surface::new(Image::<u8, _>::zeros(&gpu, &[2])?)?;
+    /// surface.write_from(&[1, 2])?;
+    /// assert_eq!(surface.into_image().to_vec()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the lengths differ or the device fails.
@@ -78,6 +110,15 @@ impl<T: Pixel> Surface<T> {
     }
 
     /// As [`Image::copy_from`].
+    ///
+    /// ```no_run
+    /// # use devbuf::{cuda::Surface, image::Image, prelude::*};
+    /// # let gpu = Cuda::new(0)?;
+    /// # let mut surface = Surface::new(Image::<u8, _>::zeros(&gpu, &[2])?)?;
+    /// surface.copy_from(&Buffer::from_slice(&gpu, &[1, 2])?)?;
+    /// assert_eq!(surface.into_image().to_vec()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the shapes or the contexts differ, memory runs out or the device fails.

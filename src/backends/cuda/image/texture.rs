@@ -55,21 +55,43 @@ pub struct Sampler {
 
 impl Sampler {
     /// Takes the nearest pixel, clamps at the edges, and counts coordinates in pixels.
+    ///
+    /// ```
+    /// # use devbuf::cuda::*;
+    /// assert_eq!(Sampler::new(), Sampler::new().address_mode(AddressMode::Clamp));
+    /// ```
     pub fn new() -> Self {
         Self::default()
     }
 
     /// Sets the filter.
+    ///
+    /// ```
+    /// # use devbuf::cuda::*;
+    /// assert_ne!(Sampler::new().filter(Filter::Linear), Sampler::new());
+    /// ```
     pub fn filter(self, filter: Filter) -> Self {
         Self { filter, ..self }
     }
 
     /// Sets the address mode of every axis.
+    ///
+    /// ```
+    /// # use devbuf::cuda::*;
+    /// let sampler = Sampler::new().address_mode(AddressMode::Border);
+    /// assert_eq!(sampler, Sampler::new().address_modes([AddressMode::Border; 3]));
+    /// ```
     pub fn address_mode(self, mode: AddressMode) -> Self {
         self.address_modes([mode; 3])
     }
 
     /// Sets the address modes of a kernel's `x`, `y` and `z`.
+    ///
+    /// ```
+    /// # use devbuf::cuda::*;
+    /// use AddressMode::{Border, Clamp};
+    /// assert_ne!(Sampler::new().address_modes([Border, Clamp, Clamp]), Sampler::new());
+    /// ```
     pub fn address_modes(self, address_modes: [AddressMode; 3]) -> Self {
         Self {
             address_modes,
@@ -78,6 +100,15 @@ impl Sampler {
     }
 
     /// Sets whether coordinates run from 0 to 1 across the image, instead of counting pixels.
+    ///
+    /// ```no_run
+    /// # use devbuf::{cuda::*, image::Image, prelude::*};
+    /// let image = Image::<f32, _>::zeros(&Cuda::new(0)?, &[2, 3])?;
+    /// let tiled = Sampler::new().address_mode(AddressMode::Wrap);
+    /// assert!(Texture::new(&image, tiled).is_err());
+    /// assert!(Texture::new(&image, tiled.normalized_coordinates(true)).is_ok());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn normalized_coordinates(self, normalized_coordinates: bool) -> Self {
         Self {
             normalized_coordinates,
@@ -163,6 +194,14 @@ pub struct Texture {
 impl Texture {
     /// Makes a texture object over `image`.
     ///
+    /// ```no_run
+    /// # use devbuf::{cuda::*, image::Image, prelude::*};
+    /// let image = Image::<f32, _>::zeros(&Cuda::new(0)?, &[2, 3])?;
+    /// let texture = Texture::new(&image, Sampler::new().filter(Filter::Linear))?;
+    /// assert_eq!(texture.descriptor(), image.descriptor());
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the sampler interpolates plain integers, or wraps or mirrors without normalized
     /// coordinates; or if the driver fails.
@@ -180,16 +219,37 @@ impl Texture {
     }
 
     /// The `cudaTextureObject_t`, on the terms of [`Surface::handle`](super::Surface::handle).
+    ///
+    /// ```no_run
+    /// # use devbuf::{cuda::*, image::Image, prelude::*};
+    /// let image = Image::<f32, _>::zeros(&Cuda::new(0)?, &[2, 3])?;
+    /// assert_ne!(Texture::new(&image, Sampler::new())?.handle(), 0);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn handle(&self) -> u64 {
         self.binding.handle
     }
 
     /// The shape and pixel format of the image.
+    ///
+    /// ```no_run
+    /// # use devbuf::{cuda::*, image::Image, prelude::*};
+    /// let image = Image::<f32, _>::zeros(&Cuda::new(0)?, &[2, 3])?;
+    /// assert_eq!(Texture::new(&image, Sampler::new())?.descriptor().width(), 3);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn descriptor(&self) -> &ImageDescriptor {
         &self.binding.array.descriptor
     }
 
     /// The sampler that it was made with.
+    ///
+    /// ```no_run
+    /// # use devbuf::{cuda::*, image::Image, prelude::*};
+    /// let image = Image::<f32, _>::zeros(&Cuda::new(0)?, &[2, 3])?;
+    /// assert_eq!(Texture::new(&image, Sampler::new())?.sampler(), Sampler::new());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn sampler(&self) -> Sampler {
         self.sampler
     }
