@@ -93,7 +93,12 @@ macro_rules! rearrangements {
         ///
         /// # Errors
         /// Unless `axes` names each axis once.
-        #[doc(alias = "permute_dims", alias = "swapaxes", alias = "moveaxis", alias = "movedim")]
+        #[doc(
+            alias = "permute_dims",
+            alias = "swapaxes",
+            alias = "moveaxis",
+            alias = "movedim"
+        )]
         #[inline]
         pub fn permute($self: $receiver, axes: &[usize]) -> Result<Self> {
             Ok($self.derive($self.raw.layout.permute(axes)?))

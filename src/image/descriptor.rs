@@ -13,7 +13,8 @@ macro_rules! example {
             "```no_run\n# use devbuf::{image::*, prelude::*};\n",
             "# fn example(gpu: impl ImageDevice) -> Result<()> {\n",
             "let image = Image::<[u8; 4], _>::zeros(&gpu, &[2, 3])?;\n",
-            $line, "\n",
+            $line,
+            "\n",
             "# Ok(()) }\n```"
         )
     };

@@ -101,7 +101,7 @@ impl Vulkan {
     /// # gpu.synchronize()?;
     /// # let (handle, start) = Vulkan::raw_buffer(&owner);
     /// let layout = Layout::row_major::<u32>(&[2])?.shifted(start)?;
-    /// // SAFETY: `owner` keeps `handle`, which holds 1 and 2 from byte `start`, and has no work queued.
+    /// // SAFETY: `owner` keeps `handle`, which is idle and holds 1 and 2 from byte `start`.
     /// let x = unsafe { gpu.wrap::<u32>(handle, layout, owner) }?;
     /// assert_eq!(x.to_vec()?, [1, 2]);
     /// # Ok::<(), Error>(())

@@ -75,6 +75,12 @@ pub struct CudaManaged {
 /// [`Cuda`], [`CudaPinned`] or [`CudaManaged`], for code that works on all three.
 pub trait CudaDevice: Device<Storage = Storage> + Sealed {
     /// The GPU's own memory, on the same stream.
+    ///
+    /// ```no_run
+    /// # use devbuf::{cuda::CudaDevice, prelude::*};
+    /// assert_eq!(CudaDevice::gpu(&CudaPinned::new(0)?).id(), Cuda::new(0)?.id());
+    /// # Ok::<(), Error>(())
+    /// ```
     fn gpu(&self) -> Cuda {
         Cuda::on(Arc::clone(self.queue())).with_multiplier(self.multiplier())
     }
@@ -208,7 +214,10 @@ impl Cuda {
     /// ```no_run
     /// # use devbuf::prelude::*;
     /// # let gpu = Cuda::new(0)?;
-    /// gpu.set_pool_limit(gpu.info().memory_bytes / 2)?;
+    /// gpu.set_pool_limit(0)?;
+    /// drop(Buffer::full(&gpu, &[1 << 20], 7u8)?);
+    /// gpu.synchronize()?;
+    /// assert_eq!(gpu.pool_cached_bytes()?, 0);
     /// # Ok::<(), Error>(())
     /// ```
     ///
@@ -417,8 +426,10 @@ macro_rules! device {
             /// ```no_run
             /// # use devbuf::prelude::*;
             #[doc = concat!("# let device = ", stringify!($name), "::new(0)?;")]
-            /// let other = device.new_stream()?;
-            /// device.wait_for_event(&other.record_event()?)?;
+            /// let event = device.new_stream()?.record_event()?;
+            /// device.wait_for_event(&event)?;
+            /// device.synchronize()?;
+            /// assert!(event.is_complete()?);
             /// # Ok::<(), Error>(())
             /// ```
             ///

@@ -53,6 +53,14 @@ pub struct OpenClSvm {
 pub trait OpenClDevice: HostAccess<Storage = Storage> + Sealed {
     /// Compiles OpenCL C, or finds it in the context's cache.
     ///
+    /// ```no_run
+    /// # use devbuf::{opencl::OpenClDevice, prelude::*};
+    /// # let device = OpenCl::new(0)?;
+    /// let program = OpenClDevice::compile(&device, "kernel void idle() {}")?;
+    /// assert!(program.kernel("idle").is_ok());
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::Compile`], with the compiler's log, if the source does not build.
     fn compile(&self, source: &str) -> Result<Program<Self>> {
@@ -60,6 +68,14 @@ pub trait OpenClDevice: HostAccess<Storage = Storage> + Sealed {
     }
 
     /// As [`compile`](Self::compile), with build options such as `-D N=4`.
+    ///
+    /// ```no_run
+    /// # use devbuf::{opencl::OpenClDevice, prelude::*};
+    /// # let device = OpenCl::new(0)?;
+    /// let program = OpenClDevice::compile_with(&device, "kernel void NAME() {}", "-D NAME=idle")?;
+    /// assert!(program.kernel("idle").is_ok());
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// As `compile`.
@@ -251,7 +267,7 @@ macro_rules! common_methods {
             }
 
             /// Compiles OpenCL C, or finds it in the context's cache. See
-            /// [`Kernel`](super::Kernel) for an example.
+            /// [`Kernel`](super::Kernel) for a launch.
             ///
             /// ```no_run
             /// # use devbuf::prelude::*;

@@ -45,7 +45,7 @@ impl<D: OpenClDevice> Program<D> {
     /// ```no_run
     /// # use devbuf::prelude::*;
     /// let program = OpenCl::new(0)?.compile("#warning careful\nkernel void idle() {}")?;
-    /// println!("{}", program.build_log());
+    /// assert!(program.build_log().contains("careful"));
     /// # Ok::<(), Error>(())
     /// ```
     pub fn build_log(&self) -> String {
