@@ -75,7 +75,7 @@ pub use interop::python;
 
 pub use buffer::{
     Allocation, AsView, AsViewMut, Buffer, BufferRef, HostMut, HostRef, Scalar, ScalarView,
-    ScalarViewMut, SharedBuffer, View, ViewMut,
+    ScalarViewMut, SharedBuffer, Sliceable, View, ViewMut,
 };
 pub use element::{Bool, DType, DTypeCode, Element};
 pub use error::{Error, Rejected, Result};

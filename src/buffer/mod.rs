@@ -11,6 +11,7 @@ mod rearrange;
 mod reference;
 mod scalar;
 mod shared;
+mod sliceable;
 mod transfer;
 mod view;
 
@@ -21,6 +22,7 @@ pub use owned::Buffer;
 pub use reference::BufferRef;
 pub use scalar::{Scalar, ScalarView, ScalarViewMut};
 pub use shared::SharedBuffer;
+pub use sliceable::Sliceable;
 pub use view::{View, ViewMut};
 
 pub(crate) use allocation::Rights;

@@ -20,7 +20,7 @@ use crate::layout::Layout;
 /// let mut x = Buffer::from_slice(&device, &[1.0f32, 2., 3., 4., 5., 6.])?.into_shape(&[2, 3])?;
 /// assert_eq!(x.to_string(), "[[1. 2. 3.]\n [4. 5. 6.]]");
 ///
-/// let right = x.view().slice(1, 1..)?; // x[:, 1:], with no copy
+/// let right = x.slice(1, 1..)?; // x[:, 1:], with no copy
 /// assert_eq!(right.map(|x| x * x + 1.0)?.to_vec()?, [5., 10., 26., 37.]);
 ///
 /// x.view_mut().index_axis(0, 0)?.fill(0.0)?; // x[0] = 0
@@ -32,7 +32,7 @@ use crate::layout::Layout;
 /// | to | call |
 /// | --- | --- |
 /// | make one | [`from_slice`](Self::from_slice), [`from_vec`](Self::from_vec), [`zeros`](Self::zeros), [`full`](Self::full), and then [`into_shape`](Self::into_shape) |
-/// | slice or transpose it | [`view`](BufferRef::view) or [`view_mut`](BufferRef::view_mut), and then [`slice`](super::View::slice), [`index_axis`](super::View::index_axis), [`transpose`](super::View::transpose), [`reshape`](super::View::reshape), … |
+/// | slice or transpose it | [`slice`](super::Sliceable::slice), [`index_axis`](super::Sliceable::index_axis), [`transpose`](super::Sliceable::transpose), [`reshape`](super::Sliceable::reshape), …; to write a part, [`view_mut`](BufferRef::view_mut) first |
 /// | compute | [`map`](BufferRef::map), [`zip_map`](BufferRef::zip_map), [`sum`](BufferRef::sum), [operators](crate::compute::Operand), [`ops`](crate::ops), [a kernel](crate::kernel) |
 /// | read it | `println!("{x}")`, [`to_vec`](BufferRef::to_vec), [`host`](BufferRef::host) |
 /// | copy or move it | [`to_contiguous`](BufferRef::to_contiguous), [`to_device`](BufferRef::to_device), [`into_dlpack`](Self::into_dlpack) |

@@ -157,7 +157,7 @@ impl<T: Element, D: Device> BufferRef<T, D> {
         self.raw().region()
     }
 
-    /// Borrows all the elements, to be sliced, permuted or broadcast.
+    /// Borrows all the elements.
     ///
     /// ```
     /// # use devbuf::prelude::*;
@@ -166,18 +166,6 @@ impl<T: Element, D: Device> BufferRef<T, D> {
     /// # Ok::<(), Error>(())
     /// ```
     #[inline]
-    #[doc(
-        alias = "slice",
-        alias = "step_by",
-        alias = "reverse",
-        alias = "index_axis",
-        alias = "insert_axis",
-        alias = "permute",
-        alias = "transpose",
-        alias = "reshape",
-        alias = "broadcast",
-        alias = "split_at"
-    )]
     pub fn view(&self) -> View<'_, T, D> {
         // SAFETY: the view carries the shared borrow of `self`.
         unsafe { View::from_raw(self.raw().borrow()) }

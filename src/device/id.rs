@@ -130,6 +130,12 @@ impl DeviceId {
     pub const CPU: Self = Self::new(DeviceType::CPU, 0);
 
     /// Names the `ordinal`th device of a type. It need not exist.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(DeviceId::new(DeviceType::CUDA, 1).to_string(), "cuda:1");
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub const fn new(device_type: DeviceType, ordinal: i32) -> Self {
         Self {
@@ -149,12 +155,24 @@ impl DeviceId {
     }
 
     /// The kind of memory.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!(DeviceId::CPU.device_type(), DeviceType::CPU);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub const fn device_type(self) -> DeviceType {
         self.device_type
     }
 
     /// Which device of that kind.
+    ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// assert_eq!("cuda:1".parse::<DeviceId>()?.ordinal(), 1);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[inline]
     pub const fn ordinal(self) -> i32 {
         self.ordinal

@@ -159,6 +159,16 @@ pub unsafe trait Device: Clone + fmt::Debug + Send + Sync + 'static {
 
     /// Waits until the work queued on this device value is done.
     ///
+    /// ```
+    /// # use devbuf::prelude::*;
+    /// let device = Cpu::new();
+    /// let start = std::time::Instant::now();
+    /// let x = Buffer::full(&device, &[1000], 1.0f32)?;
+    /// device.synchronize()?;
+    /// println!("it took {:?}", start.elapsed());
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If some of that work failed.
     fn synchronize(&self) -> Result<()> {

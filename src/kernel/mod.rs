@@ -18,7 +18,7 @@
 //! # Ok::<(), devbuf::Error>(())
 //! ```
 //!
-//! `docs/kernels.md` has the parameters, the language, the errors and the limits.
+//! [The manual](crate::manual::kernels) has the parameters, the language, the errors and the limits.
 //!
 //! # What a body can call
 //!

@@ -246,3 +246,18 @@ fn a_slice_is_viewed_in_place() -> Result<()> {
     assert!(message(misaligned).contains("not aligned"));
     Ok(())
 }
+
+#[test]
+fn a_buffer_is_sliced_directly_and_a_users_own_method_still_wins() -> Result<()> {
+    trait Mine {
+        fn transpose(&self) -> &'static str {
+            "mine"
+        }
+    }
+    impl Mine for devbuf::BufferRef<i32, Cpu> {}
+
+    let x = counting(&[2, 3]);
+    assert_eq!(x.slice(1, 1..)?.reverse(0)?.to_vec()?, [4, 5, 1, 2]);
+    assert_eq!(x.transpose(), "mine");
+    Ok(())
+}

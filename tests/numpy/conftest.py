@@ -9,7 +9,13 @@ import pytest
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 # How many random cases each dtype gets, and the most elements in one. The stand-in is slow.
-DEVICES = {"cpu": (24, 70_000), "portable": (6, 300_000), "opencl": (3, 9_000), "vulkan": (3, 9_000), "cuda": (2, 4_500),}
+DEVICES = {
+    "cpu": (24, 70_000),
+    "portable": (6, 300_000),
+    "opencl": (3, 9_000),
+    "vulkan": (3, 9_000),
+    "cuda": (2, 4_500),
+}
 
 
 def is_float(dtype):

@@ -7,7 +7,20 @@ import pytest
 from devbuf_ops import show
 
 DTYPES = ["?", "i1", "u2", "i4", "u8", "f2", "f4", "f8", "c8", "c16"]
-SHAPES = [(), (0,), (2, 0), (1,), (5,), (70,), (3, 4), (2, 3, 2), (2, 40), (1001,), (7, 200), (9, 6, 31)]
+SHAPES = [
+    (),
+    (0,),
+    (2, 0),
+    (1,),
+    (5,),
+    (70,),
+    (3, 4),
+    (2, 3, 2),
+    (2, 40),
+    (1001,),
+    (7, 200),
+    (9, 6, 31),
+]
 
 
 def arrays(dtype):
@@ -15,7 +28,9 @@ def arrays(dtype):
     for shape in SHAPES:
         for scale, digits in [(9, 0), (50, 2), (1, 20), (1e-6, 9), (3e4, 0), (1e9, 0), (1e200, 0)]:
             x = np.round(rng.uniform(-1, 1, (2, *shape)) * scale, digits)
-            x = np.where(rng.random(x.shape) < rng.choice([0, 0.2]), rng.choice(SPECIAL, x.shape), x)
+            x = np.where(
+                rng.random(x.shape) < rng.choice([0, 0.2]), rng.choice(SPECIAL, x.shape), x
+            )
             with np.errstate(all="ignore"):
                 z = np.empty(shape, complex)
                 z.real, z.imag = x

@@ -11,6 +11,7 @@ mod facts;
 mod flow;
 mod function;
 mod kernel;
+mod manual;
 mod places;
 mod types;
 
@@ -34,6 +35,13 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn helper(options: TokenStream, item: TokenStream) -> TokenStream {
     expand(options, item, function::expand_helper)
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn manual_page(path: TokenStream) -> TokenStream {
+    let page = syn::parse(path).and_then(|path| manual::page(&path));
+    (page.map_or_else(syn::Error::into_compile_error, |page| quote::quote!(#page))).into()
 }
 
 fn expand(

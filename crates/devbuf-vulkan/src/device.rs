@@ -26,16 +26,37 @@ pub struct VulkanHost(pub(crate) Arc<Context>);
 
 impl Vulkan {
     /// The driver's name for the device.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # use devbuf_vulkan::{Features, Vulkan, VulkanHost};
+    /// println!("{}", Vulkan::new(0)?.name());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn name(&self) -> &str {
         &self.0.gpu.facts.name
     }
 
     /// Whether the driver runs kernels on the CPU, as lavapipe does.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # use devbuf_vulkan::{Features, Vulkan, VulkanHost};
+    /// let is_gpu = !Vulkan::new(0)?.is_software();
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn is_software(&self) -> bool {
         self.0.gpu.facts.is_software
     }
 
     /// The optional features that are in use.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # use devbuf_vulkan::{Features, Vulkan, VulkanHost};
+    /// let has_doubles = Vulkan::new(0)?.features().has_f64;
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn features(&self) -> Features {
         self.0.gpu.facts.features
     }

@@ -165,8 +165,7 @@ impl Facts {
                 && has.v13.subgroup_size_control & has.v13.compute_full_subgroups != 0
                 && (v11.subgroup_supported_operations).contains(vk::SubgroupFeatureFlags::SHUFFLE)
                 && (v13.required_subgroup_size_stages).contains(vk::ShaderStageFlags::COMPUTE)
-                && v11.subgroup_size <= 64
-                && max_group_size / v11.subgroup_size <= v13.max_compute_workgroup_subgroups,
+                && v11.subgroup_size <= 64,
             has_host_import: wanted.has_host_import && has_host_import,
             has_float_controls: wanted.has_float_controls,
         };
@@ -180,6 +179,10 @@ impl Facts {
         };
         // A software driver also runs neighbouring threads in the lanes of a vector.
         let mut profile = Profile::new(Processor::Gpu, compute_units, max_group_size as usize);
+        if basics.device_type == vk::PhysicalDeviceType::CPU && features.has_subgroups {
+            // It runs a group one vector of threads after another, so a wide one strides through memory.
+            profile.max_group_size = profile.max_group_size.min(8);
+        }
         profile.max_groups = limits.max_compute_work_group_count[0].into();
         // `dispatch` has its own way with many arguments.
         profile.max_argument_bytes = usize::MAX;
@@ -187,6 +190,10 @@ impl Facts {
         profile.has_64_bit_atomics = features.has_64_bit_atomics;
         if features.has_subgroups {
             profile.subgroup_size = v11.subgroup_size as usize;
+            let most = profile
+                .subgroup_size
+                .saturating_mul(v13.max_compute_workgroup_subgroups as usize);
+            profile.max_group_size = profile.max_group_size.min(most);
         }
         let widths = |independence, support| match features.has_float_controls {
             true => controlled_widths(independence, support),

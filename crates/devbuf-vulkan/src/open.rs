@@ -21,6 +21,13 @@ impl Vulkan {
     ///
     /// Every call gives the same context, which lasts as long as the process unless the device is lost.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # use devbuf_vulkan::{Features, Vulkan, VulkanHost};
+    /// assert_eq!(Buffer::full(&Vulkan::new(0)?, &[3], 2)?.sum()?, 6);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is no loader or no such device, or it lacks a required feature.
     pub fn new(ordinal: usize) -> Result<Self> {
@@ -45,6 +52,13 @@ impl Vulkan {
     }
 
     /// A new context on that device, with those of `features` that it has. It ends with its last buffer.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # use devbuf_vulkan::{Features, Vulkan, VulkanHost};
+    /// assert!(!Vulkan::with_features(0, Features::default())?.features().has_f64);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`new`](Self::new).
@@ -104,6 +118,16 @@ impl Vulkan {
 
     /// A context on a device that you made, such as a renderer's. `owner` is dropped when the last
     /// buffer is, or on an error.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # use devbuf_vulkan::{Features, Vulkan, ash::{self, vk}};
+    /// # fn share(instance: &ash::Instance, physical: vk::PhysicalDevice, device: &ash::Device, queue: vk::Queue) -> Result<()> {
+    /// // SAFETY: the renderer enabled the required features, and outlives every buffer.
+    /// let gpu = unsafe { Vulkan::from_raw(instance, physical, device, 0, queue, Features::default(), ()) }?;
+    /// # Ok(()) }
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the device lacks a required feature, or fails.
@@ -171,6 +195,14 @@ impl Vulkan {
 
     /// Host-visible memory of the same context, and so on the same queue.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # use devbuf_vulkan::{Features, Vulkan, VulkanHost};
+    /// let x = Buffer::full(&Vulkan::new(0)?.host_visible()?, &[2], 1u8)?;
+    /// assert_eq!(*x.host()?, [1, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If another crate has [registered](devbuf::register) Vulkan's label. This registers ours, since
     /// Python's borrows must know when a handle and an address are one memory.
@@ -182,6 +214,13 @@ impl Vulkan {
 impl VulkanHost {
     /// Host-visible memory of [`Vulkan::new`]'s context.
     ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # use devbuf_vulkan::{Features, Vulkan, VulkanHost};
+    /// assert_eq!(*Buffer::full(&VulkanHost::new(0)?, &[2], 1u8)?.host()?, [1, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As that function and [`Vulkan::host_visible`].
     pub fn new(ordinal: usize) -> Result<Self> {
@@ -189,6 +228,13 @@ impl VulkanHost {
     }
 
     /// The device's own memory in the same context.
+    ///
+    /// ```no_run
+    /// # use devbuf::prelude::*;
+    /// # use devbuf_vulkan::{Features, Vulkan, VulkanHost};
+    /// assert!(VulkanHost::new(0)?.device_local().same_context(&Vulkan::new(0)?));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn device_local(&self) -> Vulkan {
         Vulkan(self.0.clone())
     }

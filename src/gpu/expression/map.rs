@@ -44,7 +44,7 @@ pub(super) unsafe fn launch<S>(call: &Call<'_, S>, inputs: &[Type], cost: usize)
         let (width, slots_per_thread) = match class.form {
             Form::LoopMap => (loop_len(), 1),
             Form::ScatteredMap => (1, SCATTERED_SLOTS),
-            _ => (class.width as u64, 1),
+            _ => (class.width as u64, vector_turns(group_size)),
         };
         let row_slots = row_len(kept).div_ceil(width);
         let slots = rows(kept) * row_slots;
@@ -56,6 +56,11 @@ pub(super) unsafe fn launch<S>(call: &Call<'_, S>, inputs: &[Type], cost: usize)
     };
     // SAFETY: these are the arguments that `write` declares, and each element has one thread.
     unsafe { call.gpu.launch(call.kernel, groups, &mut arguments) }
+}
+
+/// How many vectors a thread takes. Starting one costs much on the devices that have small groups.
+fn vector_turns(group_size: usize) -> usize {
+    (128 / group_size).max(1)
 }
 
 /// Shortens the loops of a small, costly map, which would otherwise leave cores idle.
@@ -76,7 +81,7 @@ fn staged_elements(class: &Class, inputs: &[Type]) -> usize {
     SCATTERED_SLOTS.min(fitting).max(class.width)
 }
 
-pub(super) fn write(tracks: &Tracks<'_>) {
+pub(super) fn write<'b>(tracks: &Tracks<'b>) {
     let b = tracks.builder;
     if tracks.class.form == Form::TiledMap {
         return tiled(tracks);
@@ -87,13 +92,24 @@ pub(super) fn write(tracks: &Tracks<'_>) {
         Form::LoopMap => loop_len,
         _ => loop_len.alike(tracks.class.width),
     };
-    let slot = b.global_thread();
-    b.when(slot.ge(slots), || b.exit());
-    let mut position = coordinates(&tracks.kept, slot);
-    position[0] = position[0] * width;
-    let at = moved(&tracks.origin, &tracks.kept, &position);
-    let len = (row_len - position[0]).min(width);
-    store_slot(tracks, &at, len, |_, element| element);
+    let map_slot = |slot: Value<'b>| {
+        b.when(slot.ge(slots), || b.exit());
+        let mut position = coordinates(&tracks.kept, slot);
+        position[0] = position[0] * width;
+        let at = moved(&tracks.origin, &tracks.kept, &position);
+        let len = (row_len - position[0]).min(width);
+        store_slot(tracks, &at, len, |_, element| element);
+    };
+    match (
+        tracks.class.form,
+        vector_turns(b.group_size()) * b.group_size(),
+    ) {
+        (Form::VectorMap, span) if span > b.group_size() => {
+            let first = b.group() * span + b.thread().cast(Type::I64);
+            b.count(first, first + span, b.group_size(), map_slot);
+        }
+        _ => map_slot(b.global_thread()),
+    }
 }
 
 /// Maps the first `len` elements of a slot, or all if it has fewer. `complete` adds the crossed tracks

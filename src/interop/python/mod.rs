@@ -23,7 +23,7 @@
 //!
 //! Borrows are checked by address range, between all arguments, calls, threads and extensions.
 //! Python code is not checked: it must not write, resize or free memory that Rust holds, nor read
-//! memory that Rust is writing. `docs/python.md` has the rules, and what each framework needs.
+//! memory that Rust is writing. [The manual](crate::manual::python) has the rules, and what each framework needs.
 
 mod advice;
 mod any;

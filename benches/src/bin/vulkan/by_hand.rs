@@ -25,7 +25,8 @@ pub struct Launch {
     pub set: vk::DescriptorSet,
     pub groups: usize,
     /// The vectors of four, and then the bits of two factors.
-    pub arguments: [u32; 3],
+    pub arguments: [u32; 4],
+    pub addresses: [u64; 3],
 }
 
 impl ByHand {
@@ -37,7 +38,7 @@ impl ByHand {
         let bindings = [0, 1, 2].map(|n| binding.stage_flags(COMPUTE).binding(n));
         let pushed = [vk::PushConstantRange::default()
             .stage_flags(COMPUTE)
-            .size(12)];
+            .size(40)];
         let sizes = [vk::DescriptorPoolSize::default()
             .ty(kind)
             .descriptor_count(96)];
@@ -108,6 +109,12 @@ impl ByHand {
         }
     }
 
+    pub fn address(&self, x: &Buffer<f32, Vulkan>) -> u64 {
+        let info = vk::BufferDeviceAddressInfo::default().buffer(Vulkan::raw_buffer(x).0);
+        // SAFETY: our buffers have addresses.
+        unsafe { self.gpu.raw_device().get_buffer_device_address(&info) }
+    }
+
     pub fn bind(&self, buffers: [&Buffer<f32, Vulkan>; 3]) -> vk::DescriptorSet {
         let (device, layouts) = (self.gpu.raw_device(), [self.bindings]);
         let whole = |x: &Buffer<_, _>| {
@@ -169,13 +176,10 @@ impl ByHand {
                         &[],
                     );
                 }
-                device.cmd_push_constants(
-                    commands,
-                    self.layout,
-                    COMPUTE,
-                    0,
-                    bytemuck::bytes_of(&launch.arguments),
-                );
+                let mut pushed = [0; 40];
+                pushed[..16].copy_from_slice(bytemuck::bytes_of(&launch.arguments));
+                pushed[16..].copy_from_slice(bytemuck::bytes_of(&launch.addresses));
+                device.cmd_push_constants(commands, self.layout, COMPUTE, 0, &pushed);
                 device.cmd_dispatch(commands, launch.groups as u32, 1, 1);
                 device.cmd_pipeline_barrier(
                     commands,

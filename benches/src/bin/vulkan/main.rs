@@ -5,14 +5,14 @@ mod by_hand;
 use std::time::Instant;
 
 use devbuf::prelude::*;
-use devbuf_benches::{Contender, Target, measure, report, report_limit, report_skip};
+use devbuf_benches::{Contender, Target, fastest, measure, report, report_limit, report_skip};
 use devbuf_vulkan::Vulkan;
 
 use by_hand::{ByHand, Launch};
 
 const THREADS: usize = 256;
-/// Those of the peer's sum. Fewer or more were no faster.
-const SUM_GROUPS: usize = 64;
+/// The peer's sum is timed with each of these numbers of groups, and the best counts.
+const SUM_GROUPS: [usize; 3] = [16, 128, 1024];
 
 fn ramp(gpu: &Vulkan, len: usize) -> Result<Buffer<f32, Vulkan>> {
     Buffer::from_slice(
@@ -24,29 +24,32 @@ fn ramp(gpu: &Vulkan, len: usize) -> Result<Buffer<f32, Vulkan>> {
 fn map(gpu: &Vulkan, peer: &ByHand, len: usize, times: usize, target: f64) -> Result<()> {
     let (x, y) = (ramp(gpu, len)?, Buffer::full(gpu, &[len], 2.0)?);
     let (mut ours, theirs) = (Buffer::zeros(gpu, &[len])?, Buffer::zeros(gpu, &[len])?);
-    let launch = [Launch {
-        pipeline: peer.compile("map.comp"),
+    let launches = ["map.comp", "map_by_address.comp"].map(|shader| Launch {
+        pipeline: peer.compile(shader),
         set: peer.bind([&x, &y, &theirs]),
         groups: (len / 4).div_ceil(THREADS),
-        arguments: [len as u32 / 4, 2f32.to_bits(), 3f32.to_bits()],
-    }];
-    let [time, peer] = measure([
+        arguments: [len as u32 / 4, 2f32.to_bits(), 3f32.to_bits(), 0],
+        addresses: [&x, &y, &theirs].map(|buffer| peer.address(buffer)),
+    });
+    // SAFETY: the buffers outlive the timing, and have these lengths.
+    let run = |launch: &[Launch]| unsafe { peer.run(launch, times) }.expect("the device works");
+    let [time, bound, by_address] = measure([
         Contender::new("devbuf", || {
             let queued = (0..times)
                 .try_for_each(|_| x.zip_map_into(&y, &mut ours, |x, y| x * 2.0 + y * 3.0));
             queued.and(gpu.synchronize()).expect("the device works");
         }),
-        // SAFETY: the buffers outlive the timing, and have these lengths.
-        Contender::new("ash and GLSL", || {
-            unsafe { peer.run(&launch, times) }.expect("the device works")
-        }),
+        Contender::new("GLSL", || run(&launches[..1])),
+        Contender::new("GLSL, by address", || run(&launches[1..])),
     ]);
     assert!(ours.to_vec()? == theirs.to_vec()?, "the results differ");
+    let work = format!("Vulkan: {times} of a*x + b*y, {len} elements");
+    report(&work, time, bound, Target::Faster(target));
     report(
-        &format!("Vulkan: {times} of a*x + b*y, {len} elements"),
+        &format!("{work}, by address"),
         time,
-        peer,
-        Target::Faster(target),
+        by_address,
+        Target::None,
     );
     Ok(())
 }
@@ -54,27 +57,29 @@ fn map(gpu: &Vulkan, peer: &ByHand, len: usize, times: usize, target: f64) -> Re
 fn sum(gpu: &Vulkan, peer: &ByHand, len: usize) -> Result<()> {
     let (x, pipeline) = (ramp(gpu, len)?, peer.compile("sum.comp"));
     let (partial, total) = (
-        Buffer::zeros(gpu, &[SUM_GROUPS])?,
+        Buffer::zeros(gpu, &[SUM_GROUPS[2]])?,
         Buffer::zeros(gpu, &[1])?,
     );
-    let launches =
-        [(&x, &partial, SUM_GROUPS), (&partial, &total, 1)].map(|(from, to, groups)| Launch {
+    let [few, some, many] = SUM_GROUPS.map(|groups| {
+        let stages = [(&x, len, &partial, groups), (&partial, groups, &total, 1)];
+        let launches = stages.map(|(from, len, to, groups)| Launch {
             pipeline,
             set: peer.bind([from, from, to]),
             groups,
-            arguments: [from.len() as u32 / 4, 0, 0],
+            arguments: [len as u32 / 4, 0, 0, 0],
+            addresses: [0; 3],
         });
-    let [time, peer] = measure([
-        Contender::new("devbuf", || {
-            x.reduce(reduce::Sum)
-                .and_then(|_| gpu.synchronize())
-                .expect("the device works")
-        }),
         // SAFETY: the buffers outlive the timing, and have these lengths.
-        Contender::new("ash and GLSL", || {
+        Contender::new("GLSL", move || {
             unsafe { peer.run(&launches, 1) }.expect("the device works")
-        }),
-    ]);
+        })
+    });
+    let ours = || {
+        x.reduce(reduce::Sum)
+            .and_then(|_| gpu.synchronize())
+            .expect("the device works")
+    };
+    let [time, peers @ ..] = measure([Contender::new("devbuf", ours), few, some, many]);
     assert!(
         (x.sum()? / total.to_vec()?[0] - 1.0).abs() < 1e-4,
         "the results differ"
@@ -82,7 +87,7 @@ fn sum(gpu: &Vulkan, peer: &ByHand, len: usize) -> Result<()> {
     report(
         &format!("Vulkan: sum, {len} elements"),
         time,
-        peer,
+        fastest(peers),
         Target::Faster(0.9),
     );
     Ok(())

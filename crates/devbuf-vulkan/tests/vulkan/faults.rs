@@ -14,7 +14,8 @@ use crate::{assert_fails, on_device};
 
 #[test]
 fn a_missing_loader_is_named() {
-    let broken = concat!(env!("CARGO_TARGET_TMPDIR"), "/broken-loader");
+    let broken = std::env::temp_dir().join("devbuf-broken-loader");
+    let broken = broken.display();
     if is_alone_after(&format!(
         "mkdir -p {broken} && : >{broken}/libvulkan.so.1 && export LD_LIBRARY_PATH={broken}"
     )) {

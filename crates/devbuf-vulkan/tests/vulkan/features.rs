@@ -25,6 +25,7 @@ fn a_device_with_nothing_optional_conforms_and_names_what_it_lacks() -> Result<(
     on_device(|full| {
         let bare = Vulkan::with_features(0, Features::default())?;
         assert_eq!(bare.features(), Features::default());
+        assert!(!full.is_software() || !format!("{:?}", full.features()).contains("false"));
         conformance::buffers(&bare);
         conformance::dlpack(&bare);
         conformance::compute(&bare);
@@ -59,6 +60,20 @@ fn host_visible_memory_computes_too() -> Result<()> {
         let device = device.host_visible()?;
         conformance::compute(&device);
         conformance::kernels(&device);
+        Ok(())
+    })
+}
+
+/// A group on lavapipe is otherwise one subgroup.
+#[test]
+fn groups_of_several_subgroups_conform() -> Result<()> {
+    if !crate::process::is_alone_after("export LP_NATIVE_VECTOR_WIDTH=128") {
+        return Ok(());
+    }
+    on_device(|device| {
+        conformance::compute(&device);
+        conformance::kernels(&device);
+        conformance::ops(&device);
         Ok(())
     })
 }
