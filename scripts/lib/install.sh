@@ -108,8 +108,8 @@ install_tools() {
 
 # Debian 12's lavapipe cuts long loops short, so this needs conda-forge.
 install_vulkan() {
-    local packages=('mesa-lavapipe>=26' vulkan-validation-layers libvulkan-loader glslang)
-    install_once vulkan "${packages[*]}" create_vulkan "${packages[@]}"
+    local wanted=('mesa-lavapipe>=26' vulkan-validation-layers libvulkan-loader glslang)
+    install_once vulkan "${wanted[*]}" create_vulkan "${wanted[@]}"
 }
 
 create_vulkan() {

@@ -53,8 +53,7 @@ impl AnyDevice {
             let mut names = L::devbuf_names();
             names.sort();
             names.dedup();
-            let expected =
-                format_args!("one of {}; visit_among takes other lists", names.join(", "));
+            let expected = format!("one of {}; visit_among takes other lists", names.join(", "));
             Error::mismatch("visit a device", format_args!("it is {self}"), expected)
         })
     }

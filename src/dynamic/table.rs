@@ -92,7 +92,7 @@ impl<E: Entry> Table<E> {
                 Some(other) if (other.type_id)() == TypeId::of::<D>() => return Ok(()),
                 Some(_) => {
                     let name = D::NAME.map_or(D::DEVICE_TYPE.to_string(), Into::into);
-                    let operation = format_args!("register {}", short_name::<D>());
+                    let operation = format!("register {}", short_name::<D>());
                     return Err(Error::access(
                         operation,
                         format_args!("another type has the name {name}"),

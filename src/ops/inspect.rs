@@ -22,7 +22,7 @@ pub fn dims<const RANK: usize, T: Element, D: Device>(
 ) -> Result<[usize; RANK]> {
     let x = x.as_view();
     x.shape().try_into().map_err(|_| {
-        let found = format_args!("the shape is {:?}", x.shape());
+        let found = format!("the shape is {:?}", x.shape());
         Error::invalid("take a shape apart", found, format_args!("rank {RANK}"))
     })
 }

@@ -167,7 +167,7 @@ impl Reader {
             Dtype::F32 => Self::convert::<f32, T>,
             Dtype::F64 => Self::convert::<f64, T>,
             _ => {
-                let found = format_args!("it holds {}", self.dtype(name)?);
+                let found = format!("it holds {}", self.dtype(name)?);
                 return Err(Error::mismatch(
                     self.loading(name),
                     found,

@@ -125,7 +125,7 @@ pub fn bincount<I: Integer, D: Compute>(
     let x = x.as_view();
     let reach = reach(&x)?;
     if reach > (isize::MAX as usize / size_of::<i64>()) as u128 {
-        let found = format_args!("a number is {}", furthest::<I>(reach));
+        let found = format!("a number is {}", furthest::<I>(reach));
         return Err(Error::invalid(
             "count into bins",
             found,

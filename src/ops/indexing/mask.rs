@@ -43,7 +43,7 @@ pub fn extract<T: Element, D: Compute>(
     let (x, mask) = (x.as_view(), mask.as_view());
     check::same_context("extract", x.device(), &[mask.device()])?;
     let Some(slice) = x.shape().strip_prefix(mask.shape()) else {
-        let expected = format_args!("{:?}, or its first axes", x.shape());
+        let expected = format!("{:?}, or its first axes", x.shape());
         return Err(check::shape_error(
             "extract",
             "mask",

@@ -154,7 +154,7 @@ pub fn sort_by_key<K: Number, V: Element, D: Compute>(
     check::same_context(OPERATION, keys.device(), &[values.device()])?;
     check_positions(OPERATION, keys.shape(), axis)?;
     if keys.shape() != values.shape() {
-        let expected = format_args!("that of the keys, {:?}", keys.shape());
+        let expected = format!("that of the keys, {:?}", keys.shape());
         return Err(check::shape_error(
             OPERATION,
             "values",
