@@ -23,8 +23,8 @@ fn every_holder_prints_its_values() -> Result<()> {
 
 #[test]
 fn types_that_numpy_lacks_print_too() -> Result<()> {
-    let halves = Buffer::from_slice(&CPU, &[0.1, 3.14159].map(bf16::lit))?;
-    assert_eq!(halves.to_string(), "[0.1  3.14]");
+    let halves = Buffer::from_slice(&CPU, &[0.1, 3.47159].map(bf16::lit))?;
+    assert_eq!(halves.to_string(), "[0.1  3.47]");
     assert_eq!(
         Buffer::from_slice(&CPU, &[[1u8, 2], [30, 4]])?.to_string(),
         "[[ 1  2]\n [30  4]]"

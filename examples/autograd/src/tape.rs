@@ -13,6 +13,8 @@ pub struct Variable<T: Float, D: Backend> {
 /// Takes the gradient of a step's result to that of one of its operands.
 type Backward<T, D> = Box<dyn Fn(&Buffer<T, D>) -> Result<Buffer<T, D>>>;
 
+type Operand<'a, T, D> = (&'a Variable<T, D>, Backward<T, D>);
+
 /// For each step, its operands' steps and the way back to each.
 pub struct Tape<T: Float, D: Backend>(Vec<Vec<(usize, Backward<T, D>)>>);
 
@@ -28,7 +30,7 @@ impl<T: Float, D: Backend> Tape<T, D> {
     fn record<const N: usize>(
         &mut self,
         value: SharedBuffer<T, D>,
-        operands: [(&Variable<T, D>, Backward<T, D>); N],
+        operands: [Operand<'_, T, D>; N],
     ) -> Variable<T, D> {
         self.0
             .push(operands.map(|(operand, back)| (operand.step, back)).into());

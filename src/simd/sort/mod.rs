@@ -1,5 +1,6 @@
 //! Sorts integers: by a quicksort of whole vectors on x86-64, and elsewhere as std does.
 
+mod key;
 #[cfg(target_arch = "x86_64")]
 mod quick;
 #[cfg(target_arch = "x86_64")]
@@ -8,13 +9,7 @@ mod x86;
 use std::ops::Range;
 
 use super::Isa;
-use crate::compute::Integer;
-
-/// `i32` or `i64`.
-pub(crate) trait Key: Integer {}
-
-impl Key for i32 {}
-impl Key for i64 {}
+pub(crate) use key::Key;
 
 impl Isa {
     pub(crate) fn sort<K: Key>(self, keys: &mut [K]) {

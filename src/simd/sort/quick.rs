@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use super::Key;
+use super::key::Key;
 
 /// The most vectors that the network sorts.
 const NETWORK: usize = 16;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytemuck::cast;
 
-use super::Key;
+use super::key::Key;
 use super::quick::{self, Comparing};
 
 macro_rules! entries {

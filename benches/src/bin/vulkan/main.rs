@@ -69,8 +69,8 @@ fn sum(gpu: &Vulkan, peer: &ByHand, len: usize) -> Result<()> {
             arguments: [len as u32 / 4, 0, 0, 0],
             addresses: [0; 3],
         });
-        // SAFETY: the buffers outlive the timing, and have these lengths.
         Contender::new("GLSL", move || {
+            // SAFETY: the buffers outlive the timing, and have these lengths.
             unsafe { peer.run(&launches, 1) }.expect("the device works")
         })
     });
