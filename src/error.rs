@@ -11,7 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// Match on a variant to react to a kind of failure; print the error to tell a
 /// person what to change. A backend makes errors with the constructors.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A shape, axis, index or other argument does not fit.
@@ -117,6 +117,25 @@ pub enum Error {
         /// The failure in words.
         reason: String,
     },
+}
+
+/// The kind and the message, since this is what `main` prints of an error.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match self {
+            Self::Invalid { .. } => "Invalid",
+            Self::Mismatch { .. } => "Mismatch",
+            Self::Descriptor { .. } => "Descriptor",
+            Self::Access { .. } => "Access",
+            Self::Unsupported { .. } => "Unsupported",
+            Self::Unavailable { .. } => "Unavailable",
+            Self::OutOfMemory { .. } => "OutOfMemory",
+            Self::Compile { .. } => "Compile",
+            Self::Driver { .. } => "Driver",
+            Self::File { .. } => "File",
+        };
+        write!(f, "{kind}({self})")
+    }
 }
 
 impl Error {

@@ -47,7 +47,8 @@ use crate::error::Result;
 ///   successful write.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a device",
-    note = "the shipped devices are `Cpu`, `Cuda`, `CudaPinned`, `CudaManaged`, `OpenCl` and `OpenClSvm`"
+    note = "the shipped devices are `Cpu`, `Cuda`, `CudaPinned`, `CudaManaged`, `OpenCl` and `OpenClSvm`",
+    note = "for an `AnyDevice`, put generic code in a `DeviceVisitor`, and call `device.visit(…)`"
 )]
 pub unsafe trait Device: Clone + fmt::Debug + Send + Sync + 'static {
     /// One block of memory, released on drop.

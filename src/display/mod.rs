@@ -107,7 +107,11 @@ fn write(
         [word] if axes.is_empty() => {
             f.pad_integral(!word.starts_with('-'), "", word.trim_start_matches('-'))
         }
-        _ => nested(&words, &axes, 1, f),
+        _ => {
+            let width = f.width().unwrap_or(0);
+            let words = Vec::from_iter(words.iter().map(|word| format!("{word:>width$}")));
+            nested(&words, &axes, 1, f)
+        }
     }
 }
 

@@ -44,7 +44,7 @@ impl Backend {
                     "devbuf was built without its `cuda` feature"
                 }
                 DeviceType::OPENCL => "devbuf was built without its `opencl` feature",
-                _ => "no backend is registered for it; devbuf::register adds an outside crate's",
+                _ => "no backend is registered for it; call `register` of the crate that has one",
             };
             Error::unavailable(id, reason)
         })
@@ -121,7 +121,7 @@ impl FromStr for AnyDevice {
                 .rows()
                 .map(|row| row.name.map_or(row.device_type.to_string(), Into::into));
             let expected = format!(
-                "auto, or one of {} and an ordinal, as in cuda:1",
+                "auto, or one of {}; an ordinal may follow, as in cuda:1",
                 Vec::from_iter(names).join(", ")
             );
             Error::invalid("parse a device", format_args!("got {text:?}"), expected)

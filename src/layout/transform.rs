@@ -109,7 +109,7 @@ impl Layout {
             return Err(Error::invalid(
                 "take an element",
                 format_args!("the index is {index:?}"),
-                format_args!("one within shape {:?}", self.shape()),
+                format_args!("one entry for each axis, within shape {:?}", self.shape()),
             ));
         }
         let steps = index.iter().zip(&self.strides);

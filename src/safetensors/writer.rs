@@ -90,8 +90,8 @@ impl<'a> Writer<'a> {
             if name == "__metadata__" || tensors.insert(name, tensor).is_some() {
                 return Err(Error::invalid(
                     operation,
-                    "that name is taken",
-                    "one for each tensor",
+                    "that name is repeated or reserved",
+                    "one of its own for each tensor",
                 ));
             }
         }
@@ -114,7 +114,9 @@ impl<'a> Writer<'a> {
 /// Has `write` make a draft, and moves that to `path`. A link is followed, and permissions are kept.
 fn replace(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let folder = tempfile::tempdir_in(path.parent().unwrap_or(&path))?;
+    // Its own message would name the temporary folder.
+    let folder =
+        tempfile::tempdir_in(path.parent().unwrap_or(&path)).map_err(|error| error.kind())?;
     let draft = folder.path().join("draft");
     let as_new = fs::File::create(&draft)?.metadata()?;
     write(&draft)?;

@@ -95,8 +95,8 @@ fn a_failed_save_leaves_the_old_file_and_nothing_else() -> Result<()> {
         Buffer::<[u8; 2], _>::zeros(&CPU, &[1])?,
     );
     let failure = |file: Writer<'_>| message(file.tensor("a", &x).save(&path));
-    assert!(failure(Writer::new().tensor("a", &x)).contains("taken"));
-    assert!(failure(Writer::new().tensor("__metadata__", &x)).contains("taken"));
+    assert!(failure(Writer::new().tensor("a", &x)).contains("repeated or reserved"));
+    assert!(failure(Writer::new().tensor("__metadata__", &x)).contains("repeated or reserved"));
     assert!(failure(Writer::new().tensor("b", &lanes)).contains("safetensors has no"));
     // Reading this one fails after the draft has begun.
     let device = crate::faults::Frugal::new();

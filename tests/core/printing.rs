@@ -13,6 +13,7 @@ fn every_holder_prints_its_values() -> Result<()> {
     );
     assert_eq!(x.view_mut().index_axis(0, 1)?.to_string(), "[2 3]");
     assert_eq!(x.scalar_at(&[1, 0])?.to_string(), "2");
+    assert_eq!(format!("{:3}", x.index_axis(0, 0)?), "[  0   1]");
     let third = Scalar::new(&CPU, -1.0f32 / 3.0)?;
     assert_eq!(
         format!("{third} {third:7.2} {third:<6.0}|"),
@@ -62,4 +63,10 @@ fn a_failed_device_prints_its_error() -> Result<()> {
         "<cannot allocate 24 bytes on ext:0: out of memory>"
     );
     Ok(())
+}
+
+#[test]
+fn an_error_from_main_is_a_sentence() {
+    let error = counting(&[2]).index_axis(0, 2).unwrap_err();
+    assert_eq!(format!("{error:?}"), format!("Invalid({error})"));
 }

@@ -44,7 +44,7 @@ pub fn bad_input_is_named_and_writes_nothing<D: Backend>(device: &D) -> Result<(
         ops::searchsorted(&x, &x, Side::Left) =>
             "search sorted values: `sorted` has shape [2, 3], expected rank 1",
         ops::bincount(&negative, 0) =>
-            "count into bins: a number is -1, expected one from 0 that a buffer can reach",
+            "count into bins: a number is -1, expected one that is not negative, nor too large for a length",
         ops::cumulative_sum(&x, 2) =>
             "take a cumulative sum: the axis is 2, expected less than the rank of shape [2, 3]",
         ops::exclusive_sum_into(&x, 0, &mut out) =>

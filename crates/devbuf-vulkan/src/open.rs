@@ -68,7 +68,7 @@ impl Vulkan {
         unsafe {
             let devices = physical_devices(instance)?;
             let &physical = devices.get(ordinal).ok_or_else(|| {
-                let reason = format!("this machine has {} Vulkan devices", devices.len());
+                let reason = format!("the number of Vulkan devices here is {}", devices.len());
                 Error::unavailable(format_args!("vulkan:{ordinal}"), reason)
             })?;
             let facts = Facts::query(instance, physical, features)?;

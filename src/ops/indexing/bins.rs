@@ -129,7 +129,7 @@ pub fn bincount<I: Integer, D: Compute>(
         return Err(Error::invalid(
             "count into bins",
             found,
-            "one from 0 that a buffer can reach",
+            "one that is not negative, nor too large for a length",
         ));
     }
     let len = min_len.max(reach as usize);

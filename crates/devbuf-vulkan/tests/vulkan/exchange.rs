@@ -13,7 +13,7 @@ fn one_call_lets_text_and_tensors_name_the_device() -> Result<()> {
         return Ok(());
     }
     on_device(|device| {
-        assert_fails("vulkan:0".parse::<AnyDevice>(), "devbuf::register");
+        assert_fails("vulkan:0".parse::<AnyDevice>(), "call `register`");
         devbuf_vulkan::register()?;
         let names = Vec::from_iter(AnyDevice::available().iter().map(ToString::to_string));
         assert!(
