@@ -114,7 +114,7 @@ impl Plan {
                 };
                 // Each shared loop may also exchange whether it failed.
                 let room = GROUP_BYTES / (survey.exchanged_bytes + survey.shared_loops.len());
-                self.group_size = (lanes as usize).max(least).min(room);
+                self.group_size = profile.group_size_up_to((lanes as usize).max(least).min(room));
 
                 Sharing::Team
             }
