@@ -20,6 +20,8 @@ const REWORDED: &[(&str, &str)] = &[
     ("use transfer_from", "move both to one device first"),
     ("for_tensor makes a device that fits", "create it there"),
     ("import this one on OpenCl", "allocate it with clSVMAlloc"),
+    ("visit_among takes other lists", "choose another device"),
+    ("load_any takes any type", "save it as that type"),
     ("use OpenCl", "choose another device"),
 ];
 
