@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What scripts/test and scripts/test-long share: running named stages, and sanitizer builds.
+# What scripts/test and scripts/test-long share: running named stages, and the tests against NumPy.
 
 # shellcheck source=scripts/lib/install.sh
 source "$(dirname "${BASH_SOURCE[0]}")/install.sh"
@@ -50,31 +50,11 @@ run_stages() {
     return "$failed"
 }
 
-# Prints cargo's arguments for every test binary that runs the library. The one that only checks
-# compiler messages is left out: a sanitizer or another driver has nothing to tell it.
-runtime_test_targets() {
-    local path name
-    echo --lib
-    for path in tests/*.rs tests/*/main.rs; do
-        if [[ -f $path ]] && ! grep -q trybuild:: "$path"; then
-            name=${path#tests/} name=${name%/main.rs}
-            echo "--test=${name%.rs}"
-        fi
-    done
-}
-
-# PoCL's compiler replaces a thread's signal stack, which a sanitizer then fails to free. Some tests
-# ask for more memory than exists, and expect an error.
-# shellcheck disable=SC2034 # The scripts that source this one use it.
-sanitizer_options=use_sigaltstack=0:allocator_may_return_null=1
-
-# test_with_sanitizer NAME [CARGO_ARGUMENT…]
-test_with_sanitizer() {
-    local name=$1 targets
-    shift
-    mapfile -t targets < <(runtime_test_targets)
-    # A folder of its own, since these flags would otherwise invalidate the ordinary build.
-    with_drivers env RUSTC_BOOTSTRAP=1 RUSTFLAGS="-Zsanitizer=$name" DEVBUF_SANITIZER="$name" \
-        cargo test --no-fail-fast --target "$(rustc --print host-tuple)" \
-        --target-dir "$target/$name-sanitizer" "${targets[@]}" "$@"
+# test_against_numpy [PYTEST_ARGUMENT…]
+test_against_numpy() {
+    local folder=$target/debug/ops-python
+    with_tools_unbuilt cargo build --package ops-python --package autograd
+    mkdir -p "$folder"
+    ln -sf ../libdevbuf_ops.so "$folder/devbuf_ops.abi3.so"
+    DEVBUF_AUTOGRAD=$target/debug/autograd PYTHONPATH=$folder with_drivers python -m pytest tests/numpy "$@"
 }

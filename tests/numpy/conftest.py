@@ -18,6 +18,18 @@ DEVICES = {
 }
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "breadth: left to scripts/test-long")
+
+
+def pytest_itemcollected(item):
+    """Each type compiles kernels anew, so only two of them are quick enough on the GPU backends."""
+    if "case" in item.fixturenames:
+        device, dtype = (item.callspec.params[name] for name in ("case", "dtype"))
+        if device not in ("cpu", "portable") and dtype not in ("float32", "int32"):
+            item.add_marker("breadth")
+
+
 def is_float(dtype):
     return dtype.kind == "f" or dtype == BFLOAT16
 
