@@ -155,9 +155,14 @@ impl<R: Reduction, T: Number, Total: Register, const SEGMENTED: bool>
         unsafe {
             let mut total = self.store(first, self.load(first));
             for quad in 0..quads {
-                let places = [1, 2, 3, 4].map(|step| at(4 * quad + step));
-                let totals = Self::after(total, places.map(|at| self.load(at)));
-                (0..4).for_each(|step| total = self.store(places[step], totals[step]));
+                // Not `array::map`, which is five times slower wherever it is not inlined.
+                let (next, mut values) = (4 * quad + 1, [total; 4]);
+                for (step, value) in values.iter_mut().enumerate() {
+                    *value = self.load(at(next + step));
+                }
+                for (step, &value) in Self::after(total, values).iter().enumerate() {
+                    total = self.store(at(next + step), value);
+                }
             }
             for position in 1 + 4 * quads..along.len {
                 total = self.step(at(position), total);
@@ -177,8 +182,13 @@ impl<R: Reduction, T: Number, Total: Register, const SEGMENTED: bool>
         if values.iter().fold(true, |all, &next| all & loses(next)) {
             return [before; 4];
         }
-        (1..4).for_each(|at| values[at] = Self::combine(values[at - 1], values[at]));
-        values.map(|own| Self::combine(before, own))
+        for at in 1..4 {
+            values[at] = Self::combine(values[at - 1], values[at]);
+        }
+        for own in &mut values {
+            *own = Self::combine(before, *own);
+        }
+        values
     }
 
     /// # Safety
