@@ -17,18 +17,18 @@ system_has_library() {
 
 has_cuda_driver() { [[ -e /dev/nvidiactl ]] || system_has_library libcuda.so.1; }
 
-# Runs a command while no other process installs into the same folder.
+# locked NAME COMMAND…: runs COMMAND while no other process installs NAME.
 locked() {
     mkdir -p "$tools"
     (
         flock 9
-        "$@" >&2 </dev/null
-    ) 9>"$tools/install.lock"
+        "${@:2}" >&2 </dev/null
+    ) 9>"$tools/$1.lock"
 }
 
 # install_once NAME RECIPE COMMAND…: runs COMMAND unless it has already succeeded for this RECIPE.
 install_once() {
-    is_installed "$1" "$2" || locked install_and_stamp "$@"
+    is_installed "$1" "$2" || locked "$1" install_and_stamp "$@"
 }
 
 # Environments hold absolute paths, so one that has moved counts as missing.
@@ -73,7 +73,7 @@ install_system_packages() {
     mapfile -t missing < <(missing_system_packages)
     ((${#missing[@]})) || return 0
     has apt-get || die "install your system's equivalent of these Debian packages: ${missing[*]}"
-    locked apt_install "${missing[@]}"
+    locked apt apt_install "${missing[@]}"
 }
 
 conda_create() {
@@ -148,6 +148,9 @@ install_rust() {
         ln -s "$(rustup run "$version" rustc --print sysroot)" "$prefix"
     fi
 }
+
+release=2eae9ad9cec017ce1398598ae0a45c06e14803ea
+has_release() { git -C "$root" cat-file -e "$release^{commit}" 2>/dev/null; }
 
 semver_checks_version=0.51.0
 
