@@ -10,27 +10,24 @@ use crate::simd::{CACHE_LINE, LANE, Simd, prefetch};
 /// For a plane that is at least a vector wide and a lane high. `N` elements fill a lane.
 pub(super) struct Squares<const N: usize>;
 
-/// How far down each source column to prefetch: there are more columns than the processor follows.
-const PREFETCH_BYTES: usize = 4 * CACHE_LINE;
-
 impl<const N: usize> Mover for Squares<N> {
     #[inline(always)]
     unsafe fn copy<S: Simd>(plane: Plane) {
         const SQUARES_PER_LINE: usize = CACHE_LINE / LANE;
         let (size, width) = (LANE / N, S::BYTES * N / LANE);
+        // There are more source columns than the processor follows, so the block below is asked for.
+        let (below, mut next) = (plane.rows.len * size, plane.source);
         let (across, down) = (plane.columns.source(), plane.rows.target());
         for column in overlapping_steps(plane.columns.len, width) {
             for (turn, row) in overlapping_steps(plane.rows.len, N).enumerate() {
                 let (target, source) = plane.at(row, column);
                 // The squares that read the same cache lines share out the prefetches.
-                let share = width.div_ceil(SQUARES_PER_LINE);
-                for index in 0..share {
-                    let column = (turn % SQUARES_PER_LINE * share + index) as isize;
-                    prefetch(
-                        source
-                            .wrapping_offset(column * across)
-                            .wrapping_add(PREFETCH_BYTES),
-                    );
+                if turn % SQUARES_PER_LINE == 0 {
+                    next = source.wrapping_add(below);
+                }
+                for _ in 0..width.div_ceil(SQUARES_PER_LINE) {
+                    prefetch(next);
+                    next = next.wrapping_offset(across);
                 }
                 let mut lines = [S::Vector::zeroed(); N];
                 for (column, line) in (0..).zip(&mut lines) {

@@ -29,6 +29,9 @@ const WORK_PER_THREAD: usize = 1 << 20;
 const TILE_BYTES: usize = 32 << 10;
 const LARGE_TILE_BYTES: usize = 512 << 10;
 
+/// What the packed rows of a tile may take, to stay in the nearest cache while others pass through.
+const PACKED_BYTES: usize = 16 << 10;
+
 /// From this cost on, packing short rows is cheaper than computing some elements twice at each end.
 const COSTLY: usize = 16;
 
@@ -172,7 +175,7 @@ impl Engine {
         }
     }
 
-    /// As [`tile_size`](Self::tile_size), but larger if no operand of `nest` will be packed.
+    /// As [`tile_size`](Self::tile_size), but where rows are long, fitted to what will be packed.
     #[inline]
     fn tile_size_for<const N: usize>(
         &self,
@@ -180,16 +183,20 @@ impl Engine {
         operands: &[Operand<'_>],
     ) -> TileSize {
         let mut size = self.tile_size(operands);
-        let is_unpacked = |(track, operand): (usize, &Operand<'_>)| match nest.axes.first() {
-            Some(axis) if axis.len >= size.short_row => {
-                operand.role == Role::Unused
-                    || axis.strides[track] == 0
-                    || axis.strides[track] == 1 && operand.is_usable_in_place()
-            }
-            _ => false,
-        };
-        if operands.iter().enumerate().all(is_unpacked) {
-            size.usual = size.large / 2;
+        if let Some(row) = nest.axes.first().filter(|row| row.len >= size.short_row) {
+            let packed = |(operand, stride): (&Operand<'_>, isize)| match stride {
+                _ if operand.role == Role::Unused => 0,
+                0 => 0,
+                1 if operand.is_usable_in_place() => 0,
+                _ => operand.size,
+            };
+            size.usual = match operands.iter().zip(row.strides).map(packed).sum::<usize>() {
+                0 => size.large / 2,
+                bytes => size
+                    .usual
+                    .min(PACKED_BYTES / 2 / bytes.next_power_of_two())
+                    .max(1),
+            };
         }
         size
     }

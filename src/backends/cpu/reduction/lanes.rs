@@ -77,9 +77,8 @@ impl<I: Source, const LONG: bool> RowBlock<'_, I, LONG> {
                 )
                 .0;
         }
-        let (mut vectors, mut at) = ([neutral; MAX_VECTORS], 0);
+        let (mut vectors, mut group, mut at) = ([neutral; MAX_VECTORS], self.locate(0), 0);
         while at + lanes <= self.len {
-            let group = self.locate(at);
             if LONG && self.prefetches {
                 for input in group.into_iter().take(2).filter(|input| !input.is_null()) {
                     prefetch_all(input.wrapping_add(AHEAD), lanes * size_of::<I::Value>());
@@ -88,6 +87,7 @@ impl<I: Source, const LONG: bool> RowBlock<'_, I, LONG> {
             for (index, vector) in vectors[..count].iter_mut().enumerate() {
                 *vector = by.vectors::<S>(*vector, values(&group, at, index));
             }
+            I::advance(self.tile, &mut group, lanes);
             at += lanes;
         }
         if at < self.len {

@@ -80,11 +80,12 @@ impl<F: Fold, I: Source<Value = F::Value>> Vectorise for AlongRows<'_, F, I> {
             return;
         }
         let prefetches = tile.streams && simd::reads_need_prefetching();
+        let block = if F::ANY_ORDER { tile.len } else { self.block };
         for (row, out) in totals.iter_mut().enumerate() {
             // SAFETY: an earlier batch wrote the total.
             let (mut total, mut start) = ((!is_first).then(|| unsafe { out.assume_init() }), 0);
             while start < tile.len {
-                let len = self.block.min(tile.len - start);
+                let len = block.min(tile.len - start);
                 let run = RowBlock::<I, true> {
                     source,
                     tile,

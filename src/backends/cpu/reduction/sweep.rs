@@ -20,8 +20,11 @@ const FEW_COLUMNS: usize = 64;
 /// Up to this length, rows are searched faster side by side than one at a time.
 const SHORT_SEARCH: usize = 64;
 
+/// The most columns that are taken together. Memory is read faster the less a row is cut.
+const MOST_COLUMNS: usize = 3 * BLOCK;
+
 /// The most bytes of partial results for columns that are taken one lane at a time, and all at once.
-const WIDE_PARTIALS: usize = 128 << 10;
+const WIDE_PARTIALS: usize = 384 << 10;
 const NARROW_PARTIALS: usize = 32 << 10;
 
 /// How to go down columns. A tile's runs are results, and its rows are the turns of one lane.
@@ -150,10 +153,11 @@ impl<'a> Survey<'a> {
             let threads = engine.threads_for(inputs, kept.len() * grouping.len);
             let share = kept.len().div_ceil(threads.div_ceil(grouping.pieces));
             let widest = match transposes {
-                true => (usual / step.len).max(FEW_COLUMNS),
-                false => WIDE_PARTIALS / lanes / partial,
+                true => (usual / step.len).clamp(FEW_COLUMNS, BLOCK),
+                false => (WIDE_PARTIALS / lanes / partial)
+                    .min(usual)
+                    .min(MOST_COLUMNS),
             };
-            let widest = widest.min(BLOCK);
             Tiling::in_order(
                 kept,
                 FEW_COLUMNS / 2 - 1,
