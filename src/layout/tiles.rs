@@ -209,12 +209,14 @@ impl<S: Tracks> Nest<S> {
 }
 
 /// About `wanted` steps of an axis of `len`: all of it if that is near, or else a round number, so
-/// that every tile starts as well aligned as the first.
+/// that every tile starts as well aligned as the first. The tiles are nearly equal, for threads to share.
 #[inline]
 pub(crate) fn rounded(wanted: usize, len: usize) -> usize {
     let wanted = wanted.max(1);
     if len <= wanted + wanted / 4 {
         return len;
     }
-    wanted - wanted % (1 << wanted.min(ROUND).ilog2())
+    let unit = 1 << wanted.min(ROUND).ilog2();
+    let most = wanted - wanted % unit;
+    len.div_ceil(len.div_ceil(most)).next_multiple_of(unit)
 }

@@ -103,7 +103,14 @@ fn scratch_memory_stays_under_a_mebibyte() -> Result<()> {
     const LIMIT: isize = 900 << 10;
     let cpu = Cpu::new().with_threads(1);
     // Sides that are just over a tile's, and so are not cut.
-    for shape in [[40, 5120], [79, 2560], [5120, 40], [16_384, 17], [640, 640]] {
+    for shape in [
+        [40, 5120],
+        [79, 2560],
+        [5120, 40],
+        [16_384, 17],
+        [640, 640],
+        [1920, 130],
+    ] {
         let across = Buffer::<f64, _>::zeros(&cpu, &[shape[1], shape[0]])?;
         let (x, mut out) = (across.view().transpose(), Buffer::zeros(&cpu, &shape)?);
         let plain = Buffer::<f64, _>::zeros(&cpu, &shape)?;

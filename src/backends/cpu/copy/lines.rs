@@ -194,45 +194,43 @@ macro_rules! for_each_element {
 /// # Safety
 /// The plane is valid, and `T` has the element's size.
 #[inline(always)]
-unsafe fn whole_words<T: Copy + Default>(plane: Plane) {
+unsafe fn whole_words<T>(plane: Plane) {
     let (size, [to, from]) = (size_of::<T>() as isize, plane.columns.strides);
-    // SAFETY: the caller's promise, and each loop has the steps and the length that it asks for.
-    unsafe {
-        match plane.columns.len {
-            // Spelt out so that a reversal and a short step become vector loops.
-            32.. if [to, from] == [size, -size] => gather::<T, 32>(plane, -size),
-            32.. if [to, from] == [size, 2 * size] => gather::<T, 32>(plane, 2 * size),
-            32.. if [to, from] == [size, 3 * size] => gather::<T, 32>(plane, 3 * size),
-            32.. if [to, from] == [size, 4 * size] => gather::<T, 32>(plane, 4 * size),
-            8.. if to == size => gather::<T, 8>(plane, from),
-            _ => for_each_element!(plane, [to, from], |target, source| {
-                copy_nonoverlapping(source, target, size_of::<T>())
-            }),
-        }
+    // Spelt out so that a reversal and a short step become vector loops.
+    macro_rules! with_steps {
+        ($($steps:expr),*) => {
+            $(if plane.columns.strides == $steps {
+                // SAFETY: the caller's promise, and these are the plane's steps.
+                return unsafe {
+                    for_each_element!(plane, $steps, |target, source| {
+                        target.cast::<T>().write_unaligned(source.cast::<T>().read_unaligned())
+                    })
+                };
+            })*
+        };
     }
-}
-
-/// Moves `GROUP` elements at a time, so that a row has no remainder.
-///
-/// # Safety
-/// As for [`whole_words`]. Rows are a group long or more, dense in the target, and have this step in the source.
-#[inline(always)]
-unsafe fn gather<T: Copy + Default, const GROUP: usize>(plane: Plane, step: isize) {
+    with_steps!(
+        [size, -size],
+        [size, 2 * size],
+        [size, 3 * size],
+        [size, 4 * size]
+    );
+    if to != size || plane.columns.len < SHORT_ROW {
+        with_steps!([to, from]);
+    }
+    // The compiler would not unroll a loop whose step it does not know.
     for row in 0..plane.rows.len {
-        let (target, source) = plane.at(row, 0);
-        for column in overlapping_steps(plane.columns.len, GROUP) {
-            // SAFETY: the group is within the row.
-            unsafe {
-                let (first, mut group) =
-                    (source.offset(column as isize * step), [T::default(); GROUP]);
-                for (at, element) in (0..).zip(&mut group) {
-                    *element = first.offset(at * step).cast::<T>().read_unaligned();
-                }
-                target
-                    .cast::<T>()
-                    .add(column)
-                    .cast::<[T; GROUP]>()
-                    .write_unaligned(group);
+        for column in overlapping_steps(plane.columns.len, SHORT_ROW) {
+            let (target, source) = plane.at(row, column);
+            for at in 0..SHORT_ROW as isize {
+                // SAFETY: the element is within the row, which is dense in the target.
+                unsafe {
+                    copy_nonoverlapping(
+                        source.offset(at * from),
+                        target.offset(at * size),
+                        size_of::<T>(),
+                    )
+                };
             }
         }
     }

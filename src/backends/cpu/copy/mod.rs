@@ -48,7 +48,9 @@ pub(super) unsafe fn copy(
         target_layout.copy_nest(source_layout),
         target_layout.element_size(),
     );
-    let stores = match simd::CAN_STREAM && route.bytes() >= MIN_STREAMED_BYTES {
+    let is_far = route.bytes() >= MIN_STREAMED_BYTES;
+    let route = route.with_far_source(is_far);
+    let stores = match simd::CAN_STREAM && is_far {
         true => Stores::Streamed,
         false => Stores::Cached,
     };

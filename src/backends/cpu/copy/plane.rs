@@ -19,6 +19,8 @@ pub(super) struct Plane {
     pub(super) size: usize,
     pub(super) rows: Axis<Pair>,
     pub(super) columns: Axis<Pair>,
+    /// Whether the source is better asked for ahead of its use.
+    pub(super) prefetches: bool,
 }
 
 impl Plane {
@@ -35,6 +37,7 @@ impl Plane {
             size: 1,
             rows: axis(1),
             columns: axis(len),
+            prefetches: false,
         }
     }
 

@@ -6,7 +6,7 @@ use super::lines;
 use super::plane::{Plane, Stores};
 use super::transpose::Transpose;
 use crate::layout::nest::{Axis, Nest, Pair, SOURCE, passes};
-use crate::simd::Isa;
+use crate::simd::{self, Isa};
 
 /// Threads that share out this many rows get nearly equal loads, and whole rows are the better cut.
 const ENOUGH_ROWS: usize = 1024;
@@ -18,6 +18,7 @@ pub(in crate::backends::cpu) struct Route {
     columns: Axis<Pair>,
     rows: Axis<Pair>,
     outer: Nest<Pair>,
+    prefetches: bool,
 }
 
 impl Route {
@@ -37,7 +38,14 @@ impl Route {
             columns,
             rows,
             outer: nest,
+            prefetches: simd::reads_need_prefetching(),
         }
+    }
+
+    /// Says whether the source is part of more than the caches hold.
+    pub(in crate::backends::cpu) fn with_far_source(mut self, is_far: bool) -> Self {
+        self.prefetches |= is_far;
+        self
     }
 
     /// How many bytes are written.
@@ -100,6 +108,7 @@ impl Route {
             size: self.size,
             rows: self.rows,
             columns: self.columns,
+            prefetches: self.prefetches,
         }
     }
 

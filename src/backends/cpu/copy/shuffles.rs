@@ -22,12 +22,14 @@ impl<const N: usize> Mover for Squares<N> {
             for (turn, row) in overlapping_steps(plane.rows.len, N).enumerate() {
                 let (target, source) = plane.at(row, column);
                 // The squares that read the same cache lines share out the prefetches.
-                if turn % SQUARES_PER_LINE == 0 {
-                    next = source.wrapping_add(below);
-                }
-                for _ in 0..width.div_ceil(SQUARES_PER_LINE) {
-                    prefetch(next);
-                    next = next.wrapping_offset(across);
+                if plane.prefetches {
+                    if turn % SQUARES_PER_LINE == 0 {
+                        next = source.wrapping_add(below);
+                    }
+                    for _ in 0..width.div_ceil(SQUARES_PER_LINE) {
+                        prefetch(next);
+                        next = next.wrapping_offset(across);
+                    }
                 }
                 let mut lines = [S::Vector::zeroed(); N];
                 for (column, line) in (0..).zip(&mut lines) {

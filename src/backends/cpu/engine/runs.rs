@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::operand::{Operand, Role};
 use super::scratch::Scratch;
 use super::stage::Stages;
-use super::{Engine, WORK_PER_THREAD};
+use super::{Engine, WORK_PER_THREAD, footprint, should_stream};
 use crate::error::Result;
 use crate::layout::PerAxis;
 use crate::layout::nest::{Axis, Nest};
@@ -165,6 +165,9 @@ impl Engine {
                 &mut scratch,
             );
             stages.attach(scratch.allocate()?);
+            if should_stream(len.saturating_mul(footprint(&operands[..count]))) {
+                stages.stream();
+            }
             let mut firsts = [std::ptr::null_mut(); N];
             let mut visit = |tile: &mut Tile<N>| {
                 for at in (0..count).filter(|&at| operands[at].role == Role::Unused) {

@@ -20,6 +20,7 @@ pub(in crate::backends::cpu) struct Stages<'a, const N: usize> {
     /// Whether every operand's rows follow each other, so that a tile of full width is one row.
     joins_rows: bool,
     copies: usize,
+    is_far: bool,
     /// For the operands that are not used in place.
     stages: Vec<Staged>,
     scratch: *mut u8,
@@ -90,6 +91,7 @@ impl<'a, const N: usize> Stages<'a, N> {
             inside: shape.whole.len(),
             joins_rows,
             copies,
+            is_far: false,
             stages,
             scratch: std::ptr::null_mut(),
             tile: Tile {
@@ -106,8 +108,10 @@ impl<'a, const N: usize> Stages<'a, N> {
         self.scratch = scratch;
     }
 
-    /// Has the inner loop [stream](Tile::streams), if all outputs are written where they lie.
+    /// For work that overflows the caches: prefetches what is packed, and has the inner loop
+    /// [stream](Tile::streams) if all outputs are written where they lie.
     pub(in crate::backends::cpu) fn stream(&mut self) {
+        self.is_far = true;
         self.tile.streams = !self
             .stages
             .iter()
@@ -209,9 +213,10 @@ impl<'a, const N: usize> Stages<'a, N> {
                 }
                 axis
             });
-            stage
-                .routes
-                .push((extent, Route::new(Nest::of_copy(axes), operand.size)));
+            stage.routes.push((
+                extent,
+                Route::new(Nest::of_copy(axes), operand.size).with_far_source(self.is_far),
+            ));
             stage.routes.len() - 1
         });
         let (target, source) = if operand.is_output() {
