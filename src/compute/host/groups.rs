@@ -90,119 +90,56 @@ impl<T: Primitive, R: Register, N: Tree> Vectorise for Groups<'_, T, R, N> {
         // Copies, which the compiler knows that no store changes.
         let (node, tile) = (*self.0, *self.1);
         let (group, size) = (const { group_len(Type::of::<T>()) }, size_of::<T>());
-        let steps: [usize; OUTPUT] = std::array::from_fn(|slot| {
-            (group & tile.strips[slot].mask) * const { N::READS.sizes() }[slot]
-        });
-        let mut row = 0;
+        let (last, mut row) = (tile.len - group, 0);
         while row < tile.height {
-            let mut cover = Cover::new(
-                tile.strips[OUTPUT].at(row, 0, size),
-                tile.len,
-                group,
-                size,
-                tile.streams,
-            );
-            while let Some((column, count, streams)) = cover.next() {
-                let (mut inputs, mut out) = (
+            let outputs = tile.strips[OUTPUT].at(row, 0, size);
+            let (back, streamed) = align(outputs, &tile, group, size);
+            let mut next = 0usize;
+            while next < tile.len + back {
+                // The first group moves forward to start with the row, and the last back to end with it.
+                let column = next.saturating_sub(back).min(last);
+                let (inputs, out) = (
                     inputs_at::<N>(&tile, row, column),
-                    tile.strips[OUTPUT]
-                        .at(row, 0, 0)
-                        .wrapping_add(column * size),
+                    outputs.wrapping_add(column * size),
                 );
-                let end = out.wrapping_add(count * group * size);
-                loop {
-                    // SAFETY: the group is within the row. One that is streamed starts a cache line,
-                    // and no other overlaps it.
-                    unsafe {
-                        let values = compute::<S, T, R, N>(&node, inputs);
-                        let values = values.0.as_ptr().cast::<S::Vector>();
-                        if streams {
-                            for (input, size) in inputs.into_iter().zip(const { N::READS.sizes() })
-                            {
-                                prefetch_all(input.wrapping_add(AHEAD), group * size);
-                            }
-                            for vector in 0..group * size / S::BYTES {
-                                S::stream(out.add(vector * S::BYTES), *values.add(vector));
-                            }
-                        } else {
-                            out.copy_from_nonoverlapping(values.cast(), group * size);
+                // SAFETY: the group is within the row. One that is streamed starts a cache line,
+                // and no other overlaps it.
+                unsafe {
+                    let values = compute::<S, T, R, N>(&node, inputs);
+                    let values = values.0.as_ptr().cast::<S::Vector>();
+                    if column < streamed.end && streamed.start <= column {
+                        for (input, size) in inputs.into_iter().zip(const { N::READS.sizes() }) {
+                            prefetch_all(input.wrapping_add(AHEAD), group * size);
                         }
-                    }
-                    let mut slot = 0;
-                    while slot < OUTPUT {
-                        inputs[slot] = inputs[slot].wrapping_add(steps[slot]);
-                        slot += 1;
-                    }
-                    out = out.wrapping_add(group * size);
-                    if out == end {
-                        break;
+                        for vector in 0..group * size / S::BYTES {
+                            S::stream(out.add(vector * S::BYTES), *values.add(vector));
+                        }
+                    } else {
+                        out.copy_from_nonoverlapping(values.cast(), group * size);
                     }
                 }
+                next += group;
             }
             row += 1;
         }
     }
 }
 
-/// Covers a row with whole groups. In a long row the second steps back to start a cache line, and in
-/// any row the last steps back to end with it.
-struct Cover {
-    column: usize,
-    len: usize,
-    group: usize,
-    /// How far the second group steps back, until it has.
-    back: usize,
-    /// Groups that start cache lines and overlap no other, if they are to be streamed.
-    streamed: Range<usize>,
-}
-
-impl Cover {
-    /// The row at `out` has `len` elements of `size` bytes, which is at least a group.
-    #[inline(always)]
-    fn new(out: *mut u8, len: usize, group: usize, size: usize, streams: bool) -> Self {
-        let mut cover = Self {
-            column: 0,
-            len,
-            group,
-            back: 0,
-            streamed: len..len,
-        };
-        if len >= 8 * group {
-            cover.back = out.addr() % CACHE_LINE / size;
-            if streams {
-                let start = if cover.back == 0 {
-                    0
-                } else {
-                    2 * group - cover.back
-                };
-                let rest = (len - start) % group;
-                cover.streamed = start..if rest == 0 { len } else { len - rest - group };
-            }
-        }
-        cover
+/// How many elements before a long row at `out` its groups must start, to start cache lines. Also
+/// the columns that are streamed, whose groups do that and overlap no other.
+#[inline(always)]
+fn align(out: *mut u8, tile: &Tile<OPERANDS>, group: usize, size: usize) -> (usize, Range<usize>) {
+    if tile.len < 8 * group {
+        return (0, 0..0);
     }
-
-    /// The next groups that follow each other: their first column, their number, and whether they
-    /// are streamed.
-    #[inline(always)]
-    fn next(&mut self) -> Option<(usize, usize, bool)> {
-        if self.column == self.len {
-            return None;
-        }
-        let (column, Range { start, end }) = (
-            self.column.min(self.len - self.group),
-            self.streamed.clone(),
-        );
-        let stop = match column {
-            _ if self.back != 0 => self.group,
-            _ if column < start => start,
-            _ if column < end => end,
-            _ => self.len,
-        };
-        let count = (stop - column) / self.group;
-        self.column = column + count * self.group - std::mem::take(&mut self.back);
-        Some((column, count, start <= column && column < end))
-    }
+    let back = out.addr() % CACHE_LINE / size;
+    let start = if back == 0 { 0 } else { 2 * group - back };
+    let end = match (tile.len - start) % group {
+        _ if !tile.streams => 0,
+        0 => tile.len,
+        rest => tile.len - rest - group,
+    };
+    (back, start..end)
 }
 
 /// # Safety

@@ -139,7 +139,9 @@ impl<'a> Survey<'a> {
         } = self;
         let (engine, traits) = (folding.engine, folding.folder.traits());
         let (partial, usual) = (traits.partial + traits.tag, engine.tile_size(inputs).usual);
-        let is_flat = first.strides[leader] == 1 && step.strides[leader] == first.len as isize;
+        let is_dense = |track| [first.stride(track), step.stride(track)] == [1, first.len as isize];
+        let is_flat =
+            is_dense(leader) && (0..OUTPUT).all(|track| is_dense(track) || step.stride(track) == 0);
         let fits =
             first.len < FEW_COLUMNS || is_flat && first.len <= NARROW_PARTIALS / lanes / partial;
         let are_narrow = lanes > 1 && !traits.finds_position && fits;
