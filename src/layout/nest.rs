@@ -138,6 +138,13 @@ impl<S: Tracks> Nest<S> {
         self.axes.iter().map(|axis| axis.len).product()
     }
 
+    /// The number of positions that do not just repeat another's offset on `track`.
+    #[inline]
+    pub(crate) fn distinct(&self, track: usize) -> usize {
+        let moving = self.axes.iter().filter(|axis| axis.stride(track) != 0);
+        moving.map(|axis| axis.len).product()
+    }
+
     /// Where each track is at `position`.
     #[inline]
     pub(crate) fn at(&self, mut position: usize) -> S {

@@ -13,6 +13,12 @@ use std::mem::MaybeUninit;
 pub(crate) use arch::{CAN_STREAM, prefetch, reads_need_prefetching};
 pub(crate) use vector::{CACHE_LINE, FloatOp, LANE, Simd, Vectorise};
 
+/// Work that reads and writes this much overflows the caches that are much faster than memory.
+pub(crate) const CACHED_BYTES: usize = 32 << 20;
+
+/// How far ahead of its use a run that is only read is asked for, in bytes.
+pub(crate) const READ_AHEAD: usize = 16 << 10;
+
 /// The unit of scratch memory.
 #[repr(align(64))]
 pub(crate) struct Line(#[expect(dead_code, reason = "reached through pointers")] [u8; CACHE_LINE]);
@@ -45,6 +51,12 @@ impl Isa {
     #[inline]
     pub(crate) fn and_narrower(self) -> impl Iterator<Item = Self> {
         (0..=self.0).rev().map(Self)
+    }
+
+    /// The widest of those whose vectors have at most `bytes` bytes.
+    #[inline]
+    pub(crate) fn within(self, bytes: usize) -> Option<Self> {
+        self.and_narrower().find(|isa| isa.bytes() <= bytes)
     }
 
     /// The size of a vector.

@@ -16,7 +16,7 @@ use rayon_core::{ThreadPool, ThreadPoolBuilder};
 use crate::process::PerProcess;
 
 /// Each thread's share is claimed in this many parts, so that a late one costs little.
-const PARTS_PER_THREAD: usize = 8;
+pub(super) const PARTS_PER_THREAD: usize = 8;
 
 /// How long to wait for the last parts without sleeping. Waking takes about as long.
 const SPIN: Duration = Duration::from_micros(100);

@@ -94,6 +94,13 @@ impl<T: Primitive, R: Register, N: Tree> Vectorise for Groups<'_, T, R, N> {
         while row < tile.height {
             let outputs = tile.strips[OUTPUT].at(row, 0, size);
             let (back, streamed) = align(outputs, &tile, group, size);
+            if tile.streams {
+                // The ends of a row go through the cache, and a miss there would hold up every store.
+                let ends = [(row, streamed.end), (row + 1, 0)];
+                for (row, column) in ends {
+                    prefetch_all(tile.strips[OUTPUT].at(row, column, size), 2 * group * size);
+                }
+            }
             let mut next = 0usize;
             while next < tile.len + back {
                 // The first group moves forward to start with the row, and the last back to end with it.

@@ -10,15 +10,15 @@ use super::blocks;
 use super::instances::{Instances, Slot};
 use super::loops::Loops;
 use crate::backends::cpu::Cpu;
+use crate::backends::cpu::engine::Engine;
 use crate::backends::cpu::engine::runs::{Direction, Run, Track, Usage};
-use crate::backends::cpu::engine::{Engine, should_stream};
 use crate::device::Layout;
 use crate::error::Result;
 use crate::kernel::call::{outer_shape, outer_stride};
 use crate::kernel::fault::Failure;
 use crate::kernel::signature::{Kind, Signature};
 use crate::layout::{PerAxis, per_axis_from};
-use crate::simd::Isa;
+use crate::simd::{self, Isa};
 
 /// Guesses at the turns of a loop: the least, and the most that an array's length suggests.
 const TURNS: (usize, usize) = (64, 4096);
@@ -245,7 +245,8 @@ impl Job<'_> {
         first.is_some_and(|&(slot, layout)| {
             self.loops.staged >> slot & 1 == 0
                 && layout.is_contiguous()
-                && should_stream(layout.byte_len())
+                && simd::CAN_STREAM
+                && layout.byte_len() >= simd::CACHED_BYTES / 2
         })
     }
 

@@ -5,28 +5,26 @@
 //! belong to a view on another thread.
 
 mod lines;
+mod method;
 mod plane;
 mod route;
 mod shuffles;
+mod streaming;
 #[cfg(test)]
 mod tests;
-mod transpose;
 
-pub(super) use plane::Stores;
 pub(crate) use plane::stream;
-pub(super) use route::Route;
+pub(super) use route::{Prepared, Route};
 
 use super::threads::{self, Address};
 use crate::layout::Layout;
 #[cfg(feature = "ops")]
 use crate::layout::nest::{Axis, Nest, Pair};
 use crate::simd::{self, Isa};
+use plane::Stores;
 
 /// Where a plain copy, the cheapest kind, was measured to repay the waking of a thread.
 const MIN_BYTES_PER_THREAD: usize = 256 << 10;
-
-/// An output this large overflows the caches that are much faster than memory.
-pub(super) const MIN_STREAMED_BYTES: usize = 16 << 20;
 
 /// Copies every element of `source` to the same index of `target`, on at most `threads` threads.
 /// With no source layout, `source` is one element, which is repeated.
@@ -48,7 +46,7 @@ pub(super) unsafe fn copy(
         target_layout.copy_nest(source_layout),
         target_layout.element_size(),
     );
-    let is_far = route.bytes() >= MIN_STREAMED_BYTES;
+    let is_far = route.bytes() >= simd::CACHED_BYTES / 2;
     let route = route.with_far_source(is_far);
     let stores = match simd::CAN_STREAM && is_far {
         true => Stores::Streamed,
@@ -72,11 +70,11 @@ pub(crate) unsafe fn copy_along(
 ) {
     let route = Route::new(Nest::of_copy(axes), size);
     // SAFETY: the caller's promise.
-    unsafe { route.copy(isa, target, source, Stores::Cached) }
+    unsafe { route.prepare(isa).copy(target, source) }
 }
 
 /// # Safety
-/// The pointers are as for [`Route::copy`].
+/// The pointers are as for [`Route::copy_slices`].
 unsafe fn share(
     isa: Isa,
     threads: usize,

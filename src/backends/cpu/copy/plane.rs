@@ -63,7 +63,7 @@ impl Plane {
 
 /// How the target is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::backends::cpu) enum Stores {
+pub(super) enum Stores {
     Cached,
     /// Past the cache where the processor can, which saves reading the old contents. The thread
     /// must drop a `Streaming` before any other use of the target.

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::lines;
+use super::lines::MAX_ELEMENT;
+use super::method::Method;
 use super::plane::{Plane, Stores};
-use super::transpose::Transpose;
 use crate::layout::nest::{Axis, Nest, Pair, SOURCE, passes};
 use crate::simd::{self, Isa};
 
@@ -25,7 +25,7 @@ impl Route {
     /// `nest` is from [`Nest::of_copy`], for elements of `size` bytes.
     pub(in crate::backends::cpu) fn new(mut nest: Nest<Pair>, mut size: usize) -> Self {
         if nest.axes.len() > 1 {
-            size = nest.fold_into_element(size, lines::MAX_ELEMENT);
+            size = nest.fold_into_element(size, MAX_ELEMENT);
         }
         let columns = nest.take(0);
         let closer = nest.closer_than(&columns, SOURCE);
@@ -58,29 +58,23 @@ impl Route {
         self.outer.len() * self.slices_per_plane()
     }
 
-    /// Does the whole copy on this thread.
-    ///
-    /// # Safety
-    /// The pointers address the first elements, of which every [`Plane`] is then valid. The caller
-    /// does what `stores` asks.
+    /// Chooses the loop once, for a copy that is made many times.
     #[inline]
-    pub(in crate::backends::cpu) unsafe fn copy(
-        &self,
-        isa: Isa,
-        target: *mut u8,
-        source: *const u8,
-        stores: Stores,
-    ) {
-        self.outer.for_each(0..self.outer.len(), |&offsets| {
-            // SAFETY: the caller's promise.
-            unsafe { copy_plane(isa, &self.plane(target, source, offsets), stores) };
-        });
+    pub(in crate::backends::cpu) fn prepare(self, isa: Isa) -> Prepared {
+        let plane = self.plane(std::ptr::null_mut(), std::ptr::null(), [0; 2]);
+        let method = Method::transposing(isa, &plane)
+            .unwrap_or_else(|| Method::by_lines(isa, &plane, Stores::Cached));
+        Prepared {
+            route: self,
+            method,
+        }
     }
 
     /// Does some of the copy.
     ///
     /// # Safety
-    /// As for [`copy`](Self::copy).
+    /// The pointers address the first elements, of which every [`Plane`] is then valid. The caller
+    /// does what `stores` asks.
     pub(super) unsafe fn copy_slices(
         &self,
         isa: Isa,
@@ -95,8 +89,14 @@ impl Route {
                 true => plane.part(slices, 0..self.columns.len),
                 false => plane.part(0..self.rows.len, slices),
             };
-            // SAFETY: the caller's promise.
-            unsafe { copy_plane(isa, &part, stores) };
+            // SAFETY: the caller's promise, with the method that was chosen for this part.
+            unsafe {
+                match (Method::transposing(isa, &part), stores) {
+                    (Some(method), Stores::Streamed) => method.copy_streamed(part),
+                    (Some(method), Stores::Cached) => method.copy(part),
+                    (None, _) => Method::by_lines(isa, &part, stores).copy(part),
+                }
+            }
         }
     }
 
@@ -125,13 +125,23 @@ impl Route {
     }
 }
 
-/// # Safety
-/// The plane is valid, and the caller does what `stores` asks.
-unsafe fn copy_plane(isa: Isa, plane: &Plane, stores: Stores) {
-    match Transpose::choose(isa, plane) {
-        // SAFETY: the caller's promise, with the transpose that was chosen for this plane.
-        Some(transpose) => unsafe { transpose.copy(plane, stores) },
-        // SAFETY: the caller's promise.
-        None => unsafe { lines::copy(isa, plane, stores) },
+/// A route with its loop, which writes through the cache.
+pub(in crate::backends::cpu) struct Prepared {
+    route: Route,
+    method: Method,
+}
+
+impl Prepared {
+    /// Does the whole copy on this thread.
+    ///
+    /// # Safety
+    /// The pointers address the first elements, of which every [`Plane`] is then valid.
+    #[inline]
+    pub(in crate::backends::cpu) unsafe fn copy(&self, target: *mut u8, source: *const u8) {
+        let Self { route, method } = self;
+        route.outer.for_each(0..route.outer.len(), |&offsets| {
+            // SAFETY: the caller's promise, and every plane is like the one that was prepared.
+            unsafe { method.copy(route.plane(target, source, offsets)) };
+        });
     }
 }

@@ -5,24 +5,34 @@
 use bytemuck::Zeroable;
 
 use super::plane::{Mover, Plane, overlapping_steps};
-use crate::simd::{CACHE_LINE, LANE, Simd, prefetch};
+use crate::simd::{CACHE_LINE, LANE, READ_AHEAD, Simd, prefetch, prefetch_all};
 
-/// For a plane that is at least a vector wide and a lane high. `N` elements fill a lane.
-pub(super) struct Squares<const N: usize>;
+/// For a plane that is at least a vector wide and a lane high, or with `TALL` the reverse. `N`
+/// elements fill a lane.
+pub(super) struct Squares<const N: usize, const TALL: bool>;
 
-impl<const N: usize> Mover for Squares<N> {
+impl<const N: usize, const TALL: bool> Mover for Squares<N, TALL> {
     #[inline(always)]
     unsafe fn copy<S: Simd>(plane: Plane) {
         const SQUARES_PER_LINE: usize = CACHE_LINE / LANE;
-        let (size, width) = (LANE / N, S::BYTES * N / LANE);
-        // There are more source columns than the processor follows, so the block below is asked for.
-        let (below, mut next) = (plane.rows.len * size, plane.source);
+        let (size, long) = (LANE / N, S::BYTES * N / LANE);
+        let (height, width) = if TALL { (long, N) } else { (N, long) };
         let (across, down) = (plane.columns.source(), plane.rows.target());
+        // There are more source columns than the processor follows, so the block below is asked for,
+        // unless they follow each other.
+        let (below, mut next) = (plane.rows.len * size, plane.source);
+        let is_one_run = across == below as isize;
         for column in overlapping_steps(plane.columns.len, width) {
-            for (turn, row) in overlapping_steps(plane.rows.len, N).enumerate() {
+            if plane.prefetches && is_one_run {
+                prefetch_all(
+                    plane.at(0, column).1.wrapping_add(READ_AHEAD),
+                    width * below,
+                );
+            }
+            for (turn, row) in overlapping_steps(plane.rows.len, height).enumerate() {
                 let (target, source) = plane.at(row, column);
                 // The squares that read the same cache lines share out the prefetches.
-                if plane.prefetches {
+                if !TALL && plane.prefetches && !is_one_run {
                     if turn % SQUARES_PER_LINE == 0 {
                         next = source.wrapping_add(below);
                     }
@@ -33,9 +43,13 @@ impl<const N: usize> Mover for Squares<N> {
                 }
                 let mut lines = [S::Vector::zeroed(); N];
                 for (column, line) in (0..).zip(&mut lines) {
-                    // SAFETY: each lane is `N` rows of one of `width` columns, which are in the plane.
+                    // SAFETY: each lane is a column of one square, and the squares are in the plane.
                     *line = unsafe {
-                        S::load_lanes(source.offset(column * across), N as isize * across)
+                        let source = source.offset(column * across);
+                        match TALL {
+                            true => source.cast::<S::Vector>().read_unaligned(),
+                            false => S::load_lanes(source, N as isize * across),
+                        }
                     };
                 }
                 // Riffling the two halves of a square log2(N) times transposes it.
@@ -47,12 +61,13 @@ impl<const N: usize> Mover for Squares<N> {
                     }
                 }
                 for (row, &line) in (0..).zip(&lines) {
-                    // SAFETY: these are `width` columns of one of `N` rows, which are in the plane.
+                    // SAFETY: each lane is a row of one of those squares.
                     unsafe {
-                        target
-                            .offset(row * down)
-                            .cast::<S::Vector>()
-                            .write_unaligned(line)
+                        let target = target.offset(row * down);
+                        match TALL {
+                            true => S::store_lanes(target, N as isize * down, line),
+                            false => target.cast::<S::Vector>().write_unaligned(line),
+                        }
                     };
                 }
             }

@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 
 pub(super) use operand::{Operand, Role, as_one_row, axes_of};
 pub(crate) use scratch::Scratch;
-pub(super) use stage::{Stages, needs_no_packing};
+pub(super) use stage::{Stages, needs_no_packing, should_join};
 
 use super::threads;
 use crate::error::Result;
@@ -31,6 +31,12 @@ const LARGE_TILE_BYTES: usize = 512 << 10;
 
 /// What the packed rows of a tile may take, to stay in the nearest cache while others pass through.
 const PACKED_BYTES: usize = 16 << 10;
+
+/// The row of a tile that crosses an operand in a cache.
+const NEAR_CROSSING: usize = 256;
+
+/// Addresses a multiple of this apart share a few places in a cache.
+const ALIASED_BYTES: usize = 2048;
 
 /// From this cost on, packing short rows is cheaper than computing some elements twice at each end.
 const COSTLY: usize = 16;
@@ -82,21 +88,24 @@ impl Engine {
         let mut nest = Nest::new([0; N], axes_of(shape, operands));
         nest.run_forwards(N - 1);
         nest.follow(N - 1);
-        let (len, size) = (nest.len(), self.tile_size_for(&nest, operands));
-        let streams = should_stream(len * operands[N - 1].size);
+        let (len, is_far) = (nest.len(), is_far(&nest, operands));
+        let size = self.tile_size_for(&nest, operands, is_far);
+        // Gathering past a byte takes about as long as moving two.
+        let cost = self.cost + 2 * skipped(&nest, operands);
         let tiling = Tiling::of_any_order(nest, size);
 
-        self.split(operands, len, tiling.count(), &|tiles| {
+        Self { cost, ..*self }.split(operands, len, tiling.count(), &|tiles| {
             let mut scratch = Scratch::new();
             let mut stages = Stages::new(
                 self.isa,
                 &tiling.shape,
                 operands,
-                [size.short_row, MAX_GROUP],
+                should_join(&tiling.shape, operands, size.short_row),
+                MAX_GROUP,
                 &mut scratch,
             );
             stages.attach(scratch.allocate()?);
-            let _streaming = streams.then(|| {
+            let _streaming = (is_far && simd::CAN_STREAM).then(|| {
                 stages.stream();
                 simd::Streaming
             });
@@ -181,22 +190,41 @@ impl Engine {
         &self,
         nest: &Nest<[isize; N]>,
         operands: &[Operand<'_>],
+        is_far: bool,
     ) -> TileSize {
         let mut size = self.tile_size(operands);
-        if let Some(row) = nest.axes.first().filter(|row| row.len >= size.short_row) {
-            let packed = |(operand, stride): (&Operand<'_>, isize)| match stride {
-                _ if operand.role == Role::Unused => 0,
-                0 => 0,
-                1 if operand.is_usable_in_place() => 0,
-                _ => operand.size,
-            };
-            size.usual = match operands.iter().zip(row.strides).map(packed).sum::<usize>() {
-                0 => size.large / 2,
-                bytes => size
-                    .usual
-                    .min(PACKED_BYTES / 2 / bytes.next_power_of_two())
-                    .max(1),
-            };
+        let Some(row) = nest.axes.first().filter(|row| row.len >= size.short_row) else {
+            return size;
+        };
+        let packed = |(operand, stride): (&Operand<'_>, isize)| match stride {
+            _ if operand.role == Role::Unused => 0,
+            0 => 0,
+            1 if operand.is_usable_in_place() => 0,
+            _ => operand.size,
+        };
+        // A tile of long rows has twice the usual positions.
+        size.usual = match operands.iter().zip(row.strides).map(packed).sum::<usize>() {
+            0 => size.large / 2,
+            _ if is_far => size.usual,
+            bytes => (PACKED_BYTES / 2 / bytes.next_power_of_two()).clamp(1, size.usual),
+        };
+        // From a cache, one line of a crossed operand will do, and keeps the tile small. Memory gives
+        // longer runs better, and so do columns that compete for a few places in the cache.
+        let is_aliased = |(operand, stride): (&Operand<'_>, isize)| {
+            stride != 0
+                && stride
+                    .unsigned_abs()
+                    .wrapping_mul(operand.size)
+                    .is_multiple_of(ALIASED_BYTES)
+        };
+        let lines = if is_far || operands.iter().zip(row.strides).any(is_aliased) {
+            4
+        } else {
+            1
+        };
+        size.crossing_rows = (lines * CACHE_LINE).div_ceil(narrowest(operands));
+        if !is_far {
+            size.large = size.large.min(size.crossing_rows * NEAR_CROSSING);
         }
         size
     }
@@ -206,8 +234,7 @@ impl Engine {
     pub(super) fn tile_size(&self, operands: &[Operand<'_>]) -> TileSize {
         let positions =
             |bytes: usize| (bytes >> footprint(operands).next_power_of_two().ilog2()).max(1);
-        let sizes = operands.iter().map(|operand| operand.size);
-        let narrowest = sizes.filter(|&size| size > 0).min().unwrap_or(1);
+        let narrowest = narrowest(operands);
         TileSize {
             short_row: match self.cost {
                 COSTLY.. => 4 * MAX_GROUP,
@@ -227,10 +254,36 @@ impl Engine {
     }
 }
 
-/// Whether an output of this size is better written past the cache.
+/// Whether the operands' distinct elements overflow the caches.
 #[inline]
-pub(crate) fn should_stream(bytes: usize) -> bool {
-    simd::CAN_STREAM && bytes >= super::copy::MIN_STREAMED_BYTES
+fn is_far<const N: usize>(nest: &Nest<[isize; N]>, operands: &[Operand<'_>]) -> bool {
+    let bytes =
+        |(track, operand): (usize, &Operand<'_>)| nest.distinct(track).saturating_mul(operand.size);
+    operands
+        .iter()
+        .enumerate()
+        .map(bytes)
+        .fold(0, usize::saturating_add)
+        >= simd::CACHED_BYTES
+}
+
+/// The smallest element, in bytes.
+#[inline]
+fn narrowest(operands: &[Operand<'_>]) -> usize {
+    let sizes = operands.iter().map(|operand| operand.size);
+    sizes.filter(|&size| size > 0).min().unwrap_or(1)
+}
+
+/// The bytes that a step along a row passes over and no other row uses, up to a line for each operand.
+#[inline]
+fn skipped<const N: usize>(nest: &Nest<[isize; N]>, operands: &[Operand<'_>]) -> usize {
+    let gap = |(track, operand): (usize, &Operand<'_>)| {
+        let closest = nest.axes.iter().map(|axis| axis.spacing(track)).min();
+        closest
+            .filter(|&gap| gap < usize::MAX)
+            .map_or(0, |gap| gap.saturating_mul(operand.size).min(CACHE_LINE))
+    };
+    operands.iter().enumerate().map(gap).sum()
 }
 
 /// The bytes at each position, or 1.

@@ -4,8 +4,9 @@ use smallvec::SmallVec;
 
 use super::operand::{Operand, Role};
 use super::scratch::Scratch;
-use super::stage::Stages;
-use super::{Engine, WORK_PER_THREAD, footprint, should_stream};
+use super::stage::{Stages, should_join};
+use super::{Engine, WORK_PER_THREAD, is_far};
+use crate::backends::cpu::threads::PARTS_PER_THREAD;
 use crate::error::Result;
 use crate::layout::PerAxis;
 use crate::layout::nest::{Axis, Nest};
@@ -14,9 +15,6 @@ use crate::layout::tiles::Tiling;
 
 /// The most tracks, if each that is modified counts twice.
 const MAX_TRACKS: usize = 65;
-
-/// A thread's share is cut into at least this many tiles, so that all finish together.
-const TILES_PER_THREAD: usize = 8;
 
 /// The longest run along which an element is repeated, as that many copies.
 const COPIES: usize = 2048;
@@ -138,14 +136,15 @@ impl Engine {
             }
         }
 
-        let (len, mut size) = (nest.len(), self.tile_size_for(&nest, &operands[..count]));
+        let (len, is_far) = (nest.len(), is_far(&nest, &operands[..count]));
+        let mut size = self.tile_size_for(&nest, &operands[..count], is_far);
         let mut joined_row = size.short_row;
         if tracks.iter().any(|track| track.usage == Usage::Locate) {
             // An address has one stride along a run, so axes cannot be folded, nor rows joined.
             (size.short_row, joined_row) = (1, 0);
         }
         if let threads @ 2.. = self.threads_for(&operands[..count], len) {
-            let most = (len / threads / TILES_PER_THREAD / 2).max(1);
+            let most = (len / threads / PARTS_PER_THREAD / 2).max(1);
             (size.usual, size.large) = (size.usual.min(most), size.large.min(2 * most));
             size.crossing_rows = size.crossing_rows.min(most);
         }
@@ -161,11 +160,12 @@ impl Engine {
                 self.isa,
                 &tiling.shape,
                 &operands,
-                [joined_row, COPIES],
+                should_join(&tiling.shape, &operands, joined_row),
+                COPIES,
                 &mut scratch,
             );
             stages.attach(scratch.allocate()?);
-            if should_stream(len.saturating_mul(footprint(&operands[..count]))) {
+            if is_far {
                 stages.stream();
             }
             let mut firsts = [std::ptr::null_mut(); N];

@@ -2,7 +2,7 @@
 
 use super::operand::{Operand, Role};
 use super::scratch::Scratch;
-use crate::backends::cpu::copy::{Route, Stores};
+use crate::backends::cpu::copy::{Prepared, Route};
 use crate::layout::nest::{Axis, Nest, Pair};
 use crate::layout::strip::{Strip, Tile};
 use crate::layout::tiles::{Extent, TileShape};
@@ -34,28 +34,23 @@ struct Staged {
     /// The input's tile that is there now. One that repeats is packed only once.
     held: Option<(isize, Extent)>,
     /// For the few extents that tiles have.
-    routes: Vec<(Extent, Route)>,
+    routes: Vec<(Extent, Prepared)>,
 }
 
 impl<'a, const N: usize> Stages<'a, N> {
-    /// Rows of fewer than `short_row` positions are joined, and somewhat longer ones if that packs
-    /// nothing more. A row that repeats one element has at most `copies` of it.
-    /// Call [`attach`](Self::attach) next.
+    /// With `joins_rows`, operands are packed where their rows do not follow each other. Otherwise a
+    /// row that repeats one element has at most `copies` of it. Call [`attach`](Self::attach) next.
     #[inline]
     pub(in crate::backends::cpu) fn new(
         isa: Isa,
         shape: &'a Shape<N>,
         operands: &'a [Operand<'a>; N],
-        [short_row, copies]: [usize; 2],
+        joins_rows: bool,
+        copies: usize,
         scratch: &mut Scratch,
     ) -> Self {
         let (run, height) = (shape.run(), shape.rows.len);
-        let has_dense_runs =
-            |track: usize| operands[track].is_usable_in_place() && shape.has_dense_runs(track);
-        let has_gaps =
-            |track| has_dense_runs(track) && ![0, run as isize].contains(&shape.rows.stride(track));
-        let joins_rows =
-            height > 1 && (run < short_row || run < 4 * short_row && !(0..N).any(has_gaps));
+        let joins_rows = joins_rows && height > 1;
         let (mut stages, mut strips) = (Vec::new(), [Strip::UNUSED; N]);
         for (track, operand) in operands
             .iter()
@@ -64,7 +59,8 @@ impl<'a, const N: usize> Stages<'a, N> {
         {
             let (stride, size, strip) =
                 (shape.rows.stride(track), operand.size, &mut strips[track]);
-            if has_dense_runs(track) && (!joins_rows || stride == run as isize) {
+            if has_runs_in_place(shape, operands, track) && (!joins_rows || stride == run as isize)
+            {
                 strip.pitch = stride.wrapping_mul(size as isize);
                 continue;
             }
@@ -73,6 +69,7 @@ impl<'a, const N: usize> Stages<'a, N> {
             let pitch = match stride {
                 _ if joins_rows => row,
                 0 => 0,
+                _ if repeats => row,
                 // Rows that are a power of two apart would compete for a few places in the cache.
                 _ => row.next_multiple_of(CACHE_LINE) | CACHE_LINE,
             };
@@ -215,7 +212,9 @@ impl<'a, const N: usize> Stages<'a, N> {
             });
             stage.routes.push((
                 extent,
-                Route::new(Nest::of_copy(axes), operand.size).with_far_source(self.is_far),
+                Route::new(Nest::of_copy(axes), operand.size)
+                    .with_far_source(self.is_far)
+                    .prepare(self.isa),
             ));
             stage.routes.len() - 1
         });
@@ -225,11 +224,7 @@ impl<'a, const N: usize> Stages<'a, N> {
             (strip.first, own)
         };
         // SAFETY: the route pairs the tile's elements with the place that `new` reserved.
-        unsafe {
-            stage.routes[known]
-                .1
-                .copy(self.isa, target, source, Stores::Cached)
-        };
+        unsafe { stage.routes[known].1.copy(target, source) };
     }
 }
 
@@ -268,7 +263,35 @@ pub(in crate::backends::cpu) fn needs_no_packing<const N: usize>(
     operands: &[Operand<'_>; N],
 ) -> bool {
     (0..N).all(|track| {
-        shape.repeats_along_runs(track)
-            || operands[track].is_usable_in_place() && shape.has_dense_runs(track)
+        operands[track].role == Role::Unused
+            || shape.repeats_along_runs(track)
+            || has_runs_in_place(shape, operands, track)
     })
+}
+
+/// Whether rows are so short that they are better joined. Somewhat longer ones are too, if that
+/// packs nothing more.
+#[inline]
+pub(in crate::backends::cpu) fn should_join<const N: usize>(
+    shape: &Shape<N>,
+    operands: &[Operand<'_>; N],
+    short_row: usize,
+) -> bool {
+    let run = shape.run();
+    let has_gaps = |track| {
+        has_runs_in_place(shape, operands, track)
+            && ![0, run as isize].contains(&shape.rows.stride(track))
+    };
+    run < short_row || run < 4 * short_row && !(0..N).any(has_gaps)
+}
+
+#[inline]
+fn has_runs_in_place<const N: usize>(
+    shape: &Shape<N>,
+    operands: &[Operand<'_>; N],
+    track: usize,
+) -> bool {
+    operands[track].role != Role::Unused
+        && operands[track].is_usable_in_place()
+        && shape.has_dense_runs(track)
 }

@@ -6,7 +6,7 @@ use super::folder::Joined;
 use super::grouping::Strides;
 use super::loops::{Batch, Partials};
 use super::sweep::{Columns, Sweep};
-use crate::backends::cpu::engine::{Operand, Scratch, Stages};
+use crate::backends::cpu::engine::{Operand, Scratch, Stages, should_join};
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::error::Result;
 use crate::layout::nest::{Tracks, passes};
@@ -36,7 +36,8 @@ pub(super) unsafe fn run(sweep: &Sweep<'_>, output: Operand<'_>, finish: bool) -
             folding.engine.isa,
             &groups.shape,
             &outputs,
-            [0, MAX_GROUP],
+            false,
+            MAX_GROUP,
             &mut scratch,
         );
         let (mut walker, start) = Walker::new(sweep, &mut scratch)?;
@@ -98,7 +99,8 @@ impl<'a> Walker<'a> {
             engine.isa,
             &sweep.tile,
             sweep.inputs,
-            [short_row, MAX_GROUP],
+            should_join(&sweep.tile, sweep.inputs, short_row),
+            MAX_GROUP,
             scratch,
         );
         let group = sweep.groups.shape.run();
