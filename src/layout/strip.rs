@@ -1,6 +1,6 @@
 //! What an inner loop sees of an operand.
 
-/// An inner loop reads at most this many neighbours together, so a repeated element has that many copies.
+/// An inner loop reads at most this many neighbours together.
 pub(crate) const MAX_GROUP: usize = 64;
 
 /// Rows in host memory, each of which is dense or repeats one element.
@@ -9,7 +9,8 @@ pub(crate) struct Strip {
     pub(crate) first: *mut u8,
     /// The bytes from one row to the next.
     pub(crate) pitch: isize,
-    /// All ones, or 0 if a row is at least [`MAX_GROUP`] copies of the element that stands for all its columns.
+    /// All ones, or 0 if a row is copies of the element that stands for all its columns: as many as
+    /// the inner loop reads together.
     pub(crate) mask: usize,
 }
 

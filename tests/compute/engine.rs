@@ -53,14 +53,19 @@ fn filled<T: Number>(shape: &[usize], value: impl Fn(u32) -> f64) -> Result<Buff
 }
 
 fn shapes() -> impl Iterator<Item = Vec<usize>> {
-    let short =
-        [1, 2, 3, 5, 7, 8, 9, 16, 31, 33, 63, 64, 70].map(|len| [vec![150, len], vec![len, 41]]);
-    let long: [&[usize]; 14] = [
+    let short = [
+        1, 2, 3, 5, 7, 8, 11, 12, 16, 17, 31, 32, 33, 47, 48, 63, 64, 70,
+    ]
+    .map(|len| [vec![150, len], vec![len, 41]]);
+    let long: [&[usize]; 17] = [
         &[1024],
         &[1281],
         &[70_001],
         &[127, 129],
+        &[255, 256],
         &[2053, 3],
+        &[2100, 13],
+        &[7, 9000],
         &[2, 2075],
         &[1290, 66],
         &[17_000, 5],
@@ -170,6 +175,99 @@ fn extremes_and_their_first_positions_are_found_in_every_layout() -> Result<()> 
                 Ok(())
             })?;
         }
+    }
+    Ok(())
+}
+
+fn check_broadcast_products<T: Float>() -> Result<()> {
+    for shape in shapes().filter(|shape| shape.len() > 1) {
+        let last = shape.len() - 1;
+        let value = |bits: u32| 1.0 + f64::from(bits as i32) / 2e11;
+        let x = filled::<T>(&shape, value)?;
+        let column = [&shape[..last], &[1]].concat();
+        for factor in [&shape[last..], &column, &[1]] {
+            let factor = filled::<T>(factor, value)?;
+            let products = x.zip_map(&factor, |x, factor| x * factor)?;
+            for axis in [0, last] {
+                let expected = products.sum_axis(axis)?.to_vec()?;
+                for_each_layout(&x, |x| {
+                    let factor = Buffer::from_slice(x.device(), &factor.to_vec()?)?
+                        .into_shape(factor.shape())?;
+                    let found =
+                        x.zip_map_reduce_axis(&factor, reduce::Sum, axis, |x, factor| x * factor)?;
+                    assert!(
+                        found.to_vec()? == expected,
+                        "{shape:?} {axis} {:?} {:?}",
+                        factor.shape(),
+                        x.strides()
+                    );
+                    Ok(())
+                })?;
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn sums_with_a_repeated_factor_have_the_bits_of_sums_of_the_products() -> Result<()> {
+    check_broadcast_products::<f32>()?;
+    check_broadcast_products::<f64>()
+}
+
+fn check_integer_folds<T: Number + Ord>(add: fn(T, T) -> T) -> Result<()> {
+    for shape in shapes() {
+        let x = filled::<T>(&shape, |bits| f64::from(bits % 127))?;
+        for axis in axes(&shape) {
+            let expected = groups(&x.to_vec()?, &shape, axis).into_iter().map(|group| {
+                let least = *group.iter().min().unwrap();
+                let first = group.iter().position(|&x| x == least).unwrap() as i64;
+                (group.into_iter().reduce(add).unwrap(), least, first)
+            });
+            let found = (
+                reduced!(x, reduce::Sum, axis, |x| x),
+                reduced!(x, reduce::Min, axis, |x| x),
+                reduced!(x, reduce::ArgMin, axis, |x| x),
+            );
+            assert!(found == expected.collect(), "{shape:?} {axis:?}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn integers_of_every_size_are_folded_along_every_axis() -> Result<()> {
+    check_integer_folds(u8::wrapping_add)?;
+    check_integer_folds(i16::wrapping_add)?;
+    check_integer_folds(u32::wrapping_add)?;
+    check_integer_folds(i64::wrapping_add)
+}
+
+#[test]
+fn a_nan_is_the_extreme_of_its_own_row_alone() -> Result<()> {
+    for len in [5, 12, 70, 255, 300, 2500] {
+        let nan_at = |row: usize| row.is_multiple_of(3).then_some((row * 37) % len);
+        let value = |i: usize| match (nan_at(i / len), i % len) {
+            (Some(first), at) if at == first || at == len - 1 => f32::NAN,
+            (_, at) => f32::from(at == (i / len) % len),
+        };
+        let x = shaped(
+            &Cpu::new(),
+            &Vec::from_iter((0..41 * len).map(value)),
+            &[41, len],
+        )?;
+        for_each_layout(&x, |x| {
+            let (greatest, first) = (x.max_axis(1)?.to_vec()?, x.argmax_axis(1)?.to_vec()?);
+            for row in 0..41 {
+                assert_eq!(greatest[row].is_nan(), nan_at(row).is_some(), "{len}");
+                assert_eq!(
+                    first[row] as usize,
+                    nan_at(row).unwrap_or(row % len),
+                    "{len}"
+                );
+            }
+            Ok(())
+        })?;
     }
     Ok(())
 }

@@ -110,6 +110,9 @@ fn scratch_memory_stays_under_a_mebibyte() -> Result<()> {
         [16_384, 17],
         [640, 640],
         [1920, 130],
+        [1280, 47],
+        [512, 512],
+        [2560, 1280],
     ] {
         let across = Buffer::<f64, _>::zeros(&cpu, &[shape[1], shape[0]])?;
         let (x, mut out) = (across.view().transpose(), Buffer::zeros(&cpu, &shape)?);
@@ -125,6 +128,10 @@ fn scratch_memory_stays_under_a_mebibyte() -> Result<()> {
         for axis in 0..2 {
             peaks.push(peak_bytes(|| x.dot_axis(&plain, axis).map(drop))?);
             peaks.push(peak_bytes(|| x.argmax_axis(axis).map(drop))?);
+            for repeated in [&[shape[0], 1][..], &shape[1..], &[1]] {
+                let y = Buffer::<f64, _>::zeros(&cpu, repeated)?;
+                peaks.push(peak_bytes(|| plain.dot_axis(&y, axis).map(drop))?);
+            }
         }
         assert!(
             peaks.iter().all(|&peak| peak < LIMIT),

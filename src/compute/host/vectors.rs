@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use crate::compute::scalar::Register;
-use crate::simd::{CACHE_LINE, FloatOp, Simd};
+use crate::simd::{CACHE_LINE, FloatOp, LANE, Simd};
 
 /// The most vectors that [`Combiner::collapse`] takes.
 pub(crate) const MAX_VECTORS: usize = 16;
@@ -33,26 +33,39 @@ impl<T: Register, C: Fn(T, T) -> T> Combiner<T, C> {
         )
     }
 
-    /// Combines the upper half of the first `count` vectors into the lower, until one value is left.
-    /// `count` is a power of two.
+    /// Combines the upper half of each row's first `count` vectors into the lower, until one value is
+    /// left. `count` and `N` are powers of two.
     #[inline(always)]
-    pub(crate) fn collapse<S: Simd>(
+    pub(crate) fn collapse<S: Simd, const N: usize>(
         &self,
-        mut vectors: [S::Vector; MAX_VECTORS],
+        mut rows: [[S::Vector; MAX_VECTORS]; N],
         count: usize,
-    ) -> T {
+    ) -> [T; N] {
+        let (size, mut live) = (size_of::<T>(), N);
         macro_rules! halve {
             (vectors $($half:literal)*; bytes $($bytes:literal)*) => {
-                $(for index in 0..if count > $half { $half } else { 0 } {
-                    vectors[index] = self.vectors::<S>(vectors[index], vectors[index + $half]);
+                $(for row in &mut rows {
+                    for index in 0..if count > $half { $half } else { 0 } {
+                        row[index] = self.vectors::<S>(row[index], row[index + $half]);
+                    }
                 })*
-                $(if const { size_of::<T>() <= $bytes && $bytes < S::BYTES } {
-                    vectors[0] = self.vectors::<S>(vectors[0], S::second(vectors[0], $bytes));
+                // Within a lane, two rows share the vector that each would leave half empty.
+                $(if const { size_of::<T>() <= $bytes && $bytes < LANE } && live > 1 {
+                    live /= 2;
+                    for row in 0..live {
+                        let [low, high] = S::riffle(size, rows[row][0], rows[row + live][0]);
+                        rows[row][0] = self.vectors::<S>(low, high);
+                    }
+                } else if const { size_of::<T>() <= $bytes && $bytes < S::BYTES } {
+                    let shift = $bytes * N / live;
+                    for [row, ..] in &mut rows[..live] {
+                        *row = self.vectors::<S>(*row, S::second(*row, shift));
+                    }
                 })*
             };
         }
         halve!(vectors 8 4 2 1; bytes 32 16 8 4 2 1);
-        element::<S, T>(&vectors[0], 0)
+        std::array::from_fn(|row| element::<S, T>(&rows[row % live][0], row / live))
     }
 }
 

@@ -115,7 +115,7 @@ fn step<F: Fold, I: Simd, R: Register>(
             for (index, vector) in vectors[..count].iter_mut().enumerate() {
                 *vector = load(lanes, index);
             }
-            return F::combine(value, by.collapse::<I>(vectors, count));
+            return F::combine(value, by.collapse::<I, 1>([vectors], count)[0]);
         }
     }
     value

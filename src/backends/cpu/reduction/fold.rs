@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::lanes::RowBlock;
+use super::lanes::RowBlocks;
 use crate::compute::Reduction;
 use crate::compute::host::vectors::Combiner;
 use crate::compute::host::{Register, Source};
@@ -32,12 +32,12 @@ pub(super) trait Fold: Sync + 'static {
 
     fn combine(earlier: Tagged<Self>, later: Tagged<Self>) -> Tagged<Self>;
 
-    /// What `single` and `combine` make of a block in its lanes. If that cannot change `before`, the
-    /// total of the earlier blocks, then anything else that cannot will do.
-    fn block<S: Simd, const LONG: bool>(
-        run: &RowBlock<'_, impl Source<Value = Self::Value>, LONG>,
+    /// What `single` and `combine` make of each block in its lanes. If that cannot change `before`,
+    /// the total of a single row's earlier blocks, then anything else that cannot will do.
+    fn block<S: Simd, const N: usize>(
+        rows: &RowBlocks<'_, impl Source<Value = Self::Value>, N>,
         before: Option<Self::Total>,
-    ) -> Tagged<Self>;
+    ) -> [Tagged<Self>; N];
 
     /// The total of a block that starts at `position`.
     fn widen(partial: Tagged<Self>, position: usize) -> Self::Total;
@@ -58,16 +58,6 @@ pub(super) type Tagged<F> = (<F as Fold>::Partial, <F as Fold>::Tag);
 #[inline(always)]
 fn is_nan<V: Register>(value: V) -> bool {
     value.partial_cmp(&value).is_none()
-}
-
-#[inline(always)]
-fn of_integers<T, C: Fn(T, T) -> T>(neutral: T, combine: C) -> Combiner<T, C> {
-    Combiner {
-        neutral,
-        combine,
-        float_op: None,
-        any_order: true,
-    }
 }
 
 /// The items of a [`Fold`] whose partial results are values, combined by `$op`.
@@ -108,10 +98,10 @@ macro_rules! combined_by {
         }
 
         #[inline(always)]
-        fn block<S: Simd, const LONG: bool>(
-            run: &RowBlock<'_, impl Source<Value = V>, LONG>,
+        fn block<S: Simd, const N: usize>(
+            rows: &RowBlocks<'_, impl Source<Value = V>, N>,
             _: Option<Self::Total>,
-        ) -> (V, ()) {
+        ) -> [(V, ()); N] {
             let by = Combiner {
                 neutral: Self::neutral(),
                 combine: |a, b| Self::combine((a, ()), (b, ())).0,
@@ -126,7 +116,8 @@ macro_rules! combined_by {
                 },
                 any_order: Self::ANY_ORDER,
             };
-            (run.fold::<S, V>(|value, _| value, by), ())
+            rows.fold::<S, V>(|value, _, _| value, by)
+                .map(|value| (value, ()))
         }
     };
 }
@@ -267,11 +258,15 @@ impl<V: Register> Fold for ScaledProduct<V> {
 
     // Plain arrays, which the compiler vectorises better than it does this work on vectors.
     #[inline(always)]
-    fn block<S: Simd, const LONG: bool>(
-        run: &RowBlock<'_, impl Source<Value = V>, LONG>,
+    fn block<S: Simd, const N: usize>(
+        rows: &RowBlocks<'_, impl Source<Value = V>, N>,
         _: Option<Scaled>,
-    ) -> Scaled {
-        run.fold_pairs::<S, f64, i64>((1.0, 0), Self::single, Self::combine)
+    ) -> [Scaled; N] {
+        let mut products = [(1.0, 0); N];
+        for (row, product) in products.iter_mut().enumerate() {
+            *product = rows.fold_pairs::<S, f64, i64>(row, *product, Self::single, Self::combine);
+        }
+        products
     }
 
     #[inline(always)]
@@ -335,24 +330,28 @@ impl<R: Reduction, V: Register> Fold for Position<R, V> {
     }
 
     #[inline(always)]
-    fn block<S: Simd, const LONG: bool>(
-        run: &RowBlock<'_, impl Source<Value = V>, LONG>,
+    fn block<S: Simd, const N: usize>(
+        rows: &RowBlocks<'_, impl Source<Value = V>, N>,
         before: Option<(V, usize)>,
-    ) -> (V, u32) {
-        let (best, ()) = Exact::<R, V>::block::<S, LONG>(run, None);
-        if before.is_some_and(|before| Self::matches(before.0, best)) {
-            return (best, 0);
+    ) -> [(V, u32); N] {
+        let best = Exact::<R, V>::block::<S, N>(rows, None).map(|(best, ())| best);
+        if before.is_some_and(|before| Self::matches(before.0, best[0])) {
+            return [(best[0], 0); N];
         }
-        if is_nan(best) {
-            return (best, run.first_where::<S>(is_nan));
+        if best.into_iter().any(is_nan) {
+            return rows.serially::<S, Self>();
         }
         // Within a short stretch, a minimum over all the matches beats a search that stops early.
-        let (start, stretch) = run.stretch_with::<S>(|value| value == best);
-        let found = |value, row| if value == best { row } else { u32::MAX };
-        (
-            best,
-            start + stretch.fold::<S, u32>(found, of_integers(u32::MAX, Ord::min)),
-        )
+        let stretch = rows.stretch_with::<S>(|value| value == best[0]);
+        let found = |value, row: usize, at| if value == best[row] { at } else { u32::MAX };
+        let first = Combiner {
+            neutral: u32::MAX,
+            combine: Ord::min,
+            float_op: None,
+            any_order: true,
+        };
+        let found = stretch.fold::<S, u32>(found, first);
+        std::array::from_fn(|row| (best[row], (stretch.start - rows.start) as u32 + found[row]))
     }
 
     #[inline(always)]

@@ -7,8 +7,9 @@ use std::slice;
 use super::fold::{CompensatedSum, Exact, Fold, Position, ScaledProduct, WideSum};
 use super::loops::{AddBlock, AlongRows, Batch, DownColumns, Finish, FinishBlock, Lanes, Partials};
 use crate::compute::Reduction;
-use crate::compute::host::{Register, Source};
+use crate::compute::host::{OPERANDS, Register, Source};
 use crate::compute::ir::{ReduceOp, Type};
+use crate::layout::strip::Tile;
 use crate::simd::Isa;
 
 /// Whether a reduction is simple enough to be compiled along with an expression.
@@ -56,17 +57,30 @@ pub(in crate::backends::cpu) enum Joined {
 
 /// # Safety
 /// For every method: each pointer is an aligned array of the fold's type that the name says, as long
-/// as the method needs, and apart from the others. What is read is initialised. A batch's tile has
+/// as the method needs, and apart from the others. What is read is initialised. A tile has
 /// the inputs of the folder's source.
 #[allow(clippy::missing_safety_doc)]
 pub(in crate::backends::cpu) trait Folder: Sync {
     fn traits(&self) -> &'static Traits;
 
     /// Adds each row to a total of its own, in blocks of `block`. The rows start at the position.
-    unsafe fn along_rows(&self, isa: Isa, batch: Batch<'_>, block: usize, totals: *mut u8);
+    unsafe fn along_rows(
+        &self,
+        isa: Isa,
+        tile: &Tile<OPERANDS>,
+        batch: Batch,
+        block: usize,
+        totals: *mut u8,
+    );
 
-    /// Adds each column to a partial result of its own. The position is the first row's, in its block.
-    unsafe fn down_columns(&self, isa: Isa, batch: Batch<'_>, partials: Partials);
+    /// Adds each column to a partial result in each lane. The position is the first row's, in its block.
+    unsafe fn down_columns(
+        &self,
+        isa: Isa,
+        tile: &Tile<OPERANDS>,
+        batch: Batch,
+        partials: Partials,
+    );
 
     /// Starts `len` partial results with no values.
     unsafe fn clear(&self, partials: Partials, len: usize);
@@ -113,25 +127,43 @@ impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
         }
     }
 
-    unsafe fn along_rows(&self, isa: Isa, batch: Batch<'_>, block: usize, totals: *mut u8) {
+    unsafe fn along_rows(
+        &self,
+        isa: Isa,
+        tile: &Tile<OPERANDS>,
+        batch: Batch,
+        block: usize,
+        totals: *mut u8,
+    ) {
         let work = AlongRows::<F, I> {
             source: &self.0,
+            tile,
             batch,
             block,
             fold: PhantomData,
         };
         // SAFETY: the trait's contract.
-        isa.run(work, unsafe { uninit(totals, batch.tile.height) });
+        work.isa(isa)
+            .run(work, unsafe { uninit(totals, tile.height) });
     }
 
-    unsafe fn down_columns(&self, isa: Isa, batch: Batch<'_>, partials: Partials) {
+    unsafe fn down_columns(
+        &self,
+        isa: Isa,
+        tile: &Tile<OPERANDS>,
+        batch: Batch,
+        partials: Partials,
+    ) {
         let work = DownColumns::<F, I> {
             source: &self.0,
+            tile,
             batch,
             tags: partials.tags.cast(),
         };
         // SAFETY: the trait's contract.
-        isa.run(work, unsafe { uninit(partials.values, batch.tile.len) });
+        isa.run(work, unsafe {
+            uninit(partials.values, batch.lanes * tile.len)
+        });
     }
 
     unsafe fn clear(&self, partials: Partials, len: usize) {

@@ -4,6 +4,8 @@
 //! gives a float sum the same bits every time. A result's values are cut into *blocks*, whose totals
 //! are merged in order within *pieces*, whose totals are merged in order too.
 
+use super::folder::Traits;
+use super::lanes::{MANY_LANES, lanes_for};
 use crate::backends::cpu::engine::{Operand, axes_of};
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::layout::nest::{Axes, Nest};
@@ -17,6 +19,7 @@ pub(super) const BLOCK: usize = 1024;
 /// The most totals that are held at once, which bounds their memory to 256 KiB.
 const MAX_TOTALS: usize = 1 << 14;
 const MAX_PIECES: usize = 256;
+const FEW_RESULTS: usize = 256;
 /// The fewest values that make a piece.
 const MIN_PIECE: usize = 32 * BLOCK;
 
@@ -26,6 +29,7 @@ pub(super) struct Grouping {
     pub(super) kept: Nest<Strides>,
     /// The values of one result.
     pub(super) blocks: Tiling<Strides>,
+    pub(super) lanes: usize,
     pub(super) pieces: usize,
     /// How many values one result has.
     pub(super) len: usize,
@@ -40,7 +44,7 @@ impl Grouping {
         shape: &[usize],
         axis: Option<usize>,
         inputs: &[Operand<'_>; OPERANDS],
-        any_order: bool,
+        traits: &Traits,
     ) -> Self {
         let origin = [0; OPERANDS];
         let mut all = Nest::new(origin, []);
@@ -52,7 +56,7 @@ impl Grouping {
             kept = all.axes;
         } else {
             all.axes.retain(|axis| axis.len > 1);
-            if any_order {
+            if traits.any_order {
                 all.run_forwards(0);
                 all.follow(0);
             }
@@ -76,16 +80,22 @@ impl Grouping {
         let (results, len) = (kept.len(), reduced.len());
         let blocks = Tiling::in_order(reduced, BLOCK, BLOCK);
         // Row-major rows are read one after another, and columns all together.
-        let together = if keeps_inner || axis.is_some_and(|axis| axis + 1 < shape.len()) {
-            results
-        } else {
-            1
+        let are_columns =
+            keeps_inner || axis.is_some_and(|axis| shape[axis + 1..].iter().any(|&len| len > 1));
+        let worthwhile = match results * len / MIN_PIECE {
+            together if are_columns => together,
+            // In another layout, these would be too few columns to share among threads.
+            together if axis.is_none() && results <= FEW_RESULTS => {
+                (len / MIN_PIECE).max(together.min(len / (4 * BLOCK)).min(8))
+            }
+            _ => len / MIN_PIECE,
         };
-        let pieces = (MAX_TOTALS / results)
-            .min(together * len / MIN_PIECE)
-            .min(blocks.count());
+        let pieces = worthwhile.min(MAX_TOTALS / results).min(blocks.count());
+        let lanes = lanes_for(blocks.shape.run(), traits, are_columns);
+        debug_assert!(lanes == MANY_LANES || blocks.count() == 1);
         Self {
             kept: Nest::new(kept.origin, kept.axes),
+            lanes,
             blocks,
             pieces: pieces.clamp(1, MAX_PIECES),
             len,

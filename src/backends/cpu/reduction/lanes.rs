@@ -4,125 +4,155 @@
 //! the last lanes. Then the upper half of the lanes is combined into the lower, until one is left.
 //! Loops along a row do that in registers, and loops down columns with an array for each lane.
 
-use crate::compute::host::vectors::{Combiner, MAX_VECTORS, replace_front, vector};
+use std::array::from_fn;
 
+use super::fold::{Fold, Tagged};
+use super::folder::Traits;
+use crate::compute::host::vectors::{Combiner, MAX_VECTORS, replace_front, vector};
 use crate::compute::host::{Inputs, OPERANDS, Register, Source};
 use crate::layout::strip::{MAX_GROUP, Tile};
-use crate::simd::{CACHE_LINE, Simd, prefetch_all};
+use crate::simd::{READ_AHEAD, Simd, prefetch_all};
 
-/// How far ahead of its use a row is asked for, in bytes.
-const AHEAD: usize = 4096;
+pub(super) const FEW_LANES: usize = 8;
+pub(super) const MANY_LANES: usize = 32;
 
-const FEW_LANES: usize = 16;
-const MANY_LANES: usize = 32;
+/// The most terms that one lane takes before there are more lanes.
+const TURNS: usize = 32;
 
-/// From this length on, a block has many lanes.
-pub(super) const LONG_BLOCK: usize = 128;
+/// Rows with few lanes are taken this many at a time, in vectors of at most so many bytes.
+pub(super) const SHORT_ROWS: usize = 4;
+pub(super) const SHORT_VECTOR: usize = 32;
 
-/// The lanes for blocks of `len` values of `size` bytes. It does not depend on the width of a vector.
+/// Shorter rows are searched faster side by side than a few at a time.
+const SHORT_SEARCH: usize = 64;
+
+/// The lanes for blocks of `len` values. It does not depend on the width of a vector. Results that
+/// are columns in row-major order fill vectors without lanes.
 #[inline]
-pub(super) fn lanes_for(len: usize, size: usize) -> usize {
+pub(super) fn lanes_for(len: usize, fold: &Traits, are_columns: bool) -> usize {
     match len {
-        _ if len <= FEW_LANES.max(CACHE_LINE / size) => 1,
-        ..LONG_BLOCK => FEW_LANES,
+        _ if len < TURNS && are_columns => 1,
+        ..SHORT_SEARCH if fold.finds_position => 1,
+        _ if len < FEW_LANES || 2 * len * fold.value < 3 * SHORT_VECTOR => 1,
+        _ if len < FEW_LANES * TURNS => FEW_LANES,
         _ => MANY_LANES,
     }
 }
 
-/// The values of one block of a row: at least one. Its maker vouches that the source may read them.
-/// With `LONG`, blocks have many lanes. Otherwise they have few, and fill a vector.
-pub(super) struct RowBlock<'a, I, const LONG: bool> {
+/// One block of each of `N` rows of a tile. Its maker
+/// vouches that the source may read them. A single row has many lanes, and at least one value.
+/// Several have few, and fill a vector.
+pub(super) struct RowBlocks<'a, I, const N: usize> {
     pub(super) source: &'a I,
     pub(super) tile: &'a Tile<OPERANDS>,
-    pub(super) row: usize,
+    pub(super) rows: [usize; N],
     pub(super) start: usize,
     pub(super) len: usize,
-    pub(super) prefetches: bool,
 }
 
 // Plain loops, since an iterator would be several calls for each element in a debug build.
-impl<I: Source, const LONG: bool> RowBlock<'_, I, LONG> {
-    /// Combines `single` of each value and its position.
+impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
+    const LANES: usize = if N == 1 { MANY_LANES } else { FEW_LANES };
+
+    /// For each row, combines `single` of each value, its row and its position.
     #[inline(always)]
     pub(super) fn fold<S: Simd, T: Register>(
         &self,
-        single: impl Fn(I::Value, u32) -> T,
+        single: impl Fn(I::Value, usize, u32) -> T,
         by: Combiner<T, impl Fn(T, T) -> T>,
-    ) -> T {
+    ) -> [T; N] {
         let width = S::BYTES / size_of::<T>();
-        let lanes = match (by.any_order, LONG) {
-            (true, true) => MAX_GROUP.min(4 * width),
-            (true, false) => width,
-            (false, true) => MANY_LANES,
-            (false, false) => FEW_LANES,
+        let lanes = match by.any_order {
+            true => MAX_GROUP.min(SHORT_ROWS / N * width),
+            false => Self::LANES,
         };
-        let (count, neutral) = (lanes / width, vector::<S, T>(|_| by.neutral));
-        let values = |group: &Inputs, at: usize, index: usize| {
-            vector::<S, T>(
-                #[inline(always)]
-                |lane| {
-                    // SAFETY: the turn at `at` is within the run, and is no longer than a group.
-                    let value = unsafe { self.source.value::<S>(group, index * width + lane) };
-                    single(value, at as u32 + (index * width + lane) as u32)
-                },
-            )
-        };
-        if LONG && self.len < lanes {
+        if N == 1 && self.len < lanes {
+            let single = |value, at| (single(value, 0, at), ());
             let combine = |(a, ()), (b, ())| ((by.combine)(a, b), ());
-            return self
-                .fold_pairs::<S, T, ()>(
-                    (by.neutral, ()),
-                    |value, at| (single(value, at), ()),
-                    combine,
-                )
-                .0;
+            return [self
+                .fold_pairs::<S, T, ()>(0, (by.neutral, ()), single, combine)
+                .0; N];
         }
-        let (mut vectors, mut group, mut at) = ([neutral; MAX_VECTORS], self.locate(0), 0);
-        while at + lanes <= self.len {
-            if LONG && self.prefetches {
-                for input in group.into_iter().take(2).filter(|input| !input.is_null()) {
-                    prefetch_all(input.wrapping_add(AHEAD), lanes * size_of::<I::Value>());
+        let (count, neutral) = (lanes / width, vector::<S, T>(|_| by.neutral));
+        let mut rows = [[neutral; MAX_VECTORS]; N];
+        macro_rules! take_turn {
+            ($groups:expr, $at:expr, |$values:ident, $index:ident| $fresh:expr) => {
+                for (row, (vectors, group)) in rows.iter_mut().zip($groups).enumerate() {
+                    for ($index, kept) in vectors[..count].iter_mut().enumerate() {
+                        let $values = vector::<S, T>(
+                            #[inline(always)]
+                            |lane| {
+                                let lane = $index * width + lane;
+                                // SAFETY: the turn is within the block, and is no longer than a group.
+                                let value = unsafe { self.source.value::<S>(group, lane) };
+                                single(value, row, $at as u32 + lane as u32)
+                            },
+                        );
+                        *kept = by.vectors::<S>(*kept, $fresh);
+                    }
                 }
+            };
+        }
+        let mut at = 0;
+        // The loop is spelt out twice, since a test in it would be much of its work.
+        while N == 1 && self.tile.streams && at + lanes <= self.len {
+            let groups = self.locate(at);
+            for input in groups[0]
+                .into_iter()
+                .take(2)
+                .filter(|input| !input.is_null())
+            {
+                prefetch_all(
+                    input.wrapping_add(READ_AHEAD),
+                    lanes * size_of::<I::Value>(),
+                );
             }
-            for (index, vector) in vectors[..count].iter_mut().enumerate() {
-                *vector = by.vectors::<S>(*vector, values(&group, at, index));
+            take_turn!(&groups, at, |values, index| values);
+            at += lanes;
+        }
+        let mut groups = self.locate(at);
+        while at + lanes <= self.len {
+            if N > 1 {
+                groups = self.locate(at);
             }
-            I::advance(self.tile, &mut group, lanes);
+            take_turn!(&groups, at, |values, index| values);
+            if N == 1 {
+                I::advance(self.tile, &mut groups[0], lanes);
+            }
             at += lanes;
         }
         if at < self.len {
             let (start, counted) = (self.len - lanes, (at + lanes - self.len) * size_of::<T>());
-            let group = self.locate(start);
-            for (index, vector) in vectors[..count].iter_mut().enumerate() {
-                let fresh = replace_front::<S>(
-                    values(&group, start, index),
+            take_turn!(&self.locate(start), start, |values, index| {
+                replace_front::<S>(
+                    values,
                     neutral,
                     counted as isize - (index * S::BYTES) as isize,
-                );
-                *vector = by.vectors::<S>(*vector, fresh);
-            }
+                )
+            });
         }
-        by.collapse::<S>(vectors, count)
+        by.collapse::<S, N>(rows, count)
     }
 
-    /// As [`fold`](Self::fold), for values that become pairs, or too few to fill the lanes.
+    /// As [`fold`](Self::fold) for one row, whose values become pairs or are too few to fill the lanes.
     #[inline(always)]
     pub(super) fn fold_pairs<S: Simd, A: Copy, B: Copy>(
         &self,
+        row: usize,
         neutral: (A, B),
         single: impl Fn(I::Value, u32) -> (A, B),
         combine: impl Fn((A, B), (A, B)) -> (A, B),
     ) -> (A, B) {
-        let (mut lanes, mut at) = (if LONG { MANY_LANES } else { FEW_LANES }, 0);
+        let (mut lanes, mut at) = (Self::LANES, 0);
         let (mut firsts, mut seconds) = ([neutral.0; MANY_LANES], [neutral.1; MANY_LANES]);
         while at < self.len {
-            let (group, count) = (self.locate(at), lanes.min(self.len - at));
+            let (group, count) = (self.locate(at)[row], lanes.min(self.len - at));
             let (firsts, seconds) = (
                 &mut firsts[lanes - count..lanes],
                 &mut seconds[lanes - count..lanes],
             );
             for lane in 0..count {
-                // SAFETY: the value is within the run, and within a group.
+                // SAFETY: the value is within the block, and within a group.
                 let next = single(
                     unsafe { self.source.value::<S>(&group, lane) },
                     (at + lane) as u32,
@@ -143,22 +173,35 @@ impl<I: Source, const LONG: bool> RowBlock<'_, I, LONG> {
         (firsts[0], seconds[0])
     }
 
-    /// The position of the first value that passes `test`. There is one.
+    /// For each row, combines the values in one lane.
     #[inline(always)]
-    pub(super) fn first_where<S: Simd>(&self, test: impl Fn(I::Value) -> bool) -> u32 {
-        // SAFETY: the value is within the run.
-        let passes = |&at: &usize| test(unsafe { self.source.value::<S>(&self.locate(at), 0) });
-        (0..self.len).find(passes).unwrap_or(0) as u32
+    pub(super) fn serially<S: Simd, F: Fold<Value = I::Value>>(&self) -> [Tagged<F>; N] {
+        let mut partials = [F::single(F::neutral(), 0); N];
+        for at in 0..self.len {
+            for (partial, group) in partials.iter_mut().zip(self.locate(at)) {
+                // SAFETY: the value is within the block.
+                let value = unsafe { self.source.value::<S>(&group, 0) };
+                *partial = F::combine(*partial, F::single(value, at as u32));
+            }
+        }
+        partials
     }
 
-    /// A short part that has the first value to pass `test`, and its position.
+    /// A short part that has a single row's first value to pass `test`. Several rows are short already.
     #[inline(always)]
-    pub(super) fn stretch_with<S: Simd>(&self, test: impl Fn(I::Value) -> bool) -> (u32, Self) {
-        let mut at = 0;
-        while LONG && at + MAX_GROUP < self.len {
-            let (group, mut any, mut lane) = (self.locate(at), false, 0);
+    pub(super) fn stretch_with<S: Simd>(&self, test: impl Fn(I::Value) -> bool) -> Self {
+        let (mut at, len) = (
+            0,
+            if N == 1 {
+                self.len.min(MAX_GROUP)
+            } else {
+                self.len
+            },
+        );
+        while at + len < self.len {
+            let (group, mut any, mut lane) = (self.locate(at)[0], false, 0);
             while lane < MAX_GROUP {
-                // SAFETY: the value is within the run, and within a group.
+                // SAFETY: the value is within the block, and within a group.
                 any |= test(unsafe { self.source.value::<S>(&group, lane) });
                 lane += 1;
             }
@@ -167,24 +210,19 @@ impl<I: Source, const LONG: bool> RowBlock<'_, I, LONG> {
             }
             at += MAX_GROUP;
         }
-        let len = if LONG {
-            self.len.min(MAX_GROUP)
-        } else {
-            self.len
-        };
-        let at = at.min(self.len - len);
-        (
-            at as u32,
-            Self {
-                start: self.start + at,
-                len,
-                ..*self
-            },
-        )
+        let start = self.start + at.min(self.len - len);
+        Self {
+            start,
+            len,
+            ..*self
+        }
     }
 
     #[inline(always)]
-    fn locate(&self, at: usize) -> Inputs {
-        I::locate(self.tile, self.row, self.start + at)
+    fn locate(&self, at: usize) -> [Inputs; N] {
+        from_fn(
+            #[inline(always)]
+            |row| I::locate(self.tile, self.rows[row], self.start + at),
+        )
     }
 }

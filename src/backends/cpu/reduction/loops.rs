@@ -5,30 +5,19 @@
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
-use super::fold::{Fold, Tagged};
-use super::lanes::{LONG_BLOCK, RowBlock, lanes_for};
+use super::fold::Fold;
+use super::lanes::{FEW_LANES, MANY_LANES, RowBlocks, SHORT_ROWS, SHORT_VECTOR};
 use crate::compute::host::{OPERANDS, Source};
 use crate::layout::strip::Tile;
-use crate::simd::{self, Simd, Vectorise};
+use crate::simd::{self, Isa, Simd, Vectorise};
 
-/// Some values, and where they are in their reduction.
+/// Where a tile's values are in their reduction.
 #[derive(Clone, Copy)]
-pub(in crate::backends::cpu) struct Batch<'a> {
-    pub(super) tile: &'a Tile<OPERANDS>,
+pub(in crate::backends::cpu) struct Batch {
+    pub(super) lanes: usize,
     pub(super) position: usize,
     /// Whether these are the first, so that what they are combined into holds nothing yet.
     pub(super) is_first: bool,
-}
-
-impl<'a> Batch<'a> {
-    #[inline]
-    pub(super) fn new(tile: &'a Tile<OPERANDS>, position: usize, is_first: bool) -> Self {
-        Self {
-            tile,
-            position,
-            is_first,
-        }
-    }
 }
 
 /// The two arrays of some partial results.
@@ -40,9 +29,19 @@ pub(in crate::backends::cpu) struct Partials {
 
 pub(super) struct AlongRows<'a, F, I> {
     pub(super) source: &'a I,
-    pub(super) batch: Batch<'a>,
+    pub(super) tile: &'a Tile<OPERANDS>,
+    pub(super) batch: Batch,
     pub(super) block: usize,
     pub(super) fold: PhantomData<F>,
+}
+
+impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
+    pub(super) fn isa(&self, widest: Isa) -> Isa {
+        match self.batch.lanes {
+            MANY_LANES => widest,
+            _ => widest.within(SHORT_VECTOR).unwrap_or(Isa::PORTABLE),
+        }
+    }
 }
 
 impl<F: Fold, I: Source<Value = F::Value>> Vectorise for AlongRows<'_, F, I> {
@@ -51,81 +50,66 @@ impl<F: Fold, I: Source<Value = F::Value>> Vectorise for AlongRows<'_, F, I> {
     #[inline(always)]
     fn run<S: Simd>(self, totals: &mut [MaybeUninit<F::Total>]) {
         // Copies, which the compiler knows that no store changes.
-        let (
-            source,
-            tile,
-            Batch {
-                position, is_first, ..
-            },
-        ) = (&{ *self.source }, &{ *self.batch.tile }, self.batch);
-        if self.block < LONG_BLOCK {
-            // Such a row is the whole of its reduction.
-            let (len, is_serial) = (tile.len, lanes_for(self.block, size_of::<F::Value>()) == 1);
+        let (source, tile, batch) = (&{ *self.source }, &mut { *self.tile }, self.batch);
+        // While a block is searched, the processor's own prefetching stops.
+        tile.streams &= F::FINDS_POSITION || simd::reads_need_prefetching();
+        if batch.lanes == MANY_LANES {
+            let block = if F::ANY_ORDER { tile.len } else { self.block };
             for (row, out) in totals.iter_mut().enumerate() {
-                let run = RowBlock::<I, false> {
+                // SAFETY: an earlier batch wrote the total.
+                let mut total = (!batch.is_first).then(|| unsafe { out.assume_init() });
+                let mut start = 0;
+                while start < tile.len {
+                    let len = block.min(tile.len - start);
+                    let rows = RowBlocks {
+                        source,
+                        tile,
+                        rows: [row],
+                        start,
+                        len,
+                    };
+                    let [partial] = F::block::<S, 1>(&rows, total);
+                    let next = F::widen(partial, batch.position + start);
+                    total = Some(*out.write(total.map_or(next, |total| F::merge(total, next))));
+                    start += len;
+                }
+            }
+        } else if const { S::BYTES <= SHORT_VECTOR } {
+            // Such a row is the whole of its reduction.
+            // Rows that are taken together are far apart, so that each follows on from the last.
+            let (share, last) = (totals.len().div_ceil(SHORT_ROWS), totals.len() - 1);
+            for top in 0..share {
+                let rows = std::array::from_fn(|part| last.min(top + part * share));
+                let blocks = RowBlocks {
                     source,
                     tile,
-                    row,
+                    rows,
                     start: 0,
-                    len,
-                    prefetches: false,
+                    len: tile.len,
                 };
-                let partial = if is_serial {
-                    serially::<S, F, I>(&run)
-                } else {
-                    F::block::<S, false>(&run, None)
+                let partials = match batch.lanes {
+                    1 => blocks.serially::<S, F>(),
+                    _ => F::block::<S, SHORT_ROWS>(&blocks, None),
                 };
-                out.write(F::widen(partial, 0));
-            }
-            return;
-        }
-        let prefetches = tile.streams && simd::reads_need_prefetching();
-        let block = if F::ANY_ORDER { tile.len } else { self.block };
-        for (row, out) in totals.iter_mut().enumerate() {
-            // SAFETY: an earlier batch wrote the total.
-            let (mut total, mut start) = ((!is_first).then(|| unsafe { out.assume_init() }), 0);
-            while start < tile.len {
-                let len = block.min(tile.len - start);
-                let run = RowBlock::<I, true> {
-                    source,
-                    tile,
-                    row,
-                    start,
-                    len,
-                    prefetches,
-                };
-                let next = F::widen(F::block::<S, true>(&run, total), position + start);
-                total = Some(*out.write(total.map_or(next, |total| F::merge(total, next))));
-                start += len;
+                for (row, partial) in rows.into_iter().zip(partials) {
+                    totals[row].write(F::widen(partial, 0));
+                }
             }
         }
     }
-}
-
-/// Combines a run in one lane.
-#[inline(always)]
-fn serially<S: Simd, F: Fold, I: Source<Value = F::Value>>(
-    run: &RowBlock<'_, I, false>,
-) -> Tagged<F> {
-    let (mut partial, mut at) = (F::single(F::neutral(), 0), 0);
-    while at < run.len {
-        // SAFETY: the value is within the run.
-        let value = unsafe { run.source.value::<S>(&I::locate(run.tile, run.row, at), 0) };
-        partial = F::combine(partial, F::single(value, at as u32));
-        at += 1;
-    }
-    partial
 }
 
 /// The columns that are kept in registers.
-const COLUMNS: usize = 32;
+pub(super) const COLUMNS: usize = 32;
 
 /// The rows that they go down before they are stored. The processor follows only so many streams.
-const ROWS: usize = 4;
+pub(super) const TURNS: usize = 8;
 
+/// Row `r` of the tile goes to lane `r % lanes`, and the height is a multiple of those.
 pub(super) struct DownColumns<'a, F: Fold, I> {
     pub(super) source: &'a I,
-    pub(super) batch: Batch<'a>,
+    pub(super) tile: &'a Tile<OPERANDS>,
+    pub(super) batch: Batch,
     pub(super) tags: *mut F::Tag,
 }
 
@@ -135,87 +119,108 @@ impl<F: Fold, I: Source<Value = F::Value>> Vectorise for DownColumns<'_, F, I> {
     #[inline(always)]
     fn run<S: Simd>(self, partials: &mut [MaybeUninit<F::Partial>]) {
         // Copies, which the compiler knows that no store changes.
-        let (source, tile, mut top) = (&{ *self.source }, &{ *self.batch.tile }, 0);
+        let (source, tile, lanes) = (&{ *self.source }, &{ *self.tile }, self.batch.lanes);
         let this = DownColumns::<F, I> {
             source,
-            batch: Batch { tile, ..self.batch },
-            tags: self.tags,
+            tile,
+            ..self
         };
-        while top < tile.height {
-            match tile.height - top {
-                rows if partials.len() < COLUMNS => {
-                    this.pass::<S, 1>(top, rows.min(ROWS), partials)
+        // Where rows follow each other, one of each lane make a long row.
+        let joined = if I::locate(tile, 1, 0) == I::locate(tile, 0, tile.len) {
+            lanes
+        } else {
+            1
+        };
+        let (len, partials) = (joined * tile.len, partials.as_mut_ptr().cast());
+        // The compiler keeps tags in registers only for a shorter pass.
+        let most = if size_of::<F::Tag>() == 0 {
+            TURNS
+        } else {
+            TURNS / 2
+        };
+        let (mut top, mut left) = (0, tile.height / lanes);
+        while left > 0 {
+            let (turns, mut lane) = (left.min(most), 0);
+            while lane < lanes {
+                match turns {
+                    _ if len < FEW_LANES => this.pass::<S, 1>([top, lane], turns, partials, len),
+                    _ if len < COLUMNS => {
+                        this.pass::<S, FEW_LANES>([top, lane], turns, partials, len)
+                    }
+                    _ if turns == most => this.pass::<S, COLUMNS>([top, lane], most, partials, len),
+                    _ => this.pass::<S, COLUMNS>([top, lane], turns, partials, len),
                 }
-                ROWS.. => this.pass::<S, COLUMNS>(top, ROWS, partials),
-                rows => this.pass::<S, COLUMNS>(top, rows, partials),
+                lane += joined;
             }
-            top += ROWS;
+            (top, left) = (top + turns * lanes, left - turns);
         }
     }
 }
 
 impl<F: Fold, I: Source<Value = F::Value>> DownColumns<'_, F, I> {
-    /// Adds some rows to every column, `G` columns at a time. There are at least so many.
+    /// Adds some turns of a lane to `len` columns, `G` columns at a time. There are at least so many.
     #[inline(always)]
     fn pass<S: Simd, const G: usize>(
         &self,
-        top: usize,
-        rows: usize,
-        partials: &mut [MaybeUninit<F::Partial>],
+        [top, lane]: [usize; 2],
+        turns: usize,
+        partials: *mut F::Partial,
+        len: usize,
     ) {
-        let Batch {
+        let (
             tile,
-            position,
-            is_first,
-        } = self.batch;
-        let (len, partials, mut done) = (
-            partials.len(),
-            partials.as_mut_ptr().cast::<F::Partial>(),
-            0,
-        );
-        while done < len {
-            // The last group steps back over its neighbour, whose results it leaves alone.
-            let column = done.min(len - G);
-            // SAFETY: the group is within each row, and within both arrays. They are read only
-            // where an earlier pass or group wrote them.
-            unsafe {
-                let (stored, stored_tags) = (
-                    partials.add(column).cast::<[_; G]>(),
-                    self.tags.add(column).cast::<[_; G]>(),
-                );
-                let (value, tag) = F::single(F::neutral(), (position + top) as u32);
-                let starts = is_first && top == 0;
+            Batch {
+                lanes,
+                position,
+                is_first,
+            },
+        ) = (self.tile, self.batch);
+        let place = |column: usize| {
+            let at = lane * tile.len + column;
+            (
+                partials.wrapping_add(at).cast::<[_; G]>(),
+                self.tags.wrapping_add(at).cast::<[_; G]>(),
+            )
+        };
+        let (value, tag) = F::single(F::neutral(), (position + top) as u32);
+        let starts = is_first && top == 0;
+        // SAFETY: each group is within each row, and within both arrays. They are read only where an
+        // earlier pass wrote them.
+        unsafe {
+            // The last group steps back over its neighbour, so it starts from a copy.
+            let (last, mut done) = (place(len - G), 0);
+            let copy = (
+                last.0.cast::<MaybeUninit<[F::Partial; G]>>().read(),
+                last.1.cast::<MaybeUninit<[F::Tag; G]>>().read(),
+            );
+            while done < len {
+                let column = done.min(len - G);
+                let to = place(column);
+                let from = if column == done {
+                    (to.0.cast_const(), to.1.cast_const())
+                } else {
+                    (copy.0.as_ptr(), copy.1.as_ptr())
+                };
                 let (mut values, mut tags) = if starts {
                     ([value; G], [tag; G])
                 } else {
-                    (*stored, *stored_tags)
+                    (*from.0, *from.1)
                 };
-                let mut row = 0;
-                while row < rows {
-                    let (group, mut lane) = (I::locate(tile, top + row, column), 0);
-                    while lane < G {
-                        let single = F::single(
-                            self.source.value::<S>(&group, lane),
-                            (position + top + row) as u32,
-                        );
-                        (values[lane], tags[lane]) = F::combine((values[lane], tags[lane]), single);
-                        lane += 1;
+                let mut turn = 0;
+                while turn < turns {
+                    let row = top + turn * lanes + lane;
+                    let (group, mut at) = (I::locate(tile, row, column), 0);
+                    while at < G {
+                        let single =
+                            F::single(self.source.value::<S>(&group, at), (position + row) as u32);
+                        (values[at], tags[at]) = F::combine((values[at], tags[at]), single);
+                        at += 1;
                     }
-                    row += 1;
+                    turn += 1;
                 }
-                if column == done {
-                    (*stored, *stored_tags) = (values, tags);
-                } else {
-                    let (values, tags) = std::hint::black_box((values, tags));
-                    partials
-                        .add(done)
-                        .copy_from_nonoverlapping(values.as_ptr().add(done - column), len - done);
-                    self.tags
-                        .add(done)
-                        .copy_from_nonoverlapping(tags.as_ptr().add(done - column), len - done);
-                }
+                (*to.0, *to.1) = (values, tags);
+                done += G;
             }
-            done = column + G;
         }
     }
 }

@@ -19,8 +19,8 @@ use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::device::staged::host_vec;
 use crate::error::Result;
 use grouping::Grouping;
+use lanes::lanes_for;
 use loops::Batch;
-use sweep::Sweep;
 
 /// Room for any fold's total.
 type AnyTotal = MaybeUninit<[u64; 2]>;
@@ -48,10 +48,19 @@ pub(super) unsafe fn run(
             && let Some(block) = Grouping::plain_block(shape, len)
             && let Some(tile) = &as_one_row(operands, len)
         {
-            let (batch, mut total) = (Batch::new(tile, 0, true), AnyTotal::uninit());
-            folding
-                .folder
-                .along_rows(folding.engine.isa, batch, block, total.as_mut_ptr().cast());
+            let (folder, mut total) = (folding.folder, AnyTotal::uninit());
+            let batch = Batch {
+                lanes: lanes_for(block, folder.traits(), false),
+                position: 0,
+                is_first: true,
+            };
+            folder.along_rows(
+                folding.engine.isa,
+                tile,
+                batch,
+                block,
+                total.as_mut_ptr().cast(),
+            );
             folding.finish(total.as_ptr().cast(), output.at(0), 1);
             return Ok(());
         }
@@ -70,21 +79,18 @@ unsafe fn sweep(
     output: Operand<'_>,
 ) -> Result<()> {
     let (folder, traits) = (folding.folder, folding.folder.traits());
-    let grouping = Grouping::new(shape, axis, inputs, traits.any_order);
-    let (sweep, results) = (Sweep::new(folding, inputs, &grouping), grouping.kept.len());
+    let grouping = Grouping::new(shape, axis, inputs, traits);
+    let results = grouping.kept.len();
     if grouping.pieces == 1 && (axis.is_some() || results == 1) {
         // SAFETY: the caller's promise.
-        return unsafe { walker::run(&sweep, output, true) };
+        return unsafe { walker::run(folding, inputs, &grouping, output, true) };
     }
     let mut totals = host_vec::<AnyTotal>(grouping.pieces * results)?;
     let totals = totals.as_mut_ptr().cast::<u8>();
     // SAFETY: the caller's promise. The sweep writes a total for each piece of each result.
     unsafe {
-        walker::run(
-            &sweep,
-            Operand::row_major(totals, traits.total, Role::Output),
-            false,
-        )?;
+        let staged = Operand::row_major(totals, traits.total, Role::Output);
+        walker::run(folding, inputs, &grouping, staged, false)?;
         for result in (0..results).filter(|_| grouping.pieces > 1) {
             folder.merge(
                 totals.add(result * traits.total),

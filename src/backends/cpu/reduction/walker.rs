@@ -3,27 +3,36 @@
 use std::ops::Range;
 
 use super::folder::Joined;
-use super::grouping::Strides;
-use super::loops::{Batch, Partials};
+use super::folding::Folding;
+use super::grouping::{Grouping, Strides};
+use super::loops::{Batch, COLUMNS, Partials};
 use super::sweep::{Columns, Sweep};
-use crate::backends::cpu::engine::{Operand, Scratch, Stages, should_join};
+use crate::backends::cpu::engine::{Operand, Scratch, Stages};
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::error::Result;
 use crate::layout::nest::{Tracks, passes};
 use crate::layout::strip::{MAX_GROUP, Strip, Tile};
 use crate::layout::tiles::Extent;
+use crate::simd;
 
 /// Fewer values than this may all be in the core's own cache, where prefetching only costs.
-const MIN_PREFETCHED_BYTES: usize = 2 << 20;
+const CORE_CACHE: usize = 2 << 20;
 
 /// Writes the totals of each piece after those of the last, or with `finish` the results.
 ///
 /// # Safety
-/// The sweep's inputs are valid, and are those that its folding reads. `output` is valid and row-major,
-/// with room for what is written. To `finish`, there is one piece.
+/// The inputs are valid, and are those that the folding reads and the grouping was made for. `output`
+/// is valid and row-major, with room for what is written. To `finish`, there is one piece.
 #[inline]
-pub(super) unsafe fn run(sweep: &Sweep<'_>, output: Operand<'_>, finish: bool) -> Result<()> {
-    let (folding, grouping, groups) = (sweep.folding, sweep.grouping, &sweep.groups);
+pub(super) unsafe fn run(
+    folding: &Folding<'_>,
+    inputs: &[Operand<'_>; OPERANDS],
+    grouping: &Grouping,
+    output: Operand<'_>,
+    finish: bool,
+) -> Result<()> {
+    let sweep = &Sweep::new(folding, inputs, grouping);
+    let groups = &sweep.groups;
     let (results, count) = (grouping.kept.len(), groups.count());
     let skips_totals =
         finish && sweep.columns.is_some() && grouping.blocks.count() == 1 && folding.half.is_none();
@@ -40,7 +49,7 @@ pub(super) unsafe fn run(sweep: &Sweep<'_>, output: Operand<'_>, finish: bool) -
             MAX_GROUP,
             &mut scratch,
         );
-        let (mut walker, start) = Walker::new(sweep, &mut scratch)?;
+        let (mut walker, start) = Walker::new(folding, inputs, grouping, sweep, &mut scratch)?;
         outputs.attach(start);
         for (piece, part) in passes(parts, count) {
             groups.for_each(part, 1, |&group, extent| {
@@ -69,12 +78,14 @@ pub(super) unsafe fn run(sweep: &Sweep<'_>, output: Operand<'_>, finish: bool) -
         Ok(())
     };
     let (len, parts) = (results * grouping.len, grouping.pieces * count);
-    folding.engine.split(sweep.inputs, len, parts, &work)
+    folding.engine.split(inputs, len, parts, &work)
 }
 
 /// One thread's part in a sweep. The pointers are its scratch memory.
 struct Walker<'a> {
-    sweep: &'a Sweep<'a>,
+    folding: &'a Folding<'a>,
+    grouping: &'a Grouping,
+    sweep: &'a Sweep,
     inputs: Stages<'a, OPERANDS>,
     values: *mut u8,
     partials: Partials,
@@ -86,46 +97,52 @@ struct Walker<'a> {
 impl<'a> Walker<'a> {
     /// Allocates `scratch`, and gives its address too.
     #[inline(always)]
-    fn new(sweep: &'a Sweep<'a>, scratch: &mut Scratch) -> Result<(Self, *mut u8)> {
-        let (engine, traits) = (sweep.folding.engine, sweep.folding.folder.traits());
-        let (short_row, values) = match sweep.folding.evaluator {
-            Some(_) => (
-                engine.tile_size(sweep.inputs).short_row,
-                sweep.tile.run() * sweep.tile.rows.len,
-            ),
-            None => (0, 0),
+    fn new(
+        folding: &'a Folding<'a>,
+        inputs: &'a [Operand<'a>; OPERANDS],
+        grouping: &'a Grouping,
+        sweep: &'a Sweep,
+        scratch: &mut Scratch,
+    ) -> Result<(Self, *mut u8)> {
+        let (isa, traits, tile) = (folding.engine.isa, folding.folder.traits(), &sweep.tile);
+        let (values, copies) = match (folding.evaluator, sweep.columns) {
+            (Some(_), _) => (tile.run() * tile.rows.len, MAX_GROUP),
+            (None, Some(_)) => (0, COLUMNS),
+            (None, None) => (0, MAX_GROUP),
         };
-        let mut inputs = Stages::new(
-            engine.isa,
-            &sweep.tile,
-            sweep.inputs,
-            should_join(&sweep.tile, sweep.inputs, short_row),
-            MAX_GROUP,
-            scratch,
-        );
+        let mut inputs = Stages::new(isa, tile, inputs, sweep.joins_rows, copies, scratch);
         let group = sweep.groups.shape.run();
         let partials = sweep.columns.map_or(0, |columns| columns.lanes * group);
-        let values = scratch.reserve(values * traits.value);
-        let tags = scratch.reserve(partials * traits.tag);
-        let partials = scratch.reserve(partials * traits.partial);
-        let totals = scratch.reserve(group * traits.total);
+        let places = [
+            values * traits.value,
+            partials * traits.tag,
+            partials * traits.partial,
+            group * traits.total,
+        ]
+        .map(|bytes| scratch.reserve(bytes));
         let start = scratch.allocate()?;
+        let [values, tags, partials, totals] = places.map(|offset| start.wrapping_add(offset));
         inputs.attach(start);
-        if sweep.grouping.kept.len() * sweep.grouping.len * traits.value >= MIN_PREFETCHED_BYTES {
+        let near = match simd::reads_need_prefetching() {
+            true => CORE_CACHE,
+            false => simd::CACHED_BYTES,
+        };
+        if grouping.kept.len() * grouping.len >= near / traits.value {
             inputs.stream();
         }
-        let at = |offset| start.wrapping_add(offset);
         let partials = Partials {
-            values: at(partials),
-            tags: at(tags),
+            values: partials,
+            tags,
         };
         Ok((
             Self {
+                folding,
+                grouping,
                 sweep,
                 inputs,
-                values: at(values),
+                values,
                 partials,
-                totals: at(totals),
+                totals,
             },
             start,
         ))
@@ -141,12 +158,14 @@ impl<'a> Walker<'a> {
         totals: *mut u8,
         outputs: Option<*mut u8>,
     ) {
-        let (sweep, mut is_first) = (self.sweep, true);
-        let (folder, isa) = (sweep.folding.folder, sweep.folding.engine.isa);
-        let (tiling, results) = (
-            &sweep.grouping.blocks,
-            sweep.groups.shape.whole.len() * width,
-        );
+        let Self {
+            folding,
+            grouping,
+            sweep,
+            ..
+        } = *self;
+        let (folder, isa, tiling) = (folding.folder, folding.engine.isa, &grouping.blocks);
+        let (results, mut is_first) = (sweep.groups.shape.whole.len() * width, true);
         let (inside, block) = (tiling.shape.whole.len(), tiling.shape.run());
         tiling.for_each(blocks, sweep.span, |start, mut extent| {
             let (position, mut offsets) = (start[OUTPUT] as usize, group);
@@ -160,8 +179,13 @@ impl<'a> Walker<'a> {
                     folder.join_lanes(isa, self.partials, columns.lanes, position, into, results);
                 } else {
                     extent.height = width;
+                    let batch = Batch {
+                        lanes: grouping.lanes,
+                        position,
+                        is_first,
+                    };
                     self.with_values(&offsets, extent, |tile| {
-                        folder.along_rows(isa, Batch::new(tile, position, is_first), block, totals)
+                        folder.along_rows(isa, tile, batch, block, totals)
                     });
                 }
             }
@@ -172,47 +196,45 @@ impl<'a> Walker<'a> {
     /// Combines a block of `len` rows into the partial results of each lane, in the order of `lanes`.
     unsafe fn fill_lanes(&mut self, columns: &Columns, block: Strides, width: usize, len: usize) {
         let (sweep, partials, lanes) = (self.sweep, self.partials, columns.lanes);
-        let (folder, isa) = (sweep.folding.folder, sweep.folding.engine.isa);
+        let (folder, isa) = (self.folding.folder, self.folding.engine.isa);
         let (traits, results) = (folder.traits(), sweep.groups.shape.whole.len() * width);
-        let mut absorb = |position: usize, lane: usize, height: usize, is_first: bool| {
-            let (width, mut offsets) = (
-                if columns.are_narrow {
-                    lanes - lane
-                } else {
-                    width
-                },
-                block,
-            );
-            offsets.advance(&columns.step, position as isize);
+        let mut absorb = |batch: Batch, first_lane: usize, turns: usize| {
+            let (height, mut offsets) = (turns * batch.lanes, block);
+            offsets.advance(&columns.step, batch.position as isize);
             // SAFETY: the rows are within the block, and each lane is started before it is added to.
             unsafe {
                 let partials = Partials {
-                    values: partials.values.add(lane * results * traits.partial),
-                    tags: partials.tags.add(lane * results * traits.tag),
+                    values: partials.values.add(first_lane * results * traits.partial),
+                    tags: partials.tags.add(first_lane * results * traits.tag),
                 };
                 self.with_values(&offsets, Extent { width, height }, |tile| {
-                    folder.down_columns(isa, Batch::new(tile, position, is_first), partials)
+                    folder.down_columns(isa, tile, batch, partials)
                 });
             }
         };
-        let (turns, rest, height) = (len / lanes, len % lanes, sweep.tile.rows.len);
+        let batch = |position, lanes, is_first| Batch {
+            lanes,
+            position,
+            is_first,
+        };
+        let (turns, rest, together) = (len / lanes, len % lanes, columns.together);
         if turns == 0 {
             // SAFETY: the scratch memory has room for every lane.
             unsafe { folder.clear(partials, lanes * results) };
         }
-        let together = if columns.are_narrow { lanes } else { 1 };
+        let most = sweep.tile.rows.len / together;
         for lane in (0..lanes).step_by(together) {
-            for turn in (0..turns).step_by(height) {
-                absorb(
-                    turn * lanes + lane,
-                    lane,
-                    height.min(turns - turn),
-                    turn == 0,
-                );
+            for turn in (0..turns).step_by(most) {
+                let batch = batch(turn * lanes + lane, together, turn == 0);
+                absorb(batch, lane, most.min(turns - turn));
             }
         }
         for lane in (lanes - rest..lanes).step_by(together) {
-            absorb(len - (lanes - lane), lane, 1, false);
+            absorb(
+                batch(len - lanes + lane, together.min(rest), false),
+                lane,
+                1,
+            );
         }
     }
 
@@ -224,9 +246,12 @@ impl<'a> Walker<'a> {
         extent: Extent,
         fold: impl FnOnce(&Tile<OPERANDS>),
     ) {
-        let (folding, shape, values) = (self.sweep.folding, &self.sweep.tile, self.values);
+        let (folding, shape, values) = (self.folding, &self.sweep.tile, self.values);
         let evaluate_and_fold = |tile: &mut Tile<OPERANDS>| {
+            // The folder sees rows, even if the stages joined them.
+            let (height, len) = (extent.height, shape.whole.len() * extent.width);
             let Some(evaluator) = folding.evaluator else {
+                (tile.height, tile.len) = (height, len);
                 return fold(tile);
             };
             let pitch = shape.run() * folding.folder.traits().value;
@@ -235,8 +260,8 @@ impl<'a> Walker<'a> {
             unsafe { evaluator.run(folding.engine.isa, tile) };
             fold(&Tile {
                 strips: [tile.strips[OUTPUT]; _],
-                height: extent.height,
-                len: shape.whole.len() * extent.width,
+                height,
+                len,
                 streams: false,
             });
         };
