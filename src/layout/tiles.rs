@@ -115,7 +115,7 @@ impl<S: Tracks> Tiling<S> {
             }
             (_, Some(_)) if rows.len > size.crossing_rows / 2 => {
                 let run = (size.large / size.crossing_rows).min(cut.len * inside);
-                (size.usual.max(run * size.crossing_rows), run)
+                ((2 * size.usual).max(run * size.crossing_rows), run)
             }
             // A few channels.
             (_, Some(_)) => (2 * size.usual, 2 * size.usual / rows.len),

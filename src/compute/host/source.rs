@@ -17,16 +17,6 @@ pub(crate) trait Source: Copy + Sync {
     /// Where the inputs have the group at `row` and `column`.
     fn locate(tile: &Tile<OPERANDS>, row: usize, column: usize) -> Inputs;
 
-    /// Moves a group `columns` along its row. In a loop this is one addition for each input.
-    #[inline(always)]
-    fn advance(tile: &Tile<OPERANDS>, group: &mut Inputs, columns: usize) {
-        let (from, to, mut slot) = (Self::locate(tile, 0, 0), Self::locate(tile, 0, columns), 0);
-        while slot < group.len() {
-            group[slot] = group[slot].wrapping_add(to[slot].addr().wrapping_sub(from[slot].addr()));
-            slot += 1;
-        }
-    }
-
     /// # Safety
     /// `group` was located in a tile whose strips have the source's inputs, aligned and initialised.
     /// `index` is less than `MAX_GROUP`, and the row has an element that far after the group's first.

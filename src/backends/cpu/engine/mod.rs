@@ -13,6 +13,7 @@ use std::sync::OnceLock;
 
 pub(super) use operand::{Operand, Role, as_one_row, axes_of};
 pub(crate) use scratch::Scratch;
+use stage::JOINED;
 pub(super) use stage::{Stages, needs_no_packing, should_join};
 
 use super::threads;
@@ -202,10 +203,17 @@ impl Engine {
             1 if operand.is_usable_in_place() => 0,
             _ => operand.size,
         };
-        // A tile of long rows has twice the usual positions.
-        size.usual = match operands.iter().zip(row.strides).map(packed).sum::<usize>() {
+        let bytes = operands.iter().zip(row.strides).map(packed).sum::<usize>();
+        // Where rows are joined, an operand that repeats is packed too.
+        let joined = if row.len < JOINED * size.short_row {
+            size_of::<f32>()
+        } else {
+            0
+        };
+        size.usual = match bytes.max(joined) {
             0 => size.large / 2,
             _ if is_far => size.usual,
+            // A tile of long rows has twice the usual positions.
             bytes => (PACKED_BYTES / 2 / bytes.next_power_of_two()).clamp(1, size.usual),
         };
         // From a cache, one line of a crossed operand will do, and keeps the tile small. Memory gives

@@ -8,6 +8,9 @@ use crate::layout::strip::{Strip, Tile};
 use crate::layout::tiles::{Extent, TileShape};
 use crate::simd::{CACHE_LINE, Isa};
 
+/// Rows up to this many times a short one are joined, if they have no gaps.
+pub(super) const JOINED: usize = 4;
+
 type Shape<const N: usize> = TileShape<[isize; N]>;
 
 /// One thread's way to the tiles of some operands.
@@ -282,7 +285,7 @@ pub(in crate::backends::cpu) fn should_join<const N: usize>(
         has_runs_in_place(shape, operands, track)
             && ![0, run as isize].contains(&shape.rows.stride(track))
     };
-    run < short_row || run < 4 * short_row && !(0..N).any(has_gaps)
+    run < short_row || run < JOINED * short_row && !(0..N).any(has_gaps)
 }
 
 #[inline]

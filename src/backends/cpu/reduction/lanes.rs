@@ -110,15 +110,8 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
             take_turn!(&groups, at, |values, index| values);
             at += lanes;
         }
-        let mut groups = self.locate(at);
         while at + lanes <= self.len {
-            if N > 1 {
-                groups = self.locate(at);
-            }
-            take_turn!(&groups, at, |values, index| values);
-            if N == 1 {
-                I::advance(self.tile, &mut groups[0], lanes);
-            }
+            take_turn!(&self.locate(at), at, |values, index| values);
             at += lanes;
         }
         if at < self.len {
