@@ -120,6 +120,15 @@ impl<S: Tracks> Nest<S> {
         (is_closer && inner.stride(track) != 0).then_some(closest)
     }
 
+    /// The longest axis, or 0 if there is none.
+    #[inline]
+    pub(crate) fn longest(&self) -> usize {
+        (0..self.axes.len())
+            .rev()
+            .max_by_key(|&index| self.axes[index].len)
+            .unwrap_or(0)
+    }
+
     /// Removes an axis. If there is no such axis, gives one of length 1.
     #[inline]
     pub(crate) fn take(&mut self, index: usize) -> Axis<S> {

@@ -152,6 +152,33 @@ impl<T, const STEP: isize> Mover for Words<T, STEP> {
     }
 }
 
+/// For a dense target of pixels of `N` words, which in the source are `WITHIN` words apart, and `STEP`
+/// from pixel to pixel. The compiler makes a vector loop of it. A row is a pixel, unless an element is.
+pub(super) struct Pattern<T, const N: usize, const WITHIN: isize, const STEP: isize>(
+    PhantomData<T>,
+);
+
+impl<T: Copy, const N: usize, const WITHIN: isize, const STEP: isize> Mover
+    for Pattern<T, N, WITHIN, STEP>
+{
+    #[inline(always)]
+    unsafe fn copy<S: Simd>(mut plane: Plane) {
+        if plane.size == size_of::<T>() {
+            (plane.columns, plane.rows.len) = (plane.rows, 1);
+        }
+        let size = size_of::<T>() as isize;
+        // SAFETY: the caller's promise, and these are the plane's steps.
+        unsafe {
+            for_each_element!(plane, [N as isize * size, STEP * size], |target, source| {
+                for at in 0..N as isize {
+                    let word = source.cast::<T>().offset(at * WITHIN).read_unaligned();
+                    target.cast::<T>().offset(at).write_unaligned(word);
+                }
+            })
+        }
+    }
+}
+
 /// For elements from `WORD` to twice that many bytes, which are moved as two words that may overlap.
 /// With a word of a cache line, they may have any more.
 pub(super) struct Pairs<const WORD: usize>;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::lines::{Dense, MAX_ELEMENT, Pairs, Repeat, SHORT_ROW, Splat, Words};
+use super::lines::{Dense, MAX_ELEMENT, Pairs, Pattern, Repeat, SHORT_ROW, Splat, Words};
 use super::plane::{Mover, Plane, Stores, cuts};
 use super::shuffles::{Pixels, Squares};
 use crate::layout::nest::Pair;
@@ -40,12 +40,12 @@ pub(super) struct Method {
 
 /// A loop for the plane's size of element, which is 1, 2, 4 or 8.
 macro_rules! for_size {
-    ($size:expr, $mover:ident $(, $argument:expr)?) => {
+    ($size:expr, $mover:ident $(, $argument:expr)*) => {
         match $size {
-            1 => $mover::<u8 $(, { $argument })?>::run,
-            2 => $mover::<u16 $(, { $argument })?>::run,
-            4 => $mover::<u32 $(, { $argument })?>::run,
-            _ => $mover::<u64 $(, { $argument })?>::run,
+            1 => $mover::<u8 $(, { $argument })*>::run,
+            2 => $mover::<u16 $(, { $argument })*>::run,
+            4 => $mover::<u32 $(, { $argument })*>::run,
+            _ => $mover::<u64 $(, { $argument })*>::run,
         }
     };
 }
@@ -62,6 +62,9 @@ impl Method {
         } = *plane;
         if [columns.target(), rows.source()] != [size as isize; 2] || !matches!(size, 1 | 2 | 4 | 8)
         {
+            return None;
+        }
+        if pattern(plane).is_some() {
             return None;
         }
         let elements = |bytes: usize| bytes >> size.trailing_zeros();
@@ -141,6 +144,9 @@ impl Method {
             least: (1, 1),
             is_sideways: false,
         };
+        if let Some(mover) = pattern(plane) {
+            return whole(mover);
+        }
         match (
             has_step(columns.strides, 1),
             has_step(columns.strides, 0),
@@ -240,6 +246,35 @@ impl Method {
             }
         }
     }
+}
+
+/// The commonest short patterns: three bytes that are mirrored, thinned or in reverse, and a word
+/// that is repeated a few times.
+#[inline]
+fn pattern(plane: &Plane) -> Option<Loop> {
+    let Plane {
+        size,
+        rows,
+        columns,
+        ..
+    } = *plane;
+    let is_dense =
+        columns.target() == size as isize && rows.target() == (columns.len * size) as isize;
+    Some(match (size, columns.len, columns.source(), rows.source()) {
+        (3, _, -3, _) if columns.target() == 3 => Pattern::<u8, 3, 1, -3>::run,
+        (3, _, 4, _) if columns.target() == 3 => Pattern::<u8, 3, 1, 4>::run,
+        (3, _, 6, _) if columns.target() == 3 => Pattern::<u8, 3, 1, 6>::run,
+        _ if !is_dense => return None,
+        (1, 3, -1, 3) => Pattern::<u8, 3, -1, 3>::run,
+        (1, 3, -1, 4) => Pattern::<u8, 3, -1, 4>::run,
+        (1 | 2 | 4 | 8, len, 0, step) if step == size as isize => match len {
+            2 => for_size!(size, Pattern, 2, 0, 1),
+            3 => for_size!(size, Pattern, 3, 0, 1),
+            4 => for_size!(size, Pattern, 4, 0, 1),
+            _ => return None,
+        },
+        _ => return None,
+    })
 }
 
 fn squares<const TALL: bool>(size: usize) -> Loop {

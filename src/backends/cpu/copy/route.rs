@@ -11,6 +11,8 @@ use crate::simd::{self, Isa};
 /// Threads that share out this many rows get nearly equal loads, and whole rows are the better cut.
 const ENOUGH_ROWS: usize = 1024;
 
+const FEW_ELEMENTS: usize = 32;
+
 /// How to copy between two sets of strides, at any addresses.
 #[derive(Debug)]
 pub(in crate::backends::cpu) struct Route {
@@ -29,7 +31,12 @@ impl Route {
         }
         let columns = nest.take(0);
         let closer = nest.closer_than(&columns, SOURCE);
-        let mut rows = nest.take(closer.unwrap_or(0));
+        let mut index = closer.unwrap_or(0);
+        // A plane of a few elements costs more to start than to copy.
+        if nest.axes.len() > 1 && columns.len * nest.axes[index].len <= FEW_ELEMENTS {
+            index = nest.longest();
+        }
+        let mut rows = nest.take(index);
         if closer.is_some() && rows.source() < 0 {
             rows.reverse(&mut nest.origin);
         }

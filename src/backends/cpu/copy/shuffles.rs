@@ -53,13 +53,15 @@ impl<const N: usize, const TALL: bool> Mover for Squares<N, TALL> {
                     };
                 }
                 // Riffling the two halves of a square log2(N) times transposes it.
-                for _ in 0..N.ilog2() {
-                    let before = lines;
-                    for pair in 0..N / 2 {
-                        [lines[2 * pair], lines[2 * pair + 1]] =
-                            S::riffle(size, before[pair], before[pair + N / 2]);
-                    }
+                macro_rules! riffle {
+                    ($($apart:literal)*) => {$(
+                        for pair in 0..if $apart < N { N / 2 } else { 0 } {
+                            let first = pair / $apart * 2 * $apart + pair % $apart;
+                            [lines[first], lines[first + $apart]] = S::riffle(size, lines[first], lines[first + $apart]);
+                        }
+                    )*};
                 }
+                riffle!(8 4 2 1);
                 for (row, &line) in (0..).zip(&lines) {
                     // SAFETY: each lane is a row of one of those squares.
                     unsafe {
