@@ -21,12 +21,13 @@ pub(crate) trait Vectorise {
     fn run<S: Simd>(self, out: &mut [MaybeUninit<Self::Item>]);
 }
 
-/// An extreme is NaN if either operand is.
+/// All but the last are of floats. An extreme is NaN if either operand is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum FloatOp {
+pub(crate) enum VectorOp {
     Add,
     Min,
     Max,
+    WrappingAdd,
 }
 
 /// The operations that the compiler does not find by itself.
@@ -47,11 +48,11 @@ pub(crate) trait Simd {
         vector
     }
 
-    /// Combines floats of 4 or 8 bytes, if there is a better way than one by one. Left to itself, the
+    /// Combines numbers of `size` bytes, if there is a better way than one by one. Left to itself, the
     /// compiler often splits the vectors that a loop carries.
     #[inline(always)]
     fn combine(
-        _op: FloatOp,
+        _op: VectorOp,
         _size: usize,
         _a: Self::Vector,
         _b: Self::Vector,

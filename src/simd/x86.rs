@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use bytemuck::cast;
 use half::f16;
 
-use super::vector::{FloatOp, LANE, Simd, Vectorise};
+use super::vector::{LANE, Simd, VectorOp, Vectorise};
 
 pub(super) const LANES: [usize; 3] = [1, 2, 4];
 pub(super) const PICKS: [bool; 3] = [false, true, true];
@@ -185,21 +185,25 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn combine(op: FloatOp, size: usize, a: __m256i, b: __m256i) -> Option<__m256i> {
+    fn combine(op: VectorOp, size: usize, a: __m256i, b: __m256i) -> Option<__m256i> {
         // An extreme keeps a NaN in its second operand. All ones is a NaN too.
         macro_rules! with {
             ($add:ident $min:ident $max:ident $compare:ident $or:ident) => {{
                 let (a, b) = (cast(a), cast(b));
                 cast(match op {
-                    FloatOp::Add => $add(a, b),
-                    FloatOp::Min => $or($min(b, a), $compare::<_CMP_UNORD_Q>(b, b)),
-                    FloatOp::Max => $or($max(b, a), $compare::<_CMP_UNORD_Q>(b, b)),
+                    VectorOp::Add => $add(a, b),
+                    VectorOp::Min => $or($min(b, a), $compare::<_CMP_UNORD_Q>(b, b)),
+                    _ => $or($max(b, a), $compare::<_CMP_UNORD_Q>(b, b)),
                 })
             }};
         }
         // SAFETY: the processor has AVX2.
         Some(unsafe {
             match size {
+                1 if op == VectorOp::WrappingAdd => _mm256_add_epi8(a, b),
+                2 if op == VectorOp::WrappingAdd => _mm256_add_epi16(a, b),
+                4 if op == VectorOp::WrappingAdd => _mm256_add_epi32(a, b),
+                _ if op == VectorOp::WrappingAdd => _mm256_add_epi64(a, b),
                 4 => with!(_mm256_add_ps _mm256_min_ps _mm256_max_ps _mm256_cmp_ps _mm256_or_ps),
                 _ => with!(_mm256_add_pd _mm256_min_pd _mm256_max_pd _mm256_cmp_pd _mm256_or_pd),
             }
@@ -284,21 +288,25 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn combine(op: FloatOp, size: usize, a: __m512i, b: __m512i) -> Option<__m512i> {
+    fn combine(op: VectorOp, size: usize, a: __m512i, b: __m512i) -> Option<__m512i> {
         // An extreme keeps a NaN in its second operand, and the mask one in `b`.
         macro_rules! with {
             ($add:ident $min:ident $max:ident $compare:ident) => {{
                 let (a, b) = (cast(a), cast(b));
                 cast(match op {
-                    FloatOp::Add => $add(a, b),
-                    FloatOp::Min => $min(b, $compare::<_CMP_ORD_Q>(b, b), b, a),
-                    FloatOp::Max => $max(b, $compare::<_CMP_ORD_Q>(b, b), b, a),
+                    VectorOp::Add => $add(a, b),
+                    VectorOp::Min => $min(b, $compare::<_CMP_ORD_Q>(b, b), b, a),
+                    _ => $max(b, $compare::<_CMP_ORD_Q>(b, b), b, a),
                 })
             }};
         }
         // SAFETY: the processor has AVX-512.
         Some(unsafe {
             match size {
+                1 if op == VectorOp::WrappingAdd => _mm512_add_epi8(a, b),
+                2 if op == VectorOp::WrappingAdd => _mm512_add_epi16(a, b),
+                4 if op == VectorOp::WrappingAdd => _mm512_add_epi32(a, b),
+                _ if op == VectorOp::WrappingAdd => _mm512_add_epi64(a, b),
                 4 => with!(_mm512_add_ps _mm512_mask_min_ps _mm512_mask_max_ps _mm512_cmp_ps_mask),
                 _ => with!(_mm512_add_pd _mm512_mask_min_pd _mm512_mask_max_pd _mm512_cmp_pd_mask),
             }

@@ -54,10 +54,10 @@ fn filled<T: Number>(shape: &[usize], value: impl Fn(u32) -> f64) -> Result<Buff
 
 fn shapes() -> impl Iterator<Item = Vec<usize>> {
     let short = [
-        1, 2, 3, 5, 7, 8, 11, 12, 16, 17, 31, 32, 33, 47, 48, 63, 64, 70,
+        1, 2, 3, 4, 5, 7, 8, 11, 12, 16, 17, 31, 32, 33, 47, 48, 63, 64, 70,
     ]
     .map(|len| [vec![150, len], vec![len, 41]]);
-    let long: [&[usize]; 17] = [
+    let long: [&[usize]; 19] = [
         &[1024],
         &[1281],
         &[70_001],
@@ -73,6 +73,8 @@ fn shapes() -> impl Iterator<Item = Vec<usize>> {
         &[40, 1, 30],
         &[9, 37, 35],
         &[130, 6, 3],
+        &[60, 4, 4],
+        &[7, 9, 70],
         &[3, 400, 3],
         &[2, 3, 26, 27],
     ];
@@ -304,6 +306,64 @@ fn check_maps<T: Number>() -> Result<()> {
             assert!(view.to_vec()? == values, "into {label}");
             Ok(())
         })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn pixels_are_right_when_mirrored_thinned_or_in_reverse() -> Result<()> {
+    for (channels, width) in [(3, 1), (3, 70), (4, 70), (3, 1500), (4, 1501)] {
+        let image = filled::<u8>(&[5, width, channels], |bits| f64::from(bits % 256))?;
+        let (bytes, colours) = (image.to_vec()?, || image.view().slice(2, ..3));
+        let cases: [(_, &dyn Fn(usize, usize) -> usize); 4] = [
+            (colours()?, &|x, colour| x * channels + colour),
+            (colours()?.reverse(2)?, &|x, colour| {
+                x * channels + 2 - colour
+            }),
+            (colours()?.reverse(1)?, &|x, colour| {
+                (width - 1 - x) * channels + colour
+            }),
+            (colours()?.step_by(1, 2)?, &|x, colour| {
+                2 * x * channels + colour
+            }),
+        ];
+        for (view, place) in cases {
+            let row = view.shape()[1] * 3;
+            let byte = |i: usize| bytes[i / row * width * channels + place(i % row / 3, i % 3)];
+            let expected = Vec::from_iter((0..5 * row).map(byte));
+            assert!(
+                view.map(|x| x)?.to_vec()? == expected,
+                "{:?}",
+                view.strides()
+            );
+            assert!(
+                view.to_contiguous()?.to_vec()? == expected,
+                "{:?}",
+                view.strides()
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn distances_to_a_few_centres_are_those_to_each_alone() -> Result<()> {
+    for len in [3, 16, 40, 300] {
+        let value = |bits: u32| f64::from(bits % 1000) / 7.0;
+        let (points, centres) = (
+            filled::<f32>(&[90, 1, len], value)?,
+            filled::<f32>(&[5, len], |bits| value(bits >> 8))?,
+        );
+        let distances = |centres: &View<'_, f32, Cpu>| {
+            points
+                .zip_map_reduce_axis(centres, reduce::Sum, 2, |a, b| (a - b) * (a - b))?
+                .to_vec()
+        };
+        let all = distances(&centres.view())?;
+        for centre in 0..5 {
+            let alone = distances(&centres.view().slice(0, centre..=centre)?)?;
+            assert!(all[centre..].iter().step_by(5).eq(&alone), "{len}");
+        }
     }
     Ok(())
 }

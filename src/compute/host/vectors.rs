@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use crate::compute::scalar::Register;
-use crate::simd::{CACHE_LINE, FloatOp, LANE, Simd};
+use crate::simd::{CACHE_LINE, LANE, Simd, VectorOp};
 
 /// The most vectors that [`Combiner::collapse`] takes.
 pub(crate) const MAX_VECTORS: usize = 16;
@@ -13,8 +13,8 @@ pub(crate) struct Combiner<T, C> {
     /// A value that changes no result.
     pub(crate) neutral: T,
     pub(crate) combine: C,
-    /// The same, if the values are floats and it is one of these.
-    pub(crate) float_op: Option<FloatOp>,
+    /// The same, if it is one of these.
+    pub(crate) vector_op: Option<VectorOp>,
     /// Whether the order cannot change the result, so that any lanes will do.
     pub(crate) any_order: bool,
 }
@@ -22,7 +22,7 @@ pub(crate) struct Combiner<T, C> {
 impl<T: Register, C: Fn(T, T) -> T> Combiner<T, C> {
     #[inline(always)]
     pub(crate) fn vectors<S: Simd>(&self, a: S::Vector, b: S::Vector) -> S::Vector {
-        if let Some(op) = self.float_op
+        if let Some(op) = self.vector_op
             && let Some(combined) = S::combine(op, size_of::<T>(), a, b)
         {
             return combined;
@@ -31,6 +31,30 @@ impl<T: Register, C: Fn(T, T) -> T> Combiner<T, C> {
             #[inline(always)]
             |at| (self.combine)(element::<S, T>(&a, at), element::<S, T>(&b, at)),
         )
+    }
+
+    /// Combines `value` of each index into that element.
+    #[inline(always)]
+    pub(crate) fn absorb<S: Simd, const G: usize>(
+        &self,
+        elements: &mut [T; G],
+        value: impl Fn(usize) -> T,
+    ) {
+        let (width, mut start) = (S::BYTES / size_of::<T>(), 0);
+        while start + width <= G {
+            let place = elements[start..].as_mut_ptr().cast::<S::Vector>();
+            let fresh = vector::<S, T>(
+                #[inline(always)]
+                |at| value(start + at),
+            );
+            // SAFETY: the array has a vector's elements from `start`, and combined `T`s are `T`s.
+            unsafe { place.write_unaligned(self.vectors::<S>(place.read_unaligned(), fresh)) };
+            start += width;
+        }
+        while start < G {
+            elements[start] = (self.combine)(elements[start], value(start));
+            start += 1;
+        }
     }
 
     /// Combines the upper half of each row's first `count` vectors into the lower, until one value is

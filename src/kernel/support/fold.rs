@@ -8,7 +8,7 @@ use crate::compute::Float;
 use crate::compute::host::Register;
 use crate::compute::host::vectors::{Combiner, MAX_VECTORS, element, replace_front, vector};
 use crate::compute::ir::BinaryOp;
-use crate::simd::{FloatOp, Simd};
+use crate::simd::{Simd, VectorOp};
 
 /// How many partial results the host keeps. It is the same for every instruction set.
 pub(in crate::kernel) const LANES: usize = 32;
@@ -68,16 +68,16 @@ fn step<F: Fold, I: Simd, R: Register>(
     others: &[R; LANES],
 ) -> R {
     let (width, neutral) = (I::BYTES / size_of::<R>(), R::from_f64(F::IDENTITY));
-    let float_op = match F::OP {
-        BinaryOp::Add if R::TYPE.is_float() => Some(FloatOp::Add),
-        BinaryOp::Min if R::TYPE.is_float() => Some(FloatOp::Min),
-        BinaryOp::Max if R::TYPE.is_float() => Some(FloatOp::Max),
+    let vector_op = match F::OP {
+        BinaryOp::Add if R::TYPE.is_float() => Some(VectorOp::Add),
+        BinaryOp::Min if R::TYPE.is_float() => Some(VectorOp::Min),
+        BinaryOp::Max if R::TYPE.is_float() => Some(VectorOp::Max),
         _ => None,
     };
     let by = Combiner {
         neutral,
         combine: F::combine::<R>,
-        float_op,
+        vector_op,
         any_order: false,
     };
     // A vector of bytes may be wider than the lanes.

@@ -7,7 +7,7 @@ use crate::compute::Reduction;
 use crate::compute::host::vectors::Combiner;
 use crate::compute::host::{Register, Source};
 use crate::compute::ir::ReduceOp;
-use crate::simd::{FloatOp, Simd};
+use crate::simd::{Simd, VectorOp};
 
 /// A way to combine values. Mark every method `#[inline(always)]`, so that it is vectorised.
 pub(super) trait Fold: Sync + 'static {
@@ -39,6 +39,22 @@ pub(super) trait Fold: Sync + 'static {
         before: Option<Self::Total>,
     ) -> [Tagged<Self>; N];
 
+    /// Combines `value` of each column, in the block's row `row`, into that column's partial result.
+    #[inline(always)]
+    fn absorb<S: Simd, const G: usize>(
+        partials: &mut [Self::Partial; G],
+        tags: &mut [Self::Tag; G],
+        value: impl Fn(usize) -> Self::Value,
+        row: u32,
+    ) {
+        let mut at = 0;
+        while at < G {
+            (partials[at], tags[at]) =
+                Self::combine((partials[at], tags[at]), Self::single(value(at), row));
+            at += 1;
+        }
+    }
+
     /// The total of a block that starts at `position`.
     fn widen(partial: Tagged<Self>, position: usize) -> Self::Total;
 
@@ -58,6 +74,25 @@ pub(super) type Tagged<F> = (<F as Fold>::Partial, <F as Fold>::Tag);
 #[inline(always)]
 fn is_nan<V: Register>(value: V) -> bool {
     value.partial_cmp(&value).is_none()
+}
+
+#[inline(always)]
+fn combiner<F: Fold<Partial = <F as Fold>::Value, Tag = ()>>(
+    op: ReduceOp,
+) -> Combiner<F::Value, impl Fn(F::Value, F::Value) -> F::Value> {
+    Combiner {
+        neutral: F::neutral(),
+        combine: |a, b| F::combine((a, ()), (b, ())).0,
+        vector_op: match op {
+            ReduceOp::Sum if !F::Value::TYPE.is_float() => Some(VectorOp::WrappingAdd),
+            _ if !F::Value::TYPE.is_float() => None,
+            ReduceOp::Sum => Some(VectorOp::Add),
+            ReduceOp::Product => None,
+            ReduceOp::Min | ReduceOp::ArgMin => Some(VectorOp::Min),
+            ReduceOp::Max | ReduceOp::ArgMax => Some(VectorOp::Max),
+        },
+        any_order: F::ANY_ORDER,
+    }
 }
 
 /// The items of a [`Fold`] whose partial results are values, combined by `$op`.
@@ -102,22 +137,18 @@ macro_rules! combined_by {
             rows: &RowBlocks<'_, impl Source<Value = V>, N>,
             _: Option<Self::Total>,
         ) -> [(V, ()); N] {
-            let by = Combiner {
-                neutral: Self::neutral(),
-                combine: |a, b| Self::combine((a, ()), (b, ())).0,
-                float_op: const {
-                    match $op {
-                        _ if !V::TYPE.is_float() => None,
-                        ReduceOp::Sum => Some(FloatOp::Add),
-                        ReduceOp::Product => None,
-                        ReduceOp::Min | ReduceOp::ArgMin => Some(FloatOp::Min),
-                        ReduceOp::Max | ReduceOp::ArgMax => Some(FloatOp::Max),
-                    }
-                },
-                any_order: Self::ANY_ORDER,
-            };
-            rows.fold::<S, V>(|value, _, _| value, by)
+            rows.fold::<S, V>(|value, _, _| value, combiner::<Self>($op))
                 .map(|value| (value, ()))
+        }
+
+        #[inline(always)]
+        fn absorb<S: Simd, const G: usize>(
+            partials: &mut [V; G],
+            _: &mut [(); G],
+            value: impl Fn(usize) -> V,
+            _: u32,
+        ) {
+            combiner::<Self>($op).absorb::<S, G>(partials, value);
         }
     };
 }
@@ -347,7 +378,7 @@ impl<R: Reduction, V: Register> Fold for Position<R, V> {
         let first = Combiner {
             neutral: u32::MAX,
             combine: Ord::min,
-            float_op: None,
+            vector_op: None,
             any_order: true,
         };
         let found = stretch.fold::<S, u32>(found, first);

@@ -161,7 +161,7 @@ impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
             tags: partials.tags.cast(),
         };
         // SAFETY: the trait's contract.
-        isa.run(work, unsafe {
+        work.isa(isa).run(work, unsafe {
             uninit(partials.values, batch.lanes * tile.len)
         });
     }
@@ -205,7 +205,12 @@ impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
         // SAFETY: the trait's contract.
         unsafe {
             let total = |index: usize| F::renumber(*totals.add(index * step), scale, index * shift);
-            *totals = (1..count).map(total).fold(total(0), F::merge);
+            // In fours, so that few merges wait for the one before.
+            let pair = |index: usize| F::merge(total(index), total(index + 1));
+            let fours =
+                (0..(count - 1) / 4).map(|four| F::merge(pair(4 * four + 1), pair(4 * four + 3)));
+            let rest = (count - (count - 1) % 4..count).map(total);
+            *totals = fours.chain(rest).fold(total(0), F::merge);
         }
     }
 

@@ -19,6 +19,8 @@ pub(super) const BLOCK: usize = 1024;
 /// The most totals that are held at once, which bounds their memory to 256 KiB.
 const MAX_TOTALS: usize = 1 << 14;
 const MAX_PIECES: usize = 256;
+/// From this length on, rows are read as fast as a longer run.
+const LONG_AXIS: usize = 64;
 const FEW_RESULTS: usize = 256;
 /// The fewest values that make a piece.
 const MIN_PIECE: usize = 32 * BLOCK;
@@ -60,7 +62,7 @@ impl Grouping {
                 all.run_forwards(0);
                 all.follow(0);
             }
-            let (inner, keeps) = split(&all.axes);
+            let (inner, keeps) = split(&all.axes, traits);
             keeps_inner = keeps;
             kept.extend(all.axes.drain(inner..));
             reduced = all.axes;
@@ -125,12 +127,17 @@ impl Grouping {
 
 /// Divides a reduction over everything into some inner axes and the outer ones, and says whether the
 /// inner ones are kept. Long rows are reduced first, and short ones last.
-fn split(axes: &Axes<Strides>) -> (usize, bool) {
+fn split(axes: &Axes<Strides>, traits: &Traits) -> (usize, bool) {
     let inner = |count: usize| axes[..count].iter().map(|axis| axis.len).product::<usize>();
     let total = inner(axes.len());
     let has_long_rows = |count| inner(count) >= BLOCK / 2 && total / inner(count) <= MAX_TOTALS;
     if total <= BLOCK || axes.len() == 1 {
         return (axes.len(), false);
+    }
+    // One axis can be followed in any layout, where a block of several may have to be transposed.
+    let is_enough = axes[0].len >= LONG_AXIS && total / axes[0].len <= MAX_TOTALS;
+    if axes.len() > 2 && is_enough && !traits.finds_position {
+        return (1, false);
     }
     if let Some(count) = (1..axes.len()).find(|&count| has_long_rows(count)) {
         return (count, false);

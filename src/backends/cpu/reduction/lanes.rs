@@ -4,8 +4,6 @@
 //! the last lanes. Then the upper half of the lanes is combined into the lower, until one is left.
 //! Loops along a row do that in registers, and loops down columns with an array for each lane.
 
-use std::array::from_fn;
-
 use super::fold::{Fold, Tagged};
 use super::folder::Traits;
 use crate::compute::host::vectors::{Combiner, MAX_VECTORS, replace_front, vector};
@@ -23,7 +21,7 @@ const TURNS: usize = 32;
 pub(super) const SHORT_ROWS: usize = 4;
 pub(super) const SHORT_VECTOR: usize = 32;
 
-/// Shorter rows are searched faster side by side than a few at a time.
+/// A fold with tags does shorter rows faster side by side than a few at a time.
 const SHORT_SEARCH: usize = 64;
 
 /// The lanes for blocks of `len` values. It does not depend on the width of a vector. Results that
@@ -32,9 +30,9 @@ const SHORT_SEARCH: usize = 64;
 pub(super) fn lanes_for(len: usize, fold: &Traits, are_columns: bool) -> usize {
     match len {
         _ if len < TURNS && are_columns => 1,
-        ..SHORT_SEARCH if fold.finds_position => 1,
+        ..SHORT_SEARCH if fold.tag > 0 => 1,
         _ if len < FEW_LANES || 2 * len * fold.value < 3 * SHORT_VECTOR => 1,
-        _ if len < FEW_LANES * TURNS => FEW_LANES,
+        _ if len < FEW_LANES * TURNS && (fold.tag == 0 || fold.finds_position) => FEW_LANES,
         _ => MANY_LANES,
     }
 }
@@ -76,16 +74,19 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         let (count, neutral) = (lanes / width, vector::<S, T>(|_| by.neutral));
         let mut rows = [[neutral; MAX_VECTORS]; N];
         macro_rules! take_turn {
-            ($groups:expr, $at:expr, |$values:ident, $index:ident| $fresh:expr) => {
-                for (row, (vectors, group)) in rows.iter_mut().zip($groups).enumerate() {
+            ($at:expr, |$values:ident, $index:ident| $fresh:expr) => {
+                for (row, vectors) in rows.iter_mut().enumerate() {
                     for ($index, kept) in vectors[..count].iter_mut().enumerate() {
+                        // From one address, the compiler may cut a turn into other vectors than these.
+                        let (first, at) = ($index * width, $at);
+                        let moved = if by.vector_op.is_some() { 0 } else { first };
+                        let group = self.locate(row, at + moved);
                         let $values = vector::<S, T>(
                             #[inline(always)]
                             |lane| {
-                                let lane = $index * width + lane;
                                 // SAFETY: the turn is within the block, and is no longer than a group.
-                                let value = unsafe { self.source.value::<S>(group, lane) };
-                                single(value, row, $at as u32 + lane as u32)
+                                let value = unsafe { self.source.value::<S>(&group, first - moved + lane) };
+                                single(value, row, (at + first) as u32 + lane as u32)
                             },
                         );
                         *kept = by.vectors::<S>(*kept, $fresh);
@@ -96,8 +97,8 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         let mut at = 0;
         // The loop is spelt out twice, since a test in it would be much of its work.
         while N == 1 && self.tile.streams && at + lanes <= self.len {
-            let groups = self.locate(at);
-            for input in groups[0]
+            for input in self
+                .locate(0, at)
                 .into_iter()
                 .take(2)
                 .filter(|input| !input.is_null())
@@ -107,16 +108,16 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
                     lanes * size_of::<I::Value>(),
                 );
             }
-            take_turn!(&groups, at, |values, index| values);
+            take_turn!(at, |values, index| values);
             at += lanes;
         }
         while at + lanes <= self.len {
-            take_turn!(&self.locate(at), at, |values, index| values);
+            take_turn!(at, |values, index| values);
             at += lanes;
         }
         if at < self.len {
             let (start, counted) = (self.len - lanes, (at + lanes - self.len) * size_of::<T>());
-            take_turn!(&self.locate(start), start, |values, index| {
+            take_turn!(start, |values, index| {
                 replace_front::<S>(
                     values,
                     neutral,
@@ -139,7 +140,7 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         let (mut lanes, mut at) = (Self::LANES, 0);
         let (mut firsts, mut seconds) = ([neutral.0; MANY_LANES], [neutral.1; MANY_LANES]);
         while at < self.len {
-            let (group, count) = (self.locate(at)[row], lanes.min(self.len - at));
+            let (group, count) = (self.locate(row, at), lanes.min(self.len - at));
             let (firsts, seconds) = (
                 &mut firsts[lanes - count..lanes],
                 &mut seconds[lanes - count..lanes],
@@ -171,7 +172,8 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
     pub(super) fn serially<S: Simd, F: Fold<Value = I::Value>>(&self) -> [Tagged<F>; N] {
         let mut partials = [F::single(F::neutral(), 0); N];
         for at in 0..self.len {
-            for (partial, group) in partials.iter_mut().zip(self.locate(at)) {
+            for (row, partial) in partials.iter_mut().enumerate() {
+                let group = self.locate(row, at);
                 // SAFETY: the value is within the block.
                 let value = unsafe { self.source.value::<S>(&group, 0) };
                 *partial = F::combine(*partial, F::single(value, at as u32));
@@ -192,7 +194,7 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
             },
         );
         while at + len < self.len {
-            let (group, mut any, mut lane) = (self.locate(at)[0], false, 0);
+            let (group, mut any, mut lane) = (self.locate(0, at), false, 0);
             while lane < MAX_GROUP {
                 // SAFETY: the value is within the block, and within a group.
                 any |= test(unsafe { self.source.value::<S>(&group, lane) });
@@ -212,10 +214,7 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
     }
 
     #[inline(always)]
-    fn locate(&self, at: usize) -> [Inputs; N] {
-        from_fn(
-            #[inline(always)]
-            |row| I::locate(self.tile, self.rows[row], self.start + at),
-        )
+    fn locate(&self, row: usize, at: usize) -> Inputs {
+        I::locate(self.tile, self.rows[row], self.start + at)
     }
 }

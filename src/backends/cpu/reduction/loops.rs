@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 
 use super::fold::Fold;
 use super::lanes::{FEW_LANES, MANY_LANES, RowBlocks, SHORT_ROWS, SHORT_VECTOR};
-use crate::compute::host::{OPERANDS, Source};
+use crate::compute::host::{OPERANDS, Register, Source};
 use crate::layout::strip::Tile;
 use crate::simd::{self, Isa, Simd, Vectorise};
 
@@ -125,12 +125,7 @@ impl<F: Fold, I: Source<Value = F::Value>> Vectorise for DownColumns<'_, F, I> {
             tile,
             ..self
         };
-        // Where rows follow each other, one of each lane make a long row.
-        let joined = if I::locate(tile, 1, 0) == I::locate(tile, 0, tile.len) {
-            lanes
-        } else {
-            1
-        };
+        let joined = this.joined_lanes();
         let (len, partials) = (joined * tile.len, partials.as_mut_ptr().cast());
         // The compiler keeps tags in registers only for a shorter pass.
         let most = if size_of::<F::Tag>() == 0 {
@@ -147,7 +142,12 @@ impl<F: Fold, I: Source<Value = F::Value>> Vectorise for DownColumns<'_, F, I> {
                     _ if len < COLUMNS => {
                         this.pass::<S, FEW_LANES>([top, lane], turns, partials, len)
                     }
-                    _ if turns == most => this.pass::<S, COLUMNS>([top, lane], most, partials, len),
+                    // Given a constant count, the compiler would combine integers across the turns.
+                    _ if const { F::Value::TYPE.is_float() || F::FINDS_POSITION }
+                        && turns == most =>
+                    {
+                        this.pass::<S, COLUMNS>([top, lane], most, partials, len)
+                    }
                     _ => this.pass::<S, COLUMNS>([top, lane], turns, partials, len),
                 }
                 lane += joined;
@@ -158,6 +158,27 @@ impl<F: Fold, I: Source<Value = F::Value>> Vectorise for DownColumns<'_, F, I> {
 }
 
 impl<F: Fold, I: Source<Value = F::Value>> DownColumns<'_, F, I> {
+    /// The widest instruction set whose vectors a group fills.
+    pub(super) fn isa(&self, widest: Isa) -> Isa {
+        let group = if self.joined_lanes() * self.tile.len < COLUMNS {
+            FEW_LANES
+        } else {
+            COLUMNS
+        };
+        widest
+            .within(group * size_of::<F::Partial>())
+            .unwrap_or(widest)
+    }
+
+    /// Where rows follow each other, a turn of every lane is one long row.
+    #[inline(always)]
+    fn joined_lanes(&self) -> usize {
+        match I::locate(self.tile, 1, 0) == I::locate(self.tile, 0, self.tile.len) {
+            true => self.batch.lanes,
+            false => 1,
+        }
+    }
+
     /// Adds some turns of a lane to `len` columns, `G` columns at a time. There are at least so many.
     #[inline(always)]
     fn pass<S: Simd, const G: usize>(
@@ -177,48 +198,43 @@ impl<F: Fold, I: Source<Value = F::Value>> DownColumns<'_, F, I> {
         ) = (self.tile, self.batch);
         let place = |column: usize| {
             let at = lane * tile.len + column;
+            let values = partials.wrapping_add(at).cast::<MaybeUninit<[_; G]>>();
             (
-                partials.wrapping_add(at).cast::<[_; G]>(),
-                self.tags.wrapping_add(at).cast::<[_; G]>(),
+                values,
+                self.tags.wrapping_add(at).cast::<MaybeUninit<[_; G]>>(),
             )
         };
         let (value, tag) = F::single(F::neutral(), (position + top) as u32);
-        let starts = is_first && top == 0;
-        // SAFETY: each group is within each row, and within both arrays. They are read only where an
-        // earlier pass wrote them.
+        // SAFETY: each group is within each row, and within both arrays. They are taken to be
+        // initialised only where an earlier pass wrote them.
         unsafe {
-            // The last group steps back over its neighbour, so it starts from a copy.
+            // The last group steps back over its neighbour, so it first undoes that one's work.
             let (last, mut done) = (place(len - G), 0);
-            let copy = (
-                last.0.cast::<MaybeUninit<[F::Partial; G]>>().read(),
-                last.1.cast::<MaybeUninit<[F::Tag; G]>>().read(),
-            );
+            let before = (*last.0, *last.1);
             while done < len {
                 let column = done.min(len - G);
-                let to = place(column);
-                let from = if column == done {
-                    (to.0.cast_const(), to.1.cast_const())
-                } else {
-                    (copy.0.as_ptr(), copy.1.as_ptr())
+                if column < done {
+                    (*last.0, *last.1) = before;
+                }
+                let (stored, mut turn) = (place(column), 0);
+                let (mut values, mut tags) = match is_first && top == 0 {
+                    true => ([value; G], [tag; G]),
+                    false => ((*stored.0).assume_init(), (*stored.1).assume_init()),
                 };
-                let (mut values, mut tags) = if starts {
-                    ([value; G], [tag; G])
-                } else {
-                    (*from.0, *from.1)
-                };
-                let mut turn = 0;
                 while turn < turns {
                     let row = top + turn * lanes + lane;
-                    let (group, mut at) = (I::locate(tile, row, column), 0);
-                    while at < G {
-                        let single =
-                            F::single(self.source.value::<S>(&group, at), (position + row) as u32);
-                        (values[at], tags[at]) = F::combine((values[at], tags[at]), single);
-                        at += 1;
-                    }
+                    let group = I::locate(tile, row, column);
+                    F::absorb::<S, G>(
+                        &mut values,
+                        &mut tags,
+                        #[inline(always)]
+                        |at| self.source.value::<S>(&group, at),
+                        (position + row) as u32,
+                    );
                     turn += 1;
                 }
-                (*to.0, *to.1) = (values, tags);
+                (*stored.0).write(values);
+                (*stored.1).write(tags);
                 done += G;
             }
         }

@@ -82,12 +82,20 @@ impl Sweep {
         let leader = (0..OUTPUT).rev().max_by_key(distinct).unwrap_or(0);
         if kept.distinct(leader) == kept.len() {
             kept.follow(leader);
+        } else if grouping.lanes > 1 && kept.axes[0].len < COLUMNS {
+            // Everything is read again and again anyway, so a call may as well have many rows.
+            let longest = kept.longest();
+            kept.axes.swap(0, longest);
+        }
+        let mut operands = *inputs;
+        if folding.evaluator.is_some() {
+            operands[OUTPUT].size = folding.folder.traits().value;
         }
         let survey = Survey {
             folding,
             inputs,
             grouping,
-            size: engine.tile_size(inputs),
+            size: engine.tile_size(&operands),
             threads: engine.threads_for(inputs, kept.len() * grouping.len),
             first: *kept.axes.first().unwrap_or(&Axis {
                 len: 1,
