@@ -114,9 +114,9 @@ macro_rules! for_each_element {
 
 /// For elements the size of a `T`. Unless `STEP` is 0, the target's rows are dense and the source's
 /// have that step, which the compiler makes a vector loop of.
-pub(super) struct Words<T, const STEP: isize>(PhantomData<T>);
+pub(super) struct Stepping<T, const STEP: isize>(PhantomData<T>);
 
-impl<T, const STEP: isize> Mover for Words<T, STEP> {
+impl<T, const STEP: isize> Mover for Stepping<T, STEP> {
     #[inline(always)]
     unsafe fn copy<S: Simd>(mut plane: Plane) {
         let size = size_of::<T>() as isize;
@@ -181,9 +181,9 @@ impl<T: Copy, const N: usize, const WITHIN: isize, const STEP: isize> Mover
 
 /// For elements from `WORD` to twice that many bytes, which are moved as two words that may overlap.
 /// With a word of a cache line, they may have any more.
-pub(super) struct Pairs<const WORD: usize>;
+pub(super) struct TwoWords<const WORD: usize>;
 
-impl<const WORD: usize> Mover for Pairs<WORD> {
+impl<const WORD: usize> Mover for TwoWords<WORD> {
     #[inline(always)]
     unsafe fn copy<S: Simd>(plane: Plane) {
         let last = plane.size - WORD;

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use super::lines::{Dense, MAX_ELEMENT, Pairs, Pattern, Repeat, SHORT_ROW, Splat, Words};
+use super::lines::{Dense, MAX_ELEMENT, Pattern, Repeat, SHORT_ROW, Splat, Stepping, TwoWords};
 use super::plane::{Mover, Plane, Stores, cuts};
 use super::shuffles::{Pixels, Squares};
-use crate::layout::nest::Pair;
 use crate::simd::{CACHE_LINE, Isa, LANE, prefetch_all};
 
 /// A block of squares is this many bytes long each way, but no more than `MAX_BLOCK_ROWS` rows.
@@ -24,11 +23,13 @@ const SMALL_BYTES: usize = 32 << 10;
 /// In a shorter run, partial cache lines at the ends undo what streaming gains.
 const MIN_STREAMED_RUN: usize = 2048;
 
-type Loop = unsafe fn(Isa, &Plane);
+const WHOLE: (usize, usize) = (usize::MAX, usize::MAX);
+
+type MoverFn = unsafe fn(Isa, &Plane);
 
 /// How to copy planes of one shape and one set of strides.
 pub(super) struct Method {
-    mover: Loop,
+    mover: MoverFn,
     pub(super) isa: Isa,
     /// The rows and columns of a block.
     pub(super) block: (usize, usize),
@@ -51,143 +52,131 @@ macro_rules! for_size {
 }
 
 impl Method {
-    /// Shuffles vectors, if the target's rows and the source's columns are dense and long enough.
+    /// To stream, the method is for this very plane.
     #[inline]
-    pub(super) fn transposing(isa: Isa, plane: &Plane) -> Option<Self> {
-        let Plane {
-            size,
-            rows,
-            columns,
-            ..
-        } = *plane;
-        if [columns.target(), rows.source()] != [size as isize; 2] || !matches!(size, 1 | 2 | 4 | 8)
-        {
-            return None;
-        }
-        if pattern(plane).is_some() {
-            return None;
-        }
-        let elements = |bytes: usize| bytes >> size.trailing_zeros();
-        let are_channels = |len: usize| (2..elements(LANE).max(5)).contains(&len);
-        let picking = |len: usize| isa.within(len * size).filter(|isa| isa.picks());
-        let pixels =
-            |channels: usize| elements(PIXEL_BYTES >> channels.next_power_of_two().ilog2());
-        let new = |mover, isa, block, least| {
-            Some(Self {
-                mover,
-                isa,
-                block,
-                least,
-                is_sideways: false,
-            })
-        };
-
-        if are_channels(columns.len)
-            && rows.target() == (columns.len * size) as isize
-            && let Some(isa) = picking(rows.len)
-        {
-            let (block, least) = (pixels(columns.len), elements(isa.bytes()));
-            return new(
-                Pixels::<true>::run,
-                isa,
-                (block, columns.len),
-                (least, columns.len),
-            );
-        }
-        if are_channels(rows.len)
-            && columns.source() == (rows.len * size) as isize
-            && let Some(isa) = picking(columns.len)
-        {
-            let (block, least) = (pixels(rows.len), elements(isa.bytes()));
-            return new(
-                Pixels::<false>::run,
-                isa,
-                (rows.len, block),
-                (rows.len, least),
-            );
-        }
-        // A repeated element needs no transposing.
-        if rows.len.min(columns.len) < elements(LANE) || columns.source() == 0 {
-            return None;
-        }
-        // Vectors across a narrow plane would be short, or would mostly overlap.
-        let is_tall = rows.len > columns.len
-            && 2 * columns.len * size < 3 * isa.bytes()
-            && !columns.len.is_power_of_two();
-        let isa = isa.within(size * if is_tall { rows.len } else { columns.len })?;
-        let (side, short, long) = (elements(BLOCK_BYTES), elements(LANE), elements(isa.bytes()));
-        let block = (side.min(MAX_BLOCK_ROWS), side);
-        match is_tall {
-            true => new(squares::<true>(size), isa, block, (long, short)),
-            false => new(squares::<false>(size), isa, block, (short, long)),
+    pub(super) fn choose(isa: Isa, plane: &Plane, stores: Stores) -> Self {
+        match pattern(plane) {
+            Some(mover) => Self::unblocked(mover, isa),
+            None => {
+                Self::transposing(isa, plane).unwrap_or_else(|| Self::by_lines(isa, plane, stores))
+            }
         }
     }
 
-    /// Goes line by line, which does for any plane. To stream, it must be this very plane.
     #[inline]
-    pub(super) fn by_lines(isa: Isa, plane: &Plane, stores: Stores) -> Self {
-        let Plane {
-            size,
-            rows,
-            mut columns,
-            ..
-        } = *plane;
-        let (row_bytes, is_word) = (columns.len * size, matches!(size, 1 | 2 | 4 | 8));
+    fn new(mover: MoverFn, isa: Isa, block: (usize, usize), least: (usize, usize)) -> Self {
+        Self {
+            mover,
+            isa,
+            block,
+            least,
+            is_sideways: false,
+        }
+    }
+
+    #[inline]
+    fn unblocked(mover: MoverFn, isa: Isa) -> Self {
+        Self::new(mover, isa, WHOLE, (1, 1))
+    }
+
+    /// Whether the loop shuffles vectors, which leaves streaming to its caller.
+    #[inline]
+    pub(super) fn transposes(&self) -> bool {
+        self.least != (1, 1)
+    }
+
+    /// Shuffles vectors, if the target's rows and the source's columns are dense and long enough.
+    #[inline]
+    fn transposing(isa: Isa, plane: &Plane) -> Option<Self> {
+        let (size, rows, columns) = (plane.size, plane.rows, plane.columns);
+        if [columns.target(), rows.source()] != [size as isize; 2] || !is_word(size) {
+            return None;
+        }
+        let (height, width) = (rows.len, columns.len);
+        let elements = |bytes: usize| bytes >> size.trailing_zeros();
+        let are_channels = |len: usize| (2..elements(LANE).max(5)).contains(&len);
+        let picking = |len: usize| isa.within(len * size).filter(|isa| isa.picks());
+        let pixels = |len: usize| elements(PIXEL_BYTES >> len.next_power_of_two().ilog2());
+
+        if are_channels(width)
+            && rows.target() == (width * size) as isize
+            && let Some(isa) = picking(height)
+        {
+            let (block, least) = ((pixels(width), width), (elements(isa.bytes()), width));
+            return Some(Self::new(Pixels::<true>::run, isa, block, least));
+        }
+        if are_channels(height)
+            && columns.source() == (height * size) as isize
+            && let Some(isa) = picking(width)
+        {
+            let (block, least) = ((height, pixels(height)), (height, elements(isa.bytes())));
+            return Some(Self::new(Pixels::<false>::run, isa, block, least));
+        }
+        // A repeated element needs no transposing.
+        if height.min(width) < elements(LANE) || columns.source() == 0 {
+            return None;
+        }
+        // Vectors across a narrow plane would be short, or would mostly overlap.
+        let is_narrow = 2 * width * size < 3 * isa.bytes() && !width.is_power_of_two();
+        let is_tall = is_narrow && height > width;
+        let isa = isa.within(size * if is_tall { height } else { width })?;
+        let (side, short, long) = (elements(BLOCK_BYTES), elements(LANE), elements(isa.bytes()));
+        let block = (side.min(MAX_BLOCK_ROWS), side);
+        Some(match is_tall {
+            true => Self::new(squares::<true>(size), isa, block, (long, short)),
+            false => Self::new(squares::<false>(size), isa, block, (short, long)),
+        })
+    }
+
+    /// Goes line by line, which does for any plane.
+    #[inline]
+    fn by_lines(isa: Isa, plane: &Plane, stores: Stores) -> Self {
+        let (size, rows, columns) = (plane.size, plane.rows, plane.columns);
+        let row_bytes = columns.len * size;
         let ends = plane.target.addr() | rows.target().unsigned_abs() | row_bytes;
         let streams = stores == Stores::Streamed
             && (row_bytes >= MIN_STREAMED_RUN || ends.is_multiple_of(CACHE_LINE));
-        let has_step = |columns: Pair, step| columns == [size as isize, step * size as isize];
-        let whole = |mover| Self {
-            mover,
-            isa,
-            block: (usize::MAX, usize::MAX),
-            least: (1, 1),
-            is_sideways: false,
+        let has_step = |step| columns.strides == [size as isize, step * size as isize];
+        let mover = match (has_step(1), has_step(0), streams) {
+            (true, _, true) => Dense::<true>::run,
+            (true, _, false) => Dense::<false>::run,
+            (_, true, false) if is_word(size) && columns.len > 1 => for_size!(size, Splat),
+            (_, true, true) if row_bytes > MAX_ELEMENT => Repeat::<true>::run,
+            (_, true, false) if row_bytes > MAX_ELEMENT => Repeat::<false>::run,
+            _ => return Self::by_elements(isa, plane),
         };
-        if let Some(mover) = pattern(plane) {
-            return whole(mover);
-        }
-        match (
-            has_step(columns.strides, 1),
-            has_step(columns.strides, 0),
-            streams,
-        ) {
-            (true, _, true) => return whole(Dense::<true>::run),
-            (true, _, false) => return whole(Dense::<false>::run),
-            (_, true, false) if is_word && columns.len > 1 => return whole(for_size!(size, Splat)),
-            (_, true, true) if row_bytes > MAX_ELEMENT => return whole(Repeat::<true>::run),
-            (_, true, false) if row_bytes > MAX_ELEMENT => return whole(Repeat::<false>::run),
-            _ => {}
-        }
+        Self::unblocked(mover, isa)
+    }
 
+    #[inline]
+    fn by_elements(isa: Isa, plane: &Plane) -> Self {
+        let (size, rows, columns) = (plane.size, plane.rows, plane.columns);
         let is_sideways = columns.len < SHORT_ROW.min(rows.len);
         let is_crossed =
             (1..columns.source().unsigned_abs()).contains(&rows.source().unsigned_abs());
-        let block = if is_sideways {
-            columns = rows;
-            (SIDE * SIDE / SHORT_ROW, SHORT_ROW)
-        } else if is_crossed {
-            (SIDE, SIDE * SIDE / rows.len.min(SIDE))
-        } else {
-            (usize::MAX, usize::MAX)
+        let (inner, block) = match (is_sideways, is_crossed) {
+            (true, _) => (rows, (SIDE * SIDE / SHORT_ROW, SHORT_ROW)),
+            (_, true) => (columns, (SIDE, SIDE * SIDE / rows.len.min(SIDE))),
+            _ => (columns, WHOLE),
         };
+        let has_step = |step| inner.strides == [size as isize, step * size as isize];
         let mover = match size {
-            3 => Pairs::<2>::run,
-            5..=7 => Pairs::<4>::run,
-            9..16 => Pairs::<8>::run,
-            16..32 => Pairs::<16>::run,
-            32..64 => Pairs::<32>::run,
-            64.. => Pairs::<64>::run,
-            _ if has_step(columns.strides, -1) => for_size!(size, Words, -1),
-            _ if has_step(columns.strides, 2) => for_size!(size, Words, 2),
-            _ if has_step(columns.strides, 3) => for_size!(size, Words, 3),
-            _ if has_step(columns.strides, 4) => for_size!(size, Words, 4),
-            _ => for_size!(size, Words, 0),
+            3 => TwoWords::<2>::run,
+            5..=7 => TwoWords::<4>::run,
+            9..16 => TwoWords::<8>::run,
+            16..32 => TwoWords::<16>::run,
+            32..64 => TwoWords::<32>::run,
+            64.. => TwoWords::<64>::run,
+            _ if has_step(-1) => for_size!(size, Stepping, -1),
+            _ if has_step(2) => for_size!(size, Stepping, 2),
+            _ if has_step(3) => for_size!(size, Stepping, 3),
+            _ if has_step(4) => for_size!(size, Stepping, 4),
+            _ => for_size!(size, Stepping, 0),
         };
         Self {
             block,
             is_sideways,
-            ..whole(mover)
+            ..Self::unblocked(mover, isa)
         }
     }
 
@@ -198,16 +187,14 @@ impl Method {
     pub(super) unsafe fn copy(&self, plane: Plane) {
         let (height, width) = (plane.rows.len, plane.columns.len);
         let is_one_block = height * width * plane.size <= SMALL_BYTES
-            || self.block.0 == usize::MAX
-            || self.least.0 > 1 && (self.least.0 == height || self.least.1 == width);
-        // SAFETY: the caller's promise.
-        unsafe {
-            if is_one_block {
-                self.copy_block(plane)
-            } else {
-                self.copy_in_blocks(plane)
-            }
+            || self.block == WHOLE
+            || self.transposes() && (self.least.0 == height || self.least.1 == width);
+        if is_one_block {
+            // SAFETY: the caller's promise.
+            return unsafe { self.copy_block(plane) };
         }
+        // SAFETY: the caller's promise.
+        unsafe { self.copy_in_blocks(plane) }
     }
 
     /// # Safety
@@ -251,13 +238,8 @@ impl Method {
 /// The commonest short patterns: three bytes that are mirrored, thinned or in reverse, and a word
 /// that is repeated a few times.
 #[inline]
-fn pattern(plane: &Plane) -> Option<Loop> {
-    let Plane {
-        size,
-        rows,
-        columns,
-        ..
-    } = *plane;
+fn pattern(plane: &Plane) -> Option<MoverFn> {
+    let (size, rows, columns) = (plane.size, plane.rows, plane.columns);
     let is_dense =
         columns.target() == size as isize && rows.target() == (columns.len * size) as isize;
     Some(match (size, columns.len, columns.source(), rows.source()) {
@@ -267,7 +249,7 @@ fn pattern(plane: &Plane) -> Option<Loop> {
         _ if !is_dense => return None,
         (1, 3, -1, 3) => Pattern::<u8, 3, -1, 3>::run,
         (1, 3, -1, 4) => Pattern::<u8, 3, -1, 4>::run,
-        (1 | 2 | 4 | 8, len, 0, step) if step == size as isize => match len {
+        (_, len, 0, step) if is_word(size) && step == size as isize => match len {
             2 => for_size!(size, Pattern, 2, 0, 1),
             3 => for_size!(size, Pattern, 3, 0, 1),
             4 => for_size!(size, Pattern, 4, 0, 1),
@@ -277,7 +259,11 @@ fn pattern(plane: &Plane) -> Option<Loop> {
     })
 }
 
-fn squares<const TALL: bool>(size: usize) -> Loop {
+fn is_word(size: usize) -> bool {
+    matches!(size, 1 | 2 | 4 | 8)
+}
+
+fn squares<const TALL: bool>(size: usize) -> MoverFn {
     match size {
         1 => Squares::<16, TALL>::run,
         2 => Squares::<8, TALL>::run,

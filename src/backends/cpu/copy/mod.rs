@@ -14,7 +14,7 @@ mod streaming;
 mod tests;
 
 pub(crate) use plane::stream;
-pub(super) use route::{Prepared, Route};
+pub(super) use route::{FixedRoute, Route};
 
 use super::threads::{self, Address};
 use crate::layout::Layout;

@@ -11,6 +11,7 @@ use crate::simd::{self, Isa};
 /// Threads that share out this many rows get nearly equal loads, and whole rows are the better cut.
 const ENOUGH_ROWS: usize = 1024;
 
+/// A plane of so few elements costs more to start than to copy.
 const FEW_ELEMENTS: usize = 32;
 
 /// How to copy between two sets of strides, at any addresses.
@@ -32,7 +33,6 @@ impl Route {
         let columns = nest.take(0);
         let closer = nest.closer_than(&columns, SOURCE);
         let mut index = closer.unwrap_or(0);
-        // A plane of a few elements costs more to start than to copy.
         if nest.axes.len() > 1 && columns.len * nest.axes[index].len <= FEW_ELEMENTS {
             index = nest.longest();
         }
@@ -67,11 +67,10 @@ impl Route {
 
     /// Chooses the loop once, for a copy that is made many times.
     #[inline]
-    pub(in crate::backends::cpu) fn prepare(self, isa: Isa) -> Prepared {
+    pub(in crate::backends::cpu) fn prepare(self, isa: Isa) -> FixedRoute {
         let plane = self.plane(std::ptr::null_mut(), std::ptr::null(), [0; 2]);
-        let method = Method::transposing(isa, &plane)
-            .unwrap_or_else(|| Method::by_lines(isa, &plane, Stores::Cached));
-        Prepared {
+        let method = Method::choose(isa, &plane, Stores::Cached);
+        FixedRoute {
             route: self,
             method,
         }
@@ -96,12 +95,12 @@ impl Route {
                 true => plane.part(slices, 0..self.columns.len),
                 false => plane.part(0..self.rows.len, slices),
             };
+            let method = Method::choose(isa, &part, stores);
             // SAFETY: the caller's promise, with the method that was chosen for this part.
             unsafe {
-                match (Method::transposing(isa, &part), stores) {
-                    (Some(method), Stores::Streamed) => method.copy_streamed(part),
-                    (Some(method), Stores::Cached) => method.copy(part),
-                    (None, _) => Method::by_lines(isa, &part, stores).copy(part),
+                match stores {
+                    Stores::Streamed if method.transposes() => method.copy_streamed(part),
+                    _ => method.copy(part),
                 }
             }
         }
@@ -133,12 +132,12 @@ impl Route {
 }
 
 /// A route with its loop, which writes through the cache.
-pub(in crate::backends::cpu) struct Prepared {
+pub(in crate::backends::cpu) struct FixedRoute {
     route: Route,
     method: Method,
 }
 
-impl Prepared {
+impl FixedRoute {
     /// Does the whole copy on this thread.
     ///
     /// # Safety

@@ -52,11 +52,12 @@ impl<const N: usize, const TALL: bool> Mover for Squares<N, TALL> {
                         }
                     };
                 }
-                // Riffling the two halves of a square log2(N) times transposes it.
+                // Riffling lines that are ever closer together transposes a square. The rounds are
+                // spelt out so that the lines stay in registers.
                 macro_rules! riffle {
                     ($($apart:literal)*) => {$(
                         for pair in 0..if $apart < N { N / 2 } else { 0 } {
-                            let first = pair / $apart * 2 * $apart + pair % $apart;
+                            let first = pair + pair / $apart * $apart;
                             [lines[first], lines[first + $apart]] = S::riffle(size, lines[first], lines[first + $apart]);
                         }
                     )*};

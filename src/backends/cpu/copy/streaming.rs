@@ -22,7 +22,7 @@ impl Staging {
 
 impl Method {
     /// # Safety
-    /// The plane is valid, and `self` is what [`Method::transposing`] chose for it. The caller
+    /// The plane is valid, and `self` was chosen for it and transposes. The caller
     /// finishes streaming.
     pub(super) unsafe fn copy_streamed(&self, plane: Plane) {
         let is_one_run = plane.columns.len <= self.block.1

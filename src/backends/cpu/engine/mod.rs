@@ -6,6 +6,7 @@
 mod operand;
 pub(crate) mod runs;
 mod scratch;
+mod sizing;
 mod stage;
 
 use std::ops::Range;
@@ -13,7 +14,7 @@ use std::sync::OnceLock;
 
 pub(super) use operand::{Operand, Role, as_one_row, axes_of};
 pub(crate) use scratch::Scratch;
-use stage::JOINED;
+use sizing::{footprint, is_far, skipped};
 pub(super) use stage::{Stages, needs_no_packing, should_join};
 
 use super::threads;
@@ -21,26 +22,10 @@ use crate::error::Result;
 use crate::layout::nest::Nest;
 use crate::layout::strip::{MAX_GROUP, Tile};
 use crate::layout::tiles::{TileSize, Tiling};
-use crate::simd::{self, CACHE_LINE, Isa};
+use crate::simd::{self, Isa};
 
 /// The simple operations that a thread must have to do to repay waking it. Moving a byte is one.
 const WORK_PER_THREAD: usize = 1 << 20;
-
-/// What all the operands of a tile may take: much of the nearest cache, or of the next.
-const TILE_BYTES: usize = 32 << 10;
-const LARGE_TILE_BYTES: usize = 512 << 10;
-
-/// What the packed rows of a tile may take, to stay in the nearest cache while others pass through.
-const PACKED_BYTES: usize = 16 << 10;
-
-/// The row of a tile that crosses an operand in a cache.
-const NEAR_CROSSING: usize = 256;
-
-/// Addresses a multiple of this apart share a few places in a cache.
-const ALIASED_BYTES: usize = 2048;
-
-/// From this cost on, packing short rows is cheaper than computing some elements twice at each end.
-const COSTLY: usize = 16;
 
 /// What one operation may use.
 #[derive(Clone, Copy)]
@@ -90,7 +75,7 @@ impl Engine {
         nest.run_forwards(N - 1);
         nest.follow(N - 1);
         let (len, is_far) = (nest.len(), is_far(&nest, operands));
-        let size = self.tile_size_for(&nest, operands, is_far);
+        let size = sizing::fitted(&nest, operands, self.cost, is_far);
         // Gathering past a byte takes about as long as moving two.
         let cost = self.cost + 2 * skipped(&nest, operands);
         let tiling = Tiling::of_any_order(nest, size);
@@ -185,74 +170,10 @@ impl Engine {
         }
     }
 
-    /// As [`tile_size`](Self::tile_size), but where rows are long, fitted to what will be packed.
-    #[inline]
-    fn tile_size_for<const N: usize>(
-        &self,
-        nest: &Nest<[isize; N]>,
-        operands: &[Operand<'_>],
-        is_far: bool,
-    ) -> TileSize {
-        let mut size = self.tile_size(operands);
-        let Some(row) = nest.axes.first().filter(|row| row.len >= size.short_row) else {
-            return size;
-        };
-        let packed = |(operand, stride): (&Operand<'_>, isize)| match stride {
-            _ if operand.role == Role::Unused => 0,
-            0 => 0,
-            1 if operand.is_usable_in_place() => 0,
-            _ => operand.size,
-        };
-        let bytes = operands.iter().zip(row.strides).map(packed).sum::<usize>();
-        // Where rows are joined, an operand that repeats is packed too.
-        let joined = if row.len < JOINED * size.short_row {
-            size_of::<f32>()
-        } else {
-            0
-        };
-        size.usual = match bytes.max(joined) {
-            0 => size.large / 2,
-            _ if is_far => size.usual,
-            // A tile of long rows has twice the usual positions.
-            bytes => (PACKED_BYTES / 2 / bytes.next_power_of_two()).clamp(1, size.usual),
-        };
-        // From a cache, one line of a crossed operand will do, and keeps the tile small. Memory gives
-        // longer runs better, and so do columns that compete for a few places in the cache.
-        let is_aliased = |(operand, stride): (&Operand<'_>, isize)| {
-            stride != 0
-                && stride
-                    .unsigned_abs()
-                    .wrapping_mul(operand.size)
-                    .is_multiple_of(ALIASED_BYTES)
-        };
-        let lines = if is_far || operands.iter().zip(row.strides).any(is_aliased) {
-            4
-        } else {
-            1
-        };
-        size.crossing_rows = (lines * CACHE_LINE).div_ceil(narrowest(operands));
-        if !is_far {
-            size.large = size.large.min(size.crossing_rows * NEAR_CROSSING);
-        }
-        size
-    }
-
     /// The tiles that suit these operands.
     #[inline]
     pub(super) fn tile_size(&self, operands: &[Operand<'_>]) -> TileSize {
-        let positions =
-            |bytes: usize| (bytes >> footprint(operands).next_power_of_two().ilog2()).max(1);
-        let narrowest = narrowest(operands);
-        TileSize {
-            short_row: match self.cost {
-                COSTLY.. => 4 * MAX_GROUP,
-                _ if narrowest == 1 => MAX_GROUP,
-                _ => MAX_GROUP / 2,
-            },
-            crossing_rows: (2 * CACHE_LINE / narrowest).max(32),
-            usual: positions(TILE_BYTES),
-            large: positions(LARGE_TILE_BYTES),
-        }
+        sizing::usual(operands, self.cost)
     }
 
     /// The fewest positions that are worth a thread.
@@ -260,46 +181,4 @@ impl Engine {
     fn positions_per_thread(&self, operands: &[Operand<'_>]) -> usize {
         (WORK_PER_THREAD >> (self.cost + footprint(operands)).ilog2()).max(1)
     }
-}
-
-/// Whether the operands' distinct elements overflow the caches.
-#[inline]
-fn is_far<const N: usize>(nest: &Nest<[isize; N]>, operands: &[Operand<'_>]) -> bool {
-    let bytes =
-        |(track, operand): (usize, &Operand<'_>)| nest.distinct(track).saturating_mul(operand.size);
-    operands
-        .iter()
-        .enumerate()
-        .map(bytes)
-        .fold(0, usize::saturating_add)
-        >= simd::CACHED_BYTES
-}
-
-/// The smallest element, in bytes.
-#[inline]
-fn narrowest(operands: &[Operand<'_>]) -> usize {
-    let sizes = operands.iter().map(|operand| operand.size);
-    sizes.filter(|&size| size > 0).min().unwrap_or(1)
-}
-
-/// The bytes that a step along a row passes over and no other row uses, up to a line for each operand.
-#[inline]
-fn skipped<const N: usize>(nest: &Nest<[isize; N]>, operands: &[Operand<'_>]) -> usize {
-    let gap = |(track, operand): (usize, &Operand<'_>)| {
-        let closest = nest.axes.iter().map(|axis| axis.spacing(track)).min();
-        closest
-            .filter(|&gap| gap < usize::MAX)
-            .map_or(0, |gap| gap.saturating_mul(operand.size).min(CACHE_LINE))
-    };
-    operands.iter().enumerate().map(gap).sum()
-}
-
-/// The bytes at each position, or 1.
-#[inline]
-fn footprint(operands: &[Operand<'_>]) -> usize {
-    operands
-        .iter()
-        .map(|operand| operand.size)
-        .sum::<usize>()
-        .max(1)
 }

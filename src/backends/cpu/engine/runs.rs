@@ -4,8 +4,9 @@ use smallvec::SmallVec;
 
 use super::operand::{Operand, Role};
 use super::scratch::Scratch;
+use super::sizing::{fitted, is_far};
 use super::stage::{Stages, should_join};
-use super::{Engine, WORK_PER_THREAD, is_far};
+use super::{Engine, WORK_PER_THREAD};
 use crate::backends::cpu::threads::PARTS_PER_THREAD;
 use crate::error::Result;
 use crate::layout::PerAxis;
@@ -137,7 +138,7 @@ impl Engine {
         }
 
         let (len, is_far) = (nest.len(), is_far(&nest, &operands[..count]));
-        let mut size = self.tile_size_for(&nest, &operands[..count], is_far);
+        let mut size = fitted(&nest, &operands[..count], self.cost, is_far);
         let mut joined_row = size.short_row;
         if tracks.iter().any(|track| track.usage == Usage::Locate) {
             // An address has one stride along a run, so axes cannot be folded, nor rows joined.

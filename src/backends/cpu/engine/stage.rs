@@ -2,7 +2,7 @@
 
 use super::operand::{Operand, Role};
 use super::scratch::Scratch;
-use crate::backends::cpu::copy::{Prepared, Route};
+use crate::backends::cpu::copy::{FixedRoute, Route};
 use crate::layout::nest::{Axis, Nest, Pair};
 use crate::layout::strip::{Strip, Tile};
 use crate::layout::tiles::{Extent, TileShape};
@@ -37,7 +37,7 @@ struct Staged {
     /// The input's tile that is there now. One that repeats is packed only once.
     held: Option<(isize, Extent)>,
     /// For the few extents that tiles have.
-    routes: Vec<(Extent, Prepared)>,
+    routes: Vec<(Extent, FixedRoute)>,
 }
 
 impl<'a, const N: usize> Stages<'a, N> {

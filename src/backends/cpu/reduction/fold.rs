@@ -39,6 +39,15 @@ pub(super) trait Fold: Sync + 'static {
         before: Option<Self::Total>,
     ) -> [Tagged<Self>; N];
 
+    /// What `single` and `combine` make of each block in one lane.
+    #[inline(always)]
+    fn serially<S: Simd, const N: usize>(
+        rows: &RowBlocks<'_, impl Source<Value = Self::Value>, N>,
+    ) -> [Tagged<Self>; N] {
+        let next = |partial, value, at| Self::combine(partial, Self::single(value, at));
+        rows.serially::<S, _>(Self::single(Self::neutral(), 0), next)
+    }
+
     /// Combines `value` of each column, in the block's row `row`, into that column's partial result.
     #[inline(always)]
     fn absorb<S: Simd, const G: usize>(
@@ -77,15 +86,15 @@ fn is_nan<V: Register>(value: V) -> bool {
 }
 
 #[inline(always)]
-fn combiner<F: Fold<Partial = <F as Fold>::Value, Tag = ()>>(
+fn combiner<V: Register, F: Fold<Value = V, Partial = V, Tag = ()>>(
     op: ReduceOp,
-) -> Combiner<F::Value, impl Fn(F::Value, F::Value) -> F::Value> {
+) -> Combiner<V, impl Fn(V, V) -> V> {
     Combiner {
         neutral: F::neutral(),
         combine: |a, b| F::combine((a, ()), (b, ())).0,
         vector_op: match op {
-            ReduceOp::Sum if !F::Value::TYPE.is_float() => Some(VectorOp::WrappingAdd),
-            _ if !F::Value::TYPE.is_float() => None,
+            ReduceOp::Sum if !V::TYPE.is_float() => Some(VectorOp::WrappingAdd),
+            _ if !V::TYPE.is_float() => None,
             ReduceOp::Sum => Some(VectorOp::Add),
             ReduceOp::Product => None,
             ReduceOp::Min | ReduceOp::ArgMin => Some(VectorOp::Min),
@@ -137,7 +146,7 @@ macro_rules! combined_by {
             rows: &RowBlocks<'_, impl Source<Value = V>, N>,
             _: Option<Self::Total>,
         ) -> [(V, ()); N] {
-            rows.fold::<S, V>(|value, _, _| value, combiner::<Self>($op))
+            rows.fold::<S, V>(|value, _, _| value, combiner::<V, Self>($op))
                 .map(|value| (value, ()))
         }
 
@@ -148,7 +157,7 @@ macro_rules! combined_by {
             value: impl Fn(usize) -> V,
             _: u32,
         ) {
-            combiner::<Self>($op).absorb::<S, G>(partials, value);
+            combiner::<V, Self>($op).absorb::<S, G>(partials, value);
         }
     };
 }
@@ -370,7 +379,7 @@ impl<R: Reduction, V: Register> Fold for Position<R, V> {
             return [(best[0], 0); N];
         }
         if best.into_iter().any(is_nan) {
-            return rows.serially::<S, Self>();
+            return Self::serially::<S, N>(rows);
         }
         // Within a short stretch, a minimum over all the matches beats a search that stops early.
         let stretch = rows.stretch_with::<S>(|value| value == best[0]);

@@ -4,13 +4,15 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::slice;
 
+use super::columns::{AddBlock, DownColumns, FinishBlock, Lanes, Partials};
 use super::fold::{CompensatedSum, Exact, Fold, Position, ScaledProduct, WideSum};
-use super::loops::{AddBlock, AlongRows, Batch, DownColumns, Finish, FinishBlock, Lanes, Partials};
+use super::lanes::Batch;
+use super::rows::AlongRows;
 use crate::compute::Reduction;
 use crate::compute::host::{OPERANDS, Register, Source};
 use crate::compute::ir::{ReduceOp, Type};
 use crate::layout::strip::Tile;
-use crate::simd::Isa;
+use crate::simd::{Isa, Simd, Vectorise};
 
 /// Whether a reduction is simple enough to be compiled along with an expression.
 pub(in crate::backends::cpu) const fn is_cheap(op: ReduceOp) -> bool {
@@ -64,6 +66,7 @@ pub(in crate::backends::cpu) trait Folder: Sync {
     fn traits(&self) -> &'static Traits;
 
     /// Adds each row to a total of its own, in blocks of `block`. The rows start at the position.
+    /// Unless they have many lanes, they are one block, of a length that `lanes_for` gives those.
     unsafe fn along_rows(
         &self,
         isa: Isa,
@@ -222,5 +225,18 @@ impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
                 uninit(outputs, len),
             )
         };
+    }
+}
+
+struct Finish<'a, F: Fold>(&'a [F::Total]);
+
+impl<F: Fold> Vectorise for Finish<'_, F> {
+    type Item = F::Output;
+
+    #[inline(always)]
+    fn run<S: Simd>(self, outputs: &mut [MaybeUninit<F::Output>]) {
+        for (output, &total) in outputs.iter_mut().zip(self.0) {
+            output.write(F::finish(total));
+        }
     }
 }

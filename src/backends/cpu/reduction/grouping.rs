@@ -5,7 +5,7 @@
 //! are merged in order within *pieces*, whose totals are merged in order too.
 
 use super::folder::Traits;
-use super::lanes::{MANY_LANES, lanes_for};
+use super::lanes::{FEW_LANES, MANY_LANES, SHORT_VECTOR};
 use crate::backends::cpu::engine::{Operand, axes_of};
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::layout::nest::{Axes, Nest};
@@ -19,11 +19,14 @@ pub(super) const BLOCK: usize = 1024;
 /// The most totals that are held at once, which bounds their memory to 256 KiB.
 const MAX_TOTALS: usize = 1 << 14;
 const MAX_PIECES: usize = 256;
-/// From this length on, rows are read as fast as a longer run.
-const LONG_AXIS: usize = 64;
-const FEW_RESULTS: usize = 256;
 /// The fewest values that make a piece.
 const MIN_PIECE: usize = 32 * BLOCK;
+
+/// From this length on, rows are read as fast as a longer run, and are searched along their length.
+const LONG_AXIS: usize = 64;
+
+/// Fewer columns than this are too few for threads to share.
+const FEW_RESULTS: usize = 256;
 
 /// The nests have a track for each input, and the output's counts their own positions.
 pub(super) struct Grouping {
@@ -81,16 +84,15 @@ impl Grouping {
         let (kept, reduced) = (counted(kept, all.origin), counted(reduced, origin));
         let (results, len) = (kept.len(), reduced.len());
         let blocks = Tiling::in_order(reduced, BLOCK, BLOCK);
-        // Row-major rows are read one after another, and columns all together.
         let are_columns =
             keeps_inner || axis.is_some_and(|axis| shape[axis + 1..].iter().any(|&len| len > 1));
-        let worthwhile = match results * len / MIN_PIECE {
-            together if are_columns => together,
-            // In another layout, these would be too few columns to share among threads.
-            together if axis.is_none() && results <= FEW_RESULTS => {
-                (len / MIN_PIECE).max(together.min(len / (4 * BLOCK)).min(8))
-            }
-            _ => len / MIN_PIECE,
+        // Row-major rows are read one after another, and columns all together.
+        let (alone, together) = (len / MIN_PIECE, results * len / MIN_PIECE);
+        let worthwhile = match axis {
+            _ if are_columns => together,
+            // In another layout these rows are columns, and only pieces can be shared.
+            None if results < FEW_RESULTS => alone.max(together.min(len / (4 * BLOCK)).min(8)),
+            _ => alone,
         };
         let pieces = worthwhile.min(MAX_TOTALS / results).min(blocks.count());
         let lanes = lanes_for(blocks.shape.run(), traits, are_columns);
@@ -122,6 +124,21 @@ impl Grouping {
         );
         let start = |piece: usize| piece * share + piece.min(rest);
         start(piece)..start(piece + 1)
+    }
+}
+
+/// The lanes for blocks of `len` values. Results that `are_columns` in row-major order fill vectors
+/// without lanes, and so do short rows, which are transposed.
+#[inline]
+pub(super) fn lanes_for(len: usize, fold: &Traits, are_columns: bool) -> usize {
+    const TURNS: usize = BLOCK / MANY_LANES;
+    let is_scaled = fold.tag > 0 && !fold.finds_position;
+    match len {
+        ..TURNS if are_columns => 1,
+        ..LONG_AXIS if fold.tag > 0 => 1,
+        _ if len < FEW_LANES || 2 * len * fold.value < 3 * SHORT_VECTOR => 1,
+        _ if len < FEW_LANES * TURNS && !is_scaled => FEW_LANES,
+        _ => MANY_LANES,
     }
 }
 

@@ -4,8 +4,6 @@
 //! the last lanes. Then the upper half of the lanes is combined into the lower, until one is left.
 //! Loops along a row do that in registers, and loops down columns with an array for each lane.
 
-use super::fold::{Fold, Tagged};
-use super::folder::Traits;
 use crate::compute::host::vectors::{Combiner, MAX_VECTORS, replace_front, vector};
 use crate::compute::host::{Inputs, OPERANDS, Register, Source};
 use crate::layout::strip::{MAX_GROUP, Tile};
@@ -14,32 +12,21 @@ use crate::simd::{READ_AHEAD, Simd, prefetch_all};
 pub(super) const FEW_LANES: usize = 8;
 pub(super) const MANY_LANES: usize = 32;
 
-/// The most terms that one lane takes before there are more lanes.
-const TURNS: usize = 32;
-
 /// Rows with few lanes are taken this many at a time, in vectors of at most so many bytes.
 pub(super) const SHORT_ROWS: usize = 4;
 pub(super) const SHORT_VECTOR: usize = 32;
 
-/// A fold with tags does shorter rows faster side by side than a few at a time.
-const SHORT_SEARCH: usize = 64;
-
-/// The lanes for blocks of `len` values. It does not depend on the width of a vector. Results that
-/// are columns in row-major order fill vectors without lanes.
-#[inline]
-pub(super) fn lanes_for(len: usize, fold: &Traits, are_columns: bool) -> usize {
-    match len {
-        _ if len < TURNS && are_columns => 1,
-        ..SHORT_SEARCH if fold.tag > 0 => 1,
-        _ if len < FEW_LANES || 2 * len * fold.value < 3 * SHORT_VECTOR => 1,
-        _ if len < FEW_LANES * TURNS && (fold.tag == 0 || fold.finds_position) => FEW_LANES,
-        _ => MANY_LANES,
-    }
+/// Where a tile's values are in their reduction.
+#[derive(Clone, Copy)]
+pub(in crate::backends::cpu) struct Batch {
+    pub(super) lanes: usize,
+    pub(super) position: usize,
+    /// Whether these are the first, so that what they are combined into holds nothing yet.
+    pub(super) is_first: bool,
 }
 
-/// One block of each of `N` rows of a tile. Its maker
-/// vouches that the source may read them. A single row has many lanes, and at least one value.
-/// Several have few, and fill a vector.
+/// One block of each of `N` rows of a tile, which its maker vouches that the source may read. A single
+/// row has many lanes, and at least one value. Several have few, and fill them and a vector.
 pub(super) struct RowBlocks<'a, I, const N: usize> {
     pub(super) source: &'a I,
     pub(super) tile: &'a Tile<OPERANDS>,
@@ -67,9 +54,8 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         if N == 1 && self.len < lanes {
             let single = |value, at| (single(value, 0, at), ());
             let combine = |(a, ()), (b, ())| ((by.combine)(a, b), ());
-            return [self
-                .fold_pairs::<S, T, ()>(0, (by.neutral, ()), single, combine)
-                .0; N];
+            let (folded, ()) = self.fold_pairs::<S, T, ()>(0, (by.neutral, ()), single, combine);
+            return [folded; N];
         }
         let (count, neutral) = (lanes / width, vector::<S, T>(|_| by.neutral));
         let mut rows = [[neutral; MAX_VECTORS]; N];
@@ -77,7 +63,8 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
             ($at:expr, |$values:ident, $index:ident| $fresh:expr) => {
                 for (row, vectors) in rows.iter_mut().enumerate() {
                     for ($index, kept) in vectors[..count].iter_mut().enumerate() {
-                        // From one address, the compiler may cut a turn into other vectors than these.
+                        // Unless an instruction or an address marks out each vector, the compiler
+                        // may cut a turn elsewhere.
                         let (first, at) = ($index * width, $at);
                         let moved = if by.vector_op.is_some() { 0 } else { first };
                         let group = self.locate(row, at + moved);
@@ -97,16 +84,9 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         let mut at = 0;
         // The loop is spelt out twice, since a test in it would be much of its work.
         while N == 1 && self.tile.streams && at + lanes <= self.len {
-            for input in self
-                .locate(0, at)
-                .into_iter()
-                .take(2)
-                .filter(|input| !input.is_null())
-            {
-                prefetch_all(
-                    input.wrapping_add(READ_AHEAD),
-                    lanes * size_of::<I::Value>(),
-                );
+            let (inputs, bytes) = (self.locate(0, at), lanes * size_of::<I::Value>());
+            for input in inputs.into_iter().take(2).filter(|input| !input.is_null()) {
+                prefetch_all(input.wrapping_add(READ_AHEAD), bytes);
             }
             take_turn!(at, |values, index| values);
             at += lanes;
@@ -118,11 +98,8 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         if at < self.len {
             let (start, counted) = (self.len - lanes, (at + lanes - self.len) * size_of::<T>());
             take_turn!(start, |values, index| {
-                replace_front::<S>(
-                    values,
-                    neutral,
-                    counted as isize - (index * S::BYTES) as isize,
-                )
+                let bytes = counted as isize - (index * S::BYTES) as isize;
+                replace_front::<S>(values, neutral, bytes)
             });
         }
         by.collapse::<S, N>(rows, count)
@@ -169,14 +146,18 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
 
     /// For each row, combines the values in one lane.
     #[inline(always)]
-    pub(super) fn serially<S: Simd, F: Fold<Value = I::Value>>(&self) -> [Tagged<F>; N] {
-        let mut partials = [F::single(F::neutral(), 0); N];
+    pub(super) fn serially<S: Simd, T: Copy>(
+        &self,
+        neutral: T,
+        combine: impl Fn(T, I::Value, u32) -> T,
+    ) -> [T; N] {
+        let mut partials = [neutral; N];
         for at in 0..self.len {
             for (row, partial) in partials.iter_mut().enumerate() {
                 let group = self.locate(row, at);
                 // SAFETY: the value is within the block.
                 let value = unsafe { self.source.value::<S>(&group, 0) };
-                *partial = F::combine(*partial, F::single(value, at as u32));
+                *partial = combine(*partial, value, at as u32);
             }
         }
         partials

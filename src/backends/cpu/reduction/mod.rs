@@ -1,11 +1,12 @@
 //! Reductions: the engine's stages bring tiles of values, and a folder combines them.
 
+mod columns;
 mod fold;
 mod folder;
 mod folding;
 mod grouping;
 mod lanes;
-mod loops;
+mod rows;
 mod sweep;
 mod walker;
 
@@ -18,9 +19,8 @@ use super::engine::{Operand, Role, as_one_row};
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::device::staged::host_vec;
 use crate::error::Result;
-use grouping::Grouping;
-use lanes::lanes_for;
-use loops::Batch;
+use grouping::{Grouping, lanes_for};
+use lanes::Batch;
 
 /// Room for any fold's total.
 type AnyTotal = MaybeUninit<[u64; 2]>;

@@ -1,9 +1,9 @@
 //! Plans to take a reduction's values along rows or down columns, whichever follows their memory.
 
+use super::columns::{COLUMNS, PASS};
 use super::folding::Folding;
 use super::grouping::{BLOCK, Grouping, Strides};
 use super::lanes::MANY_LANES;
-use super::loops::{COLUMNS, TURNS};
 use crate::backends::cpu::engine::{Operand, needs_no_packing, should_join};
 use crate::backends::cpu::threads::PARTS_PER_THREAD;
 use crate::compute::host::{OPERANDS, OUTPUT};
@@ -166,7 +166,7 @@ impl Survey<'_> {
         };
         let turns = match is_in_place {
             true if (0..OUTPUT).all(is_flat) => step.len,
-            true if !joins_rows => MANY_LANES * TURNS / lanes,
+            true if !joins_rows => MANY_LANES * PASS / lanes,
             _ if transposes => step.len,
             _ => (usual / together / run).max(if together > 1 { 1 } else { 4 }),
         };

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use super::columns::{COLUMNS, Partials};
 use super::folder::Joined;
 use super::folding::Folding;
 use super::grouping::{Grouping, Strides};
-use super::loops::{Batch, COLUMNS, Partials};
+use super::lanes::Batch;
 use super::sweep::{Columns, Sweep};
 use crate::backends::cpu::engine::{Operand, Scratch, Stages};
 use crate::compute::host::{OPERANDS, OUTPUT};

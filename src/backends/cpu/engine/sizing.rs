@@ -1,0 +1,117 @@
+//! How large tiles should be, from what the caches hold.
+
+use super::operand::{Operand, Role};
+use super::stage::JOINED;
+use crate::layout::nest::Nest;
+use crate::layout::strip::MAX_GROUP;
+use crate::layout::tiles::TileSize;
+use crate::simd::{CACHE_LINE, CACHED_BYTES};
+
+/// What all the operands of a tile may take: much of the nearest cache, or of the next.
+const TILE_BYTES: usize = 32 << 10;
+const LARGE_TILE_BYTES: usize = 512 << 10;
+
+/// What the packed rows of a tile may take, to stay in the nearest cache while others pass through.
+const PACKED_BYTES: usize = 16 << 10;
+
+/// The row of a tile that crosses an operand in a cache.
+const NEAR_CROSSING: usize = 256;
+
+/// Addresses a multiple of this apart share a few places in a cache.
+const ALIASED_BYTES: usize = 2048;
+
+/// From this cost on, packing short rows is cheaper than computing some elements twice at each end.
+const COSTLY: usize = 16;
+
+/// The tiles that suit these operands, for an inner loop of this cost.
+#[inline]
+pub(super) fn usual(operands: &[Operand<'_>], cost: usize) -> TileSize {
+    let (shift, narrowest) = (
+        footprint(operands).next_power_of_two().ilog2(),
+        narrowest(operands),
+    );
+    TileSize {
+        short_row: match cost {
+            COSTLY.. => 4 * MAX_GROUP,
+            _ if narrowest == 1 => MAX_GROUP,
+            _ => MAX_GROUP / 2,
+        },
+        crossing_rows: (2 * CACHE_LINE / narrowest).max(32),
+        usual: (TILE_BYTES >> shift).max(1),
+        large: (LARGE_TILE_BYTES >> shift).max(1),
+    }
+}
+
+/// As [`usual`], but where rows are long, fitted to what will be packed and where it comes from.
+#[inline]
+pub(super) fn fitted<const N: usize>(
+    nest: &Nest<[isize; N]>,
+    operands: &[Operand<'_>],
+    cost: usize,
+    is_far: bool,
+) -> TileSize {
+    let mut size = usual(operands, cost);
+    let Some(row) = nest.axes.first().filter(|row| row.len >= size.short_row) else {
+        return size;
+    };
+    let (mut packed, mut is_aliased) = (0, false);
+    for (operand, stride) in operands.iter().zip(row.strides) {
+        let is_in_place = stride == 0 || stride == 1 && operand.is_usable_in_place();
+        if operand.role != Role::Unused && !is_in_place {
+            let bytes = stride.unsigned_abs().wrapping_mul(operand.size);
+            packed += operand.size;
+            is_aliased |= bytes.is_multiple_of(ALIASED_BYTES);
+        }
+    }
+    // Where rows are joined, an operand that repeats is packed too.
+    if row.len < JOINED * size.short_row {
+        packed = packed.max(size_of::<f32>());
+    }
+    size.usual = match packed {
+        0 => size.large / 2,
+        _ if is_far => size.usual,
+        // A tile of long rows has twice the usual positions.
+        _ => (PACKED_BYTES / 2 / packed.next_power_of_two()).clamp(1, size.usual),
+    };
+    // From a cache, one line of a crossed operand will do, and keeps the tile small. Memory gives
+    // longer runs better, and so do columns that compete for a few places in the cache.
+    let lines = if is_far || is_aliased { 4 } else { 1 };
+    size.crossing_rows = (lines * CACHE_LINE).div_ceil(narrowest(operands));
+    if !is_far {
+        size.large = size.large.min(size.crossing_rows * NEAR_CROSSING);
+    }
+    size
+}
+
+/// Whether the operands' distinct elements overflow the caches.
+#[inline]
+pub(super) fn is_far<const N: usize>(nest: &Nest<[isize; N]>, operands: &[Operand<'_>]) -> bool {
+    let bytes = |track| nest.distinct(track).saturating_mul(operands[track].size);
+    let total = (0..operands.len()).map(bytes);
+    total.fold(0, usize::saturating_add) >= CACHED_BYTES
+}
+
+/// The unused bytes between neighbouring elements, up to a line for each operand.
+#[inline]
+pub(super) fn skipped<const N: usize>(nest: &Nest<[isize; N]>, operands: &[Operand<'_>]) -> usize {
+    let gap = |track: usize| {
+        let moving = nest.axes.iter().filter(|axis| axis.stride(track) != 0);
+        let gap = moving.map(|axis| axis.spacing(track)).min().unwrap_or(0);
+        gap.saturating_mul(operands[track].size).min(CACHE_LINE)
+    };
+    (0..operands.len()).map(gap).sum()
+}
+
+/// The bytes at each position, or 1.
+#[inline]
+pub(super) fn footprint(operands: &[Operand<'_>]) -> usize {
+    let sizes = operands.iter().map(|operand| operand.size);
+    sizes.sum::<usize>().max(1)
+}
+
+/// The smallest element, in bytes.
+#[inline]
+fn narrowest(operands: &[Operand<'_>]) -> usize {
+    let sizes = operands.iter().map(|operand| operand.size);
+    sizes.filter(|&size| size > 0).min().unwrap_or(1)
+}
