@@ -77,6 +77,20 @@ fn main() -> Result<()> {
     )?;
     sweep(
         contest,
+        "column sums in i64",
+        &["$a.sum(0)"],
+        row,
+        |a: &Matrix<i64>, _| a.sum_axis(0),
+    )?;
+    sweep(
+        contest,
+        "row maxima in i32",
+        &["$a.max(1)", "$a.amax(1)"],
+        row,
+        |a: &Matrix<i32>, _| a.max_axis(1),
+    )?;
+    sweep(
+        contest,
         "row sums in f64",
         &["$a.sum(1)"],
         row,
