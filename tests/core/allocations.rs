@@ -138,5 +138,10 @@ fn scratch_memory_stays_under_a_mebibyte() -> Result<()> {
             "{shape:?}: {peaks:?}"
         );
     }
+    // Each block is dense, but a run of them is not.
+    let padded = Buffer::<f64, _>::zeros(&cpu, &[20, 100, 640])?;
+    let x = padded.view().slice(2, ..600)?;
+    assert!(peak_bytes(|| x.sum().map(drop))? < LIMIT);
+    assert!(peak_bytes(|| x.argmax().map(drop))? < LIMIT);
     Ok(())
 }

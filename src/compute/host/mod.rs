@@ -89,8 +89,9 @@ impl<'a> Evaluator<'a> {
     /// Fills the tile's output.
     ///
     /// # Safety
-    /// The strip of each input that is read has aligned, initialised elements of its type in memory.
-    /// The output's is dense, aligned and writable, and overlaps no other.
+    /// The strip of each input that is read has aligned, initialised elements of its type in memory,
+    /// and `MAX_GROUP` copies of one that repeats. The output's is dense, aligned and writable, and
+    /// overlaps no other.
     #[inline]
     pub(crate) unsafe fn run(&self, isa: Isa, tile: &Tile<OPERANDS>) {
         // SAFETY: `new` paired the loop with its tree, `padded` gives it a whole group, and the rest

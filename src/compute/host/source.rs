@@ -19,7 +19,8 @@ pub(crate) trait Source: Copy + Sync {
 
     /// # Safety
     /// `group` was located in a tile whose strips have the source's inputs, aligned and initialised.
-    /// `index` is less than `MAX_GROUP`, and the row has an element that far after the group's first.
+    /// An element is there `index` after the group's first: in its row, in a row that follows without a
+    /// gap, or among the copies of one that repeats.
     unsafe fn value<S: Simd>(&self, group: &Inputs, index: usize) -> Self::Value;
 }
 

@@ -21,7 +21,7 @@ impl<const N: usize, const TALL: bool> Mover for Squares<N, TALL> {
         // There are more source columns than the processor follows, so the block below is asked for,
         // unless they follow each other.
         let (below, mut next) = (plane.rows.len * size, plane.source);
-        let is_one_run = across == below as isize;
+        let is_one_run = across == below as isize && width * below <= READ_AHEAD;
         for column in overlapping_steps(plane.columns.len, width) {
             if plane.prefetches && is_one_run {
                 prefetch_all(

@@ -107,8 +107,8 @@ impl<F: Fold, I: Source<Value = F::Value>> DownColumns<'_, F, I> {
             (values, tags)
         };
         let (value, tag) = F::single(F::neutral(), (batch.position + top) as u32);
-        // SAFETY: each group is within each row, and within both arrays. They are taken to be
-        // initialised only where an earlier pass wrote them.
+        // SAFETY: each group is within each row, where joined ones count as one, and within both
+        // arrays. They are taken to be initialised only where an earlier pass wrote them.
         unsafe {
             // The last group steps back over its neighbour, so it first undoes that one's work.
             let (last, mut done) = (place(len - G), 0);

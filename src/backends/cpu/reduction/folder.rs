@@ -60,7 +60,8 @@ pub(in crate::backends::cpu) enum Joined {
 /// # Safety
 /// For every method: each pointer is an aligned array of the fold's type that the name says, as long
 /// as the method needs, and apart from the others. What is read is initialised. A tile has
-/// the inputs of the folder's source.
+/// the inputs of the folder's source. An element that repeats has `MAX_GROUP` copies, or to go down
+/// columns at least `COLUMNS`.
 #[allow(clippy::missing_safety_doc)]
 pub(in crate::backends::cpu) trait Folder: Sync {
     fn traits(&self) -> &'static Traits;

@@ -194,7 +194,9 @@ impl Survey<'_> {
         let mut tile = self.grouping.blocks.shape.clone();
         let is_repeated = |track| self.step.stride(track) == 0 && self.first.stride(track) != 0;
         let is_transposed = |track| self.step.stride(track) != 0 && self.crosses(track);
-        let (span, height) = match self.is_in_place(&tile) {
+        let mut spanned = tile.clone();
+        spanned.cut.len = self.grouping.blocks.width_of(BLOCKS_IN_PLACE);
+        let (span, height) = match self.is_in_place(&spanned) {
             true if (0..OUTPUT).any(is_repeated) => (BLOCKS_IN_PLACE, PACKED_ROWS),
             true => (BLOCKS_IN_PLACE, ROWS_IN_PLACE),
             false if (0..OUTPUT).any(is_transposed) => {

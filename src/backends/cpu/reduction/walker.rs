@@ -232,7 +232,7 @@ impl<'a> Walker<'a> {
         }
         for lane in (lanes - rest..lanes).step_by(together) {
             absorb(
-                batch(len - lanes + lane, together.min(rest), false),
+                batch(len + lane - lanes, together.min(rest), false),
                 lane,
                 1,
             );
