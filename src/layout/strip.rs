@@ -9,9 +9,8 @@ pub(crate) struct Strip {
     pub(crate) first: *mut u8,
     /// The bytes from one row to the next.
     pub(crate) pitch: isize,
-    /// All ones, or 0 if a row is copies of the element that stands for all its columns: as many as
-    /// the inner loop reads together.
-    pub(crate) mask: usize,
+    /// Whether each row has only its first element, which stands for all its columns.
+    pub(crate) repeats: bool,
 }
 
 impl Strip {
@@ -22,17 +21,15 @@ impl Strip {
         Self {
             first,
             pitch,
-            mask: usize::MAX,
+            repeats: false,
         }
     }
 
-    /// The address of a group of elements of `size` bytes.
+    /// The address of a row's first element.
     #[inline(always)]
-    pub(crate) fn at(&self, row: usize, column: usize, size: usize) -> *mut u8 {
-        let row = self
-            .first
-            .wrapping_offset((row as isize).wrapping_mul(self.pitch));
-        row.wrapping_add((column & self.mask) * size)
+    pub(crate) fn row(&self, row: usize) -> *mut u8 {
+        self.first
+            .wrapping_offset((row as isize).wrapping_mul(self.pitch))
     }
 }
 

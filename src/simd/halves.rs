@@ -1,8 +1,9 @@
 //! Converts arrays between `f32` and the 16-bit floats.
 
 use std::mem::MaybeUninit;
+use std::ptr::copy_nonoverlapping;
 
-use bytemuck::cast;
+use bytemuck::Pod;
 
 use super::Isa;
 use super::vector::{Simd, Vectorise};
@@ -16,22 +17,42 @@ pub(crate) enum Format {
 /// How many are converted at once.
 const STEP: usize = 16;
 
+/// Applies `convert` to each step. The last is padded with zeros.
+///
 /// # Safety
-/// Both are aligned arrays of `len`, which is a multiple of 16, and they are apart. The first is
-/// initialised, and the second writable.
+/// As for [`widen`].
+#[inline(always)]
+unsafe fn in_steps<A: Pod, B: Pod>(
+    from: *const A,
+    to: *mut B,
+    len: usize,
+    convert: impl Fn([A; STEP]) -> [B; STEP],
+) {
+    let (whole, mut last) = (len - len % STEP, [A::zeroed(); STEP]);
+    // SAFETY: the caller's promise, and the rest is under a step.
+    unsafe {
+        for at in 0..len / STEP {
+            *to.cast::<[B; STEP]>().add(at) = convert(*from.cast::<[A; STEP]>().add(at));
+        }
+        if whole < len {
+            copy_nonoverlapping(from.add(whole), last.as_mut_ptr(), len - whole);
+            copy_nonoverlapping(convert(last).as_ptr(), to.add(whole), len - whole);
+        }
+    }
+}
+
+/// # Safety
+/// Both are aligned arrays of `len`, and they are apart. The first is initialised, and the second
+/// writable.
 #[inline(always)]
 pub(crate) unsafe fn widen<S: Simd>(format: Format, from: *const u16, to: *mut f32, len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         if format == Format::F16 {
-            for at in 0..len / STEP {
-                *to.cast::<[f32; STEP]>().add(at) =
-                    S::widen(cast(*from.cast::<[u16; STEP]>().add(at)));
-            }
-        } else {
-            for at in 0..len {
-                *to.add(at) = f32::from_bits(u32::from(*from.add(at)) << 16);
-            }
+            return in_steps(from.cast(), to, len, S::widen);
+        }
+        for at in 0..len {
+            *to.add(at) = f32::from_bits(u32::from(*from.add(at)) << 16);
         }
     }
 }
@@ -45,14 +66,10 @@ pub(crate) unsafe fn narrow<S: Simd>(format: Format, from: *const f32, to: *mut 
     // SAFETY: the caller's promise.
     unsafe {
         if format == Format::F16 {
-            for at in 0..len / STEP {
-                *to.cast::<[u16; STEP]>().add(at) =
-                    cast(S::narrow(*from.cast::<[f32; STEP]>().add(at)));
-            }
-        } else {
-            for at in 0..len {
-                *to.add(at) = bf16_bits(*from.add(at));
-            }
+            return in_steps(from, to.cast(), len, S::narrow);
+        }
+        for at in 0..len {
+            *to.add(at) = bf16_bits(*from.add(at));
         }
     }
 }
@@ -65,10 +82,10 @@ pub(crate) fn bf16_bits(value: f32) -> u16 {
     ((if value.is_nan() { quiet } else { rounded }) >> 16) as u16
 }
 
-macro_rules! for_any_length {
+macro_rules! dispatched {
     ($name:ident, $convert:ident, $from:ty, $to:ty) => {
         /// # Safety
-        /// As for [`widen`], but `len` may be any.
+        /// As for [`widen`].
         pub(crate) unsafe fn $name(
             isa: Isa,
             format: Format,
@@ -84,23 +101,8 @@ macro_rules! for_any_length {
                 #[inline(always)]
                 fn run<S: Simd>(self, _: &mut [MaybeUninit<()>]) {
                     let Self(format, from, to, len) = self;
-                    let (whole, mut last, mut converted) = (
-                        len - len % STEP,
-                        [<$from>::default(); STEP],
-                        [<$to>::default(); STEP],
-                    );
-                    // SAFETY: the contract of the function that made `self`. The rest is under a step.
-                    unsafe {
-                        $convert::<S>(format, from, to, whole);
-                        if whole == len {
-                            return;
-                        }
-                        last.as_mut_ptr()
-                            .copy_from_nonoverlapping(from.add(whole), len - whole);
-                        $convert::<S>(format, last.as_ptr(), converted.as_mut_ptr(), STEP);
-                        to.add(whole)
-                            .copy_from_nonoverlapping(converted.as_ptr(), len - whole);
-                    }
+                    // SAFETY: the contract of the function that made `self`.
+                    unsafe { $convert::<S>(format, from, to, len) }
                 }
             }
 
@@ -109,5 +111,5 @@ macro_rules! for_any_length {
     };
 }
 
-for_any_length!(widen_all, widen, u16, f32);
-for_any_length!(narrow_all, narrow, f32, u16);
+dispatched!(widen_all, widen, u16, f32);
+dispatched!(narrow_all, narrow, f32, u16);

@@ -11,7 +11,7 @@ mod vector;
 use std::mem::MaybeUninit;
 
 pub(crate) use arch::{CAN_STREAM, prefetch, reads_need_prefetching};
-pub(crate) use vector::{CACHE_LINE, LANE, Simd, VectorOp, Vectorise};
+pub(crate) use vector::{CACHE_LINE, Class, LANE, Simd, VectorOp, Vectorise};
 
 /// Work that reads and writes this much overflows the caches that are much faster than memory.
 pub(crate) const CACHED_BYTES: usize = 32 << 20;

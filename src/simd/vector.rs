@@ -21,13 +21,20 @@ pub(crate) trait Vectorise {
     fn run<S: Simd>(self, out: &mut [MaybeUninit<Self::Item>]);
 }
 
-/// All but the last are of floats. An extreme is NaN if either operand is.
+/// An extreme is NaN if either operand is, and a sum of integers wraps.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum VectorOp {
     Add,
     Min,
     Max,
-    WrappingAdd,
+}
+
+/// What a vector's elements are, apart from their size.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Class {
+    Float,
+    Signed,
+    Unsigned,
 }
 
 /// The operations that the compiler does not find by itself.
@@ -53,6 +60,7 @@ pub(crate) trait Simd {
     #[inline(always)]
     fn combine(
         _op: VectorOp,
+        _class: Class,
         _size: usize,
         _a: Self::Vector,
         _b: Self::Vector,

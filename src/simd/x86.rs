@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use bytemuck::cast;
 use half::f16;
 
-use super::vector::{LANE, Simd, VectorOp, Vectorise};
+use super::vector::{Class, LANE, Simd, VectorOp, Vectorise};
 
 pub(super) const LANES: [usize; 3] = [1, 2, 4];
 pub(super) const PICKS: [bool; 3] = [false, true, true];
@@ -123,6 +123,19 @@ macro_rules! mul_add {
     };
 }
 
+/// Combines integers of one size, from the instructions for each operation.
+macro_rules! integers {
+    ($op:ident $class:ident $a:ident $b:ident; $add:ident $min:ident $max:ident $umin:ident $umax:ident) => {
+        match ($op, $class) {
+            (VectorOp::Add, _) => $add($a, $b),
+            (VectorOp::Min, Class::Signed) => $min($a, $b),
+            (VectorOp::Max, Class::Signed) => $max($a, $b),
+            (VectorOp::Min, _) => $umin($a, $b),
+            (VectorOp::Max, _) => $umax($a, $b),
+        }
+    };
+}
+
 /// Shifts each lane down, unless the second lane is what is wanted.
 macro_rules! second {
     ($vector:ident, $bytes:ident, $shift:ident, $second_lane:expr) => {
@@ -185,7 +198,7 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn combine(op: VectorOp, size: usize, a: __m256i, b: __m256i) -> Option<__m256i> {
+    fn combine(op: VectorOp, class: Class, size: usize, a: __m256i, b: __m256i) -> Option<__m256i> {
         // An extreme keeps a NaN in its second operand. All ones is a NaN too.
         macro_rules! with {
             ($add:ident $min:ident $max:ident $compare:ident $or:ident) => {{
@@ -200,12 +213,23 @@ impl Simd for Avx2 {
         // SAFETY: the processor has AVX2.
         Some(unsafe {
             match size {
-                1 if op == VectorOp::WrappingAdd => _mm256_add_epi8(a, b),
-                2 if op == VectorOp::WrappingAdd => _mm256_add_epi16(a, b),
-                4 if op == VectorOp::WrappingAdd => _mm256_add_epi32(a, b),
-                _ if op == VectorOp::WrappingAdd => _mm256_add_epi64(a, b),
-                4 => with!(_mm256_add_ps _mm256_min_ps _mm256_max_ps _mm256_cmp_ps _mm256_or_ps),
-                _ => with!(_mm256_add_pd _mm256_min_pd _mm256_max_pd _mm256_cmp_pd _mm256_or_pd),
+                4 if class == Class::Float => {
+                    with!(_mm256_add_ps _mm256_min_ps _mm256_max_ps _mm256_cmp_ps _mm256_or_ps)
+                }
+                _ if class == Class::Float => {
+                    with!(_mm256_add_pd _mm256_min_pd _mm256_max_pd _mm256_cmp_pd _mm256_or_pd)
+                }
+                1 => {
+                    integers!(op class a b; _mm256_add_epi8 _mm256_min_epi8 _mm256_max_epi8 _mm256_min_epu8 _mm256_max_epu8)
+                }
+                2 => {
+                    integers!(op class a b; _mm256_add_epi16 _mm256_min_epi16 _mm256_max_epi16 _mm256_min_epu16 _mm256_max_epu16)
+                }
+                4 => {
+                    integers!(op class a b; _mm256_add_epi32 _mm256_min_epi32 _mm256_max_epi32 _mm256_min_epu32 _mm256_max_epu32)
+                }
+                _ if op == VectorOp::Add => _mm256_add_epi64(a, b),
+                _ => return None,
             }
         })
     }
@@ -288,7 +312,7 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn combine(op: VectorOp, size: usize, a: __m512i, b: __m512i) -> Option<__m512i> {
+    fn combine(op: VectorOp, class: Class, size: usize, a: __m512i, b: __m512i) -> Option<__m512i> {
         // An extreme keeps a NaN in its second operand, and the mask one in `b`.
         macro_rules! with {
             ($add:ident $min:ident $max:ident $compare:ident) => {{
@@ -303,12 +327,24 @@ impl Simd for Avx512 {
         // SAFETY: the processor has AVX-512.
         Some(unsafe {
             match size {
-                1 if op == VectorOp::WrappingAdd => _mm512_add_epi8(a, b),
-                2 if op == VectorOp::WrappingAdd => _mm512_add_epi16(a, b),
-                4 if op == VectorOp::WrappingAdd => _mm512_add_epi32(a, b),
-                _ if op == VectorOp::WrappingAdd => _mm512_add_epi64(a, b),
-                4 => with!(_mm512_add_ps _mm512_mask_min_ps _mm512_mask_max_ps _mm512_cmp_ps_mask),
-                _ => with!(_mm512_add_pd _mm512_mask_min_pd _mm512_mask_max_pd _mm512_cmp_pd_mask),
+                4 if class == Class::Float => {
+                    with!(_mm512_add_ps _mm512_mask_min_ps _mm512_mask_max_ps _mm512_cmp_ps_mask)
+                }
+                _ if class == Class::Float => {
+                    with!(_mm512_add_pd _mm512_mask_min_pd _mm512_mask_max_pd _mm512_cmp_pd_mask)
+                }
+                1 => {
+                    integers!(op class a b; _mm512_add_epi8 _mm512_min_epi8 _mm512_max_epi8 _mm512_min_epu8 _mm512_max_epu8)
+                }
+                2 => {
+                    integers!(op class a b; _mm512_add_epi16 _mm512_min_epi16 _mm512_max_epi16 _mm512_min_epu16 _mm512_max_epu16)
+                }
+                4 => {
+                    integers!(op class a b; _mm512_add_epi32 _mm512_min_epi32 _mm512_max_epi32 _mm512_min_epu32 _mm512_max_epu32)
+                }
+                _ => {
+                    integers!(op class a b; _mm512_add_epi64 _mm512_min_epi64 _mm512_max_epi64 _mm512_min_epu64 _mm512_max_epu64)
+                }
             }
         })
     }

@@ -57,7 +57,14 @@ fn shapes() -> impl Iterator<Item = Vec<usize>> {
         1, 2, 3, 4, 5, 7, 8, 11, 12, 16, 17, 31, 32, 33, 47, 48, 63, 64, 70,
     ]
     .map(|len| [vec![150, len], vec![len, 41]]);
-    let long: [&[usize]; 19] = [
+    let others: [&[usize]; 26] = [
+        &[1, 1],
+        &[3, 3],
+        &[4, 40],
+        &[2, 1, 5, 3],
+        &[16, 16],
+        &[1, 256],
+        &[257],
         &[1024],
         &[1281],
         &[70_001],
@@ -78,7 +85,7 @@ fn shapes() -> impl Iterator<Item = Vec<usize>> {
         &[3, 400, 3],
         &[2, 3, 26, 27],
     ];
-    short.into_iter().flatten().chain(long.map(<[_]>::to_vec))
+    short.into_iter().flatten().chain(others.map(<[_]>::to_vec))
 }
 
 /// The values behind each result, along `axis` or over everything.
@@ -195,14 +202,19 @@ fn check_broadcast_products<T: Float>() -> Result<()> {
                 for_each_layout(&x, |x| {
                     let factor = Buffer::from_slice(x.device(), &factor.to_vec()?)?
                         .into_shape(factor.shape())?;
-                    let found =
-                        x.zip_map_reduce_axis(&factor, reduce::Sum, axis, |x, factor| x * factor)?;
-                    assert!(
-                        found.to_vec()? == expected,
-                        "{shape:?} {axis} {:?} {:?}",
-                        factor.shape(),
-                        x.strides()
-                    );
+                    let sum = reduce::Sum;
+                    let found = [
+                        x.zip_map_reduce_axis(&factor, sum, axis, |x, factor| x * factor)?,
+                        factor.zip_map_reduce_axis(&x, sum, axis, |factor, x| x * factor)?,
+                    ];
+                    for (form, found) in found.iter().enumerate() {
+                        assert!(
+                            found.to_vec()? == expected,
+                            "{form} {shape:?} {axis} {:?} {:?}",
+                            factor.shape(),
+                            x.strides()
+                        );
+                    }
                     Ok(())
                 })?;
             }
@@ -217,18 +229,67 @@ fn sums_with_a_repeated_factor_have_the_bits_of_sums_of_the_products() -> Result
     check_broadcast_products::<f64>()
 }
 
-fn check_integer_folds<T: Number + Ord>(add: fn(T, T) -> T) -> Result<()> {
+fn check_sums_of_halves<T: Float>() -> Result<()> {
     for shape in shapes() {
-        let x = filled::<T>(&shape, |bits| f64::from(bits % 127))?;
+        let x = filled::<T>(&shape, |bits| f64::from(bits as i32) / 2e9)?;
+        let singles = x.map(|x| x.cast::<f32>())?;
+        for axis in axes(&shape) {
+            let sums = reduced!(singles, reduce::Sum, axis, |x| x);
+            let expected: Vec<T> = sums.into_iter().map(|sum| T::lit(sum.into())).collect();
+            for_each_layout(&x, |x| {
+                let found = reduced!(x, reduce::Sum, axis, |x| x);
+                assert!(found == expected, "{shape:?} {axis:?} {:?}", x.strides());
+                Ok(())
+            })?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn halves_are_summed_as_f32_and_rounded_once() -> Result<()> {
+    check_sums_of_halves::<f16>()?;
+    check_sums_of_halves::<bf16>()
+}
+
+#[test]
+fn a_broadcast_view_is_reduced_as_its_copy_is() -> Result<()> {
+    for shape in shapes().filter(|shape| shape.len() == 2) {
+        for part in [[shape[0], 1], [1, shape[1]], [1, 1]] {
+            let part = filled::<f32>(&part, |bits| f64::from(bits as i32) / 2e9)?;
+            let view = part.view().broadcast(&shape)?;
+            let copy = view.to_contiguous()?;
+            for axis in axes(&shape) {
+                let sums = |x: &BufferRef<f32, Cpu>| -> Result<_> {
+                    Ok([
+                        reduced!(x, reduce::Sum, axis, |x| x),
+                        reduced!(x, reduce::Sum, axis, |x| x.exp()),
+                        x.dot_axis(x, axis.unwrap_or(0))?.to_vec()?,
+                    ])
+                };
+                assert!(sums(&view)? == sums(&copy)?, "{shape:?} {axis:?}");
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The values straddle the one at which signed and unsigned orders differ.
+fn check_integer_folds<T: Number + Ord>(add: fn(T, T) -> T) -> Result<()> {
+    let top = 2f64.powi(8 * size_of::<T>() as i32 - 1);
+    let middle = if T::lit(-1.0) < T::zero() { 0.0 } else { top };
+    for shape in shapes() {
+        let x = filled::<T>(&shape, |bits| middle + top * f64::from(bits as i8) / 128.0)?;
         for axis in axes(&shape) {
             let expected = groups(&x.to_vec()?, &shape, axis).into_iter().map(|group| {
-                let least = *group.iter().min().unwrap();
+                let (least, most) = (*group.iter().min().unwrap(), *group.iter().max().unwrap());
                 let first = group.iter().position(|&x| x == least).unwrap() as i64;
-                (group.into_iter().reduce(add).unwrap(), least, first)
+                (group.into_iter().reduce(add).unwrap(), least, most, first)
             });
             let found = (
                 reduced!(x, reduce::Sum, axis, |x| x),
                 reduced!(x, reduce::Min, axis, |x| x),
+                reduced!(x, reduce::Max, axis, |x| x),
                 reduced!(x, reduce::ArgMin, axis, |x| x),
             );
             assert!(found == expected.collect(), "{shape:?} {axis:?}");
@@ -238,11 +299,12 @@ fn check_integer_folds<T: Number + Ord>(add: fn(T, T) -> T) -> Result<()> {
 }
 
 #[test]
-fn integers_of_every_size_are_folded_along_every_axis() -> Result<()> {
-    check_integer_folds(u8::wrapping_add)?;
-    check_integer_folds(i16::wrapping_add)?;
-    check_integer_folds(u32::wrapping_add)?;
-    check_integer_folds(i64::wrapping_add)
+fn integers_of_every_type_are_folded_along_every_axis() -> Result<()> {
+    macro_rules! check {
+        ($($ty:ty)*) => { $(check_integer_folds(<$ty>::wrapping_add)?;)* };
+    }
+    check!(u8 i8 u16 i16 u32 i32 u64 i64);
+    Ok(())
 }
 
 #[test]

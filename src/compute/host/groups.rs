@@ -7,6 +7,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use super::row::{Copies, Group, OPERANDS, OUTPUT, Row};
 use super::values::{self, Inputs};
 use crate::compute::Primitive;
 use crate::compute::expr::INDEX_SLOT;
@@ -16,10 +17,6 @@ use crate::compute::scalar::Register;
 use crate::layout::strip::{MAX_GROUP, Tile};
 use crate::simd::halves::{self, Format};
 use crate::simd::{CACHE_LINE, Isa, Simd, Vectorise, prefetch_all};
-
-/// The strip of the output, which follows those of the inputs and the index.
-pub(crate) const OUTPUT: usize = INDEX_SLOT + 1;
-pub(crate) const OPERANDS: usize = OUTPUT + 1;
 
 /// How far ahead of its use an input is asked for while the output is streamed, in bytes.
 const AHEAD: usize = 2048;
@@ -43,24 +40,6 @@ pub(crate) const fn half_format(ty: Type) -> Option<Format> {
         Type::BF16 => Some(Format::BF16),
         _ => None,
     }
-}
-
-#[repr(C, align(64))]
-struct Group<T>([MaybeUninit<T>; MAX_GROUP]);
-
-impl<T> Group<T> {
-    const UNINIT: Self = Self([const { MaybeUninit::uninit() }; _]);
-}
-
-/// Where the inputs of `N` have the group at `row` and `column`.
-#[inline(always)]
-pub(super) fn inputs_at<N: Tree>(tile: &Tile<OPERANDS>, row: usize, column: usize) -> Inputs {
-    let (mut inputs, mut slot): (Inputs, _) = ([std::ptr::null(); _], 0);
-    while slot < OUTPUT {
-        inputs[slot] = tile.strips[slot].at(row, column, const { N::READS.sizes() }[slot]);
-        slot += 1;
-    }
-    inputs
 }
 
 /// The loop for the tree `N`, whose values are `R`s and are stored as `T`s.
@@ -90,25 +69,26 @@ impl<T: Primitive, R: Register, N: Tree> Vectorise for Groups<'_, T, R, N> {
         // Copies, which the compiler knows that no store changes.
         let (node, tile) = (*self.0, *self.1);
         let (group, size) = (const { group_len(Type::of::<T>()) }, size_of::<T>());
-        let (last, mut row) = (tile.len - group, 0);
+        let (last, copies, mut row) = (tile.len - group, Copies::new(), 0);
         while row < tile.height {
-            let outputs = tile.strips[OUTPUT].at(row, 0, size);
+            let outputs = tile.strips[OUTPUT].row(row);
+            let mut inputs = Row::new(&tile, row, const { N::READS.sizes() });
+            // SAFETY: the row is within the tile.
+            unsafe { inputs.spread_all(&tile, group, &copies) };
             let (back, streamed) = align(outputs, &tile, group, size);
             if tile.streams {
                 // The ends of a row go through the cache, and a miss there would hold up every store.
                 let ends = [(row, streamed.end), (row + 1, 0)];
                 for (row, column) in ends {
-                    prefetch_all(tile.strips[OUTPUT].at(row, column, size), 2 * group * size);
+                    let end = tile.strips[OUTPUT].row(row).wrapping_add(column * size);
+                    prefetch_all(end, 2 * group * size);
                 }
             }
             let mut next = 0usize;
             while next < tile.len + back {
                 // The first group moves forward to start with the row, and the last back to end with it.
                 let column = next.saturating_sub(back).min(last);
-                let (inputs, out) = (
-                    inputs_at::<N>(&tile, row, column),
-                    outputs.wrapping_add(column * size),
-                );
+                let (inputs, out) = (inputs.at(column), outputs.wrapping_add(column * size));
                 // SAFETY: the group is within the row. One that is streamed starts a cache line,
                 // and no other overlaps it.
                 unsafe {

@@ -5,14 +5,15 @@
 
 mod groups;
 mod pieces;
+mod row;
 mod source;
 mod stepper;
 mod values;
 pub(crate) mod vectors;
 
-pub(crate) use groups::{OPERANDS, OUTPUT, half_format};
-pub(crate) use source::{FirstInput, Fused, Source};
-pub(crate) use values::Inputs;
+pub(crate) use groups::half_format;
+pub(crate) use row::{Copies, OPERANDS, OUTPUT, Row};
+pub(crate) use source::{FirstHalves, FirstInput, Fused, Source};
 
 pub(crate) use super::expr::INDEX_SLOT;
 use super::ir::Type;
@@ -89,9 +90,8 @@ impl<'a> Evaluator<'a> {
     /// Fills the tile's output.
     ///
     /// # Safety
-    /// The strip of each input that is read has aligned, initialised elements of its type in memory,
-    /// and `MAX_GROUP` copies of one that repeats. The output's is dense, aligned and writable, and
-    /// overlaps no other.
+    /// The strip of each input that is read has aligned, initialised elements of its type in memory.
+    /// The output's is dense, aligned and writable, and overlaps no other.
     #[inline]
     pub(crate) unsafe fn run(&self, isa: Isa, tile: &Tile<OPERANDS>) {
         // SAFETY: `new` paired the loop with its tree, `padded` gives it a whole group, and the rest

@@ -2,7 +2,8 @@
 
 use std::mem::MaybeUninit;
 
-use super::groups::{OPERANDS, OUTPUT, group_len, half_format};
+use super::groups::{group_len, half_format};
+use super::row::{OPERANDS, OUTPUT, repeat};
 use super::stepper::Stepper;
 use super::values::Inputs;
 use crate::compute::ir::Type;
@@ -59,14 +60,15 @@ pub(super) unsafe fn padded(types: &Types, tile: &Tile<OPERANDS>, run: &dyn Fn(&
         // SAFETY: a row is shorter than a group, and each array has room for a group.
         unsafe {
             for (slot, ty) in types.read() {
-                arrays[slot].cast::<[u64; MAX_GROUP]>().write([0; _]);
-                arrays[slot].copy_from_nonoverlapping(
-                    tile.strips[slot].at(row, 0, 0),
-                    tile.len * ty.size(),
-                );
+                let (strip, array) = (tile.strips[slot], arrays[slot]);
+                array.cast::<[u64; MAX_GROUP]>().write([0; _]);
+                match strip.repeats {
+                    true => repeat(strip.row(row), ty.size(), array, tile.len),
+                    false => array.copy_from_nonoverlapping(strip.row(row), tile.len * ty.size()),
+                }
             }
             run(&group);
-            let out = tile.strips[OUTPUT].at(row, 0, 0);
+            let out = tile.strips[OUTPUT].row(row);
             out.copy_from_nonoverlapping(arrays[OUTPUT], tile.len * types.output.size());
         }
     }
@@ -86,27 +88,27 @@ pub(super) unsafe fn stepped(types: &Types, isa: Isa, tile: &Tile<OPERANDS>, ste
             .map(move |column| (row, column))
     }) {
         let (len, mut inputs): (_, Inputs) = (PIECE.min(tile.len - column), [std::ptr::null(); _]);
-        // SAFETY: the piece is within the row, and each array has room for it, in whole groups.
+        // SAFETY: the piece is within the row, and each array has room for it.
         unsafe {
             for (slot, ty) in types.read() {
                 let (strip, array) = (tile.strips[slot], arrays[slot]);
-                let (mut input, stored) = (
-                    strip.at(row, column, ty.size()),
-                    if strip.mask == 0 { MAX_GROUP } else { len },
-                );
+                let (mut input, stored) = match strip.repeats {
+                    true => (strip.row(row), 1),
+                    false => (strip.row(row).add(column * ty.size()), len),
+                };
                 if let Some(format) = half_format(ty) {
                     halves::widen_all(isa, format, input.cast(), array.cast(), stored);
                     input = array;
                 }
-                if stored < len {
-                    let bytes = stored * ty.computed().size();
-                    (0..len.div_ceil(stored))
-                        .for_each(|copy| array.add(copy * bytes).copy_from(input, bytes));
+                if strip.repeats {
+                    repeat(input, ty.computed().size(), array, len);
                     input = array;
                 }
                 inputs[slot] = input;
             }
-            let out = tile.strips[OUTPUT].at(row, column, types.output.size());
+            let out = tile.strips[OUTPUT]
+                .row(row)
+                .add(column * types.output.size());
             if let Some(format) = half_format(types.output) {
                 stepper.run(isa, &inputs, arrays[OUTPUT], len);
                 halves::narrow_all(isa, format, arrays[OUTPUT].cast(), out.cast(), len);

@@ -2,26 +2,38 @@
 
 use std::marker::PhantomData;
 
-use super::groups::{self, OPERANDS};
+use super::row::{Group, OUTPUT, Sizes};
 use super::values::{self, Inputs};
 use crate::compute::ir::Type;
 use crate::compute::scalar::Register;
 use crate::compute::{Expr, Node, Primitive};
-use crate::layout::strip::Tile;
 use crate::simd::Simd;
+use crate::simd::halves::{Format, widen};
 
 /// Mark every method `#[inline(always)]`.
 pub(crate) trait Source: Copy + Sync {
     type Value: Register;
+    /// What some neighbouring values are made from.
+    type Fetched;
 
-    /// Where the inputs have the group at `row` and `column`.
-    fn locate(tile: &Tile<OPERANDS>, row: usize, column: usize) -> Inputs;
+    const SIZES: Sizes;
+    /// Whether its inputs may repeat. A lone one seldom does, so no loop is compiled for that.
+    const TAKES_REPEATS: bool = Self::SIZES[0] > 0 && Self::SIZES[1] > 0;
 
     /// # Safety
-    /// `group` was located in a tile whose strips have the source's inputs, aligned and initialised.
-    /// An element is there `index` after the group's first: in its row, in a row that follows without a
-    /// gap, or among the copies of one that repeats.
-    unsafe fn value<S: Simd>(&self, group: &Inputs, index: usize) -> Self::Value;
+    /// Each of the source's inputs has `len` elements here, aligned and initialised, and they stay
+    /// while the result is used. `len` is at most `MAX_GROUP`.
+    unsafe fn fetch<S: Simd>(inputs: Inputs, len: usize) -> Self::Fetched;
+
+    /// # Safety
+    /// `index` is less than the length that was fetched.
+    unsafe fn value<S: Simd>(&self, fetched: &Self::Fetched, index: usize) -> Self::Value;
+}
+
+const fn only_first(size: usize) -> Sizes {
+    let mut sizes = [0; OUTPUT];
+    sizes[0] = size;
+    sizes
 }
 
 /// The elements of the first strip, which are `V`s.
@@ -34,18 +46,45 @@ impl<V> FirstInput<V> {
 
 impl<V: Register> Source for FirstInput<V> {
     type Value = V;
+    type Fetched = *const u8;
+
+    const SIZES: Sizes = only_first(size_of::<V>());
 
     #[inline(always)]
-    fn locate(tile: &Tile<OPERANDS>, row: usize, column: usize) -> Inputs {
-        let mut inputs: Inputs = [std::ptr::null(); _];
-        inputs[0] = tile.strips[0].at(row, column, size_of::<V>());
-        inputs
+    unsafe fn fetch<S: Simd>(inputs: Inputs, _: usize) -> *const u8 {
+        inputs[0]
     }
 
     #[inline(always)]
-    unsafe fn value<S: Simd>(&self, group: &Inputs, index: usize) -> V {
+    unsafe fn value<S: Simd>(&self, &first: &*const u8, index: usize) -> V {
+        // SAFETY: the promise that `fetch` was given.
+        unsafe { V::load(first, index) }
+    }
+}
+
+/// The elements of the first strip, which are `bf16`s or `f16`s.
+#[derive(Clone, Copy)]
+pub(crate) struct FirstHalves<const ARE_BF16: bool>;
+
+impl<const ARE_BF16: bool> Source for FirstHalves<ARE_BF16> {
+    type Value = f32;
+    type Fetched = Group<f32>;
+
+    const SIZES: Sizes = only_first(size_of::<u16>());
+
+    #[inline(always)]
+    unsafe fn fetch<S: Simd>(inputs: Inputs, len: usize) -> Group<f32> {
+        let format = if ARE_BF16 { Format::BF16 } else { Format::F16 };
+        let mut singles = Group::UNINIT;
         // SAFETY: the caller's promise.
-        unsafe { V::load(group[0], index) }
+        unsafe { widen::<S>(format, inputs[0].cast(), singles.0.as_mut_ptr().cast(), len) };
+        singles
+    }
+
+    #[inline(always)]
+    unsafe fn value<S: Simd>(&self, singles: &Group<f32>, index: usize) -> f32 {
+        // SAFETY: `fetch` wrote it.
+        unsafe { f32::load(singles.0.as_ptr().cast(), index) }
     }
 }
 
@@ -57,21 +96,27 @@ impl<T, N: Node> Fused<T, N> {
     /// Whether the expression is so cheap that storing its values would be most of its cost.
     pub(crate) const SUITS: bool =
         N::COST <= 6 && !N::READS.has_type(Type::F16) && !N::READS.has_type(Type::BF16);
-    /// Whether [`FirstInput`] gives the same values.
-    pub(crate) const IS_FIRST_INPUT: bool = Self::SUITS && N::IS_FIRST_INPUT;
+
+    /// Whether the expression is just its first input, and that is a `ty`.
+    pub(crate) const fn is_first_input(ty: Type) -> bool {
+        N::IS_FIRST_INPUT && N::READS.has_type(ty)
+    }
 }
 
 impl<T: Primitive, N: Node> Source for Fused<T, N> {
     type Value = T::DevbufRegister;
+    type Fetched = Inputs;
+
+    const SIZES: Sizes = N::READS.sizes();
 
     #[inline(always)]
-    fn locate(tile: &Tile<OPERANDS>, row: usize, column: usize) -> Inputs {
-        groups::inputs_at::<N>(tile, row, column)
+    unsafe fn fetch<S: Simd>(inputs: Inputs, _: usize) -> Inputs {
+        inputs
     }
 
     #[inline(always)]
     unsafe fn value<S: Simd>(&self, group: &Inputs, index: usize) -> Self::Value {
-        // SAFETY: the caller's promise, and every input is stored in its computed type.
+        // SAFETY: the promise that `fetch` was given, and every input is stored in its computed type.
         unsafe {
             if const { S::FMA } {
                 values::value_at::<_, true>(&self.0.node, group, index)

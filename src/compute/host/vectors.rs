@@ -2,8 +2,9 @@
 
 use std::mem::MaybeUninit;
 
+use crate::compute::ir::Type;
 use crate::compute::scalar::Register;
-use crate::simd::{CACHE_LINE, LANE, Simd, VectorOp};
+use crate::simd::{CACHE_LINE, Class, LANE, Simd, VectorOp};
 
 /// The most vectors that [`Combiner::collapse`] takes.
 pub(crate) const MAX_VECTORS: usize = 16;
@@ -22,8 +23,13 @@ pub(crate) struct Combiner<T, C> {
 impl<T: Register, C: Fn(T, T) -> T> Combiner<T, C> {
     #[inline(always)]
     pub(crate) fn vectors<S: Simd>(&self, a: S::Vector, b: S::Vector) -> S::Vector {
+        let class = match T::TYPE {
+            Type::F32 | Type::F64 => Class::Float,
+            Type::I8 | Type::I16 | Type::I32 | Type::I64 => Class::Signed,
+            _ => Class::Unsigned,
+        };
         if let Some(op) = self.vector_op
-            && let Some(combined) = S::combine(op, size_of::<T>(), a, b)
+            && let Some(combined) = S::combine(op, class, size_of::<T>(), a, b)
         {
             return combined;
         }

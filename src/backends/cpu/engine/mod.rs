@@ -20,7 +20,7 @@ pub(super) use stage::{Stages, needs_no_packing, should_join};
 use super::threads;
 use crate::error::Result;
 use crate::layout::nest::Nest;
-use crate::layout::strip::{MAX_GROUP, Tile};
+use crate::layout::strip::Tile;
 use crate::layout::tiles::{TileSize, Tiling};
 use crate::simd::{self, Isa};
 
@@ -87,7 +87,6 @@ impl Engine {
                 &tiling.shape,
                 operands,
                 should_join(&tiling.shape, operands, size.short_row),
-                MAX_GROUP,
                 &mut scratch,
             );
             stages.attach(scratch.allocate()?);

@@ -17,7 +17,7 @@ pub(in crate::backends::cpu) struct Operand<'a> {
     layout: Option<&'a Layout>,
     /// The bytes of an element.
     pub(in crate::backends::cpu) size: usize,
-    pub(super) role: Role,
+    pub(in crate::backends::cpu) role: Role,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +25,8 @@ pub(in crate::backends::cpu) enum Role {
     /// Keeps a place in a list of operands.
     Unused,
     Input,
+    /// An input for a loop that cannot take one element for a row of copies.
+    DenseInput,
     /// An input with no memory: an element is its own offset, as an `i64`.
     Index,
     Output,

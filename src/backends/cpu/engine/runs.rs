@@ -17,9 +17,6 @@ use crate::layout::tiles::Tiling;
 /// The most tracks, if each that is modified counts twice.
 const MAX_TRACKS: usize = 65;
 
-/// The longest run along which an element is repeated, as that many copies.
-const COPIES: usize = 2048;
-
 /// Which way runs go.
 #[derive(Clone, Copy)]
 pub(crate) enum Direction {
@@ -109,7 +106,7 @@ impl Engine {
             let role = match track.usage {
                 Usage::Locate => Role::Unused,
                 Usage::Modify if at < count => Role::Output,
-                _ => Role::Input,
+                _ => Role::DenseInput,
             };
             operands[at] = Operand::row_major(track.first, track.size, role);
         }
@@ -162,7 +159,6 @@ impl Engine {
                 &tiling.shape,
                 &operands,
                 should_join(&tiling.shape, &operands, joined_row),
-                COPIES,
                 &mut scratch,
             );
             stages.attach(scratch.allocate()?);
@@ -178,34 +174,24 @@ impl Engine {
                         .stride(at)
                         .wrapping_mul(operands[at].size as isize);
                 }
-                let repeats = tile.strips[..count].iter().any(|strip| strip.mask == 0);
-                let longest = if repeats { COPIES } else { tile.len };
                 for row in 0..tile.height {
-                    let mut column = 0;
-                    while column < tile.len {
-                        let len = longest.min(tile.len - column);
-                        for at in 0..sources.len() {
-                            let along = (column & tile.strips[at].mask) as isize
-                                * steps[at]
-                                * operands[at].size as isize;
-                            firsts[at] = tile.strips[at].at(row, 0, 0).wrapping_offset(along);
-                        }
-                        for twin in count..sources.len() {
-                            let (old, new) = (firsts[twin], firsts[sources[twin]]);
-                            if old != new {
-                                // SAFETY: the two have the same strides, so each has a stage of its own.
-                                unsafe {
-                                    new.copy_from_nonoverlapping(old, len * operands[twin].size)
-                                };
-                            }
-                        }
-                        inner(&Run {
-                            firsts: &firsts[..count],
-                            steps: &steps[..count],
-                            len,
-                        });
-                        column += len;
+                    for at in 0..sources.len() {
+                        firsts[at] = tile.strips[at].row(row);
                     }
+                    for twin in count..sources.len() {
+                        let (old, new) = (firsts[twin], firsts[sources[twin]]);
+                        if old != new {
+                            // SAFETY: the two have the same strides, so each has a stage of its own.
+                            unsafe {
+                                new.copy_from_nonoverlapping(old, tile.len * operands[twin].size)
+                            };
+                        }
+                    }
+                    inner(&Run {
+                        firsts: &firsts[..count],
+                        steps: &steps[..count],
+                        len: tile.len,
+                    });
                 }
             };
             tiling.for_each(tiles, 1, |offsets, extent| {

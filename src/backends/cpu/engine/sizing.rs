@@ -56,11 +56,12 @@ pub(super) fn fitted<const N: usize>(
     };
     let (mut packed, mut is_aliased) = (0, false);
     for (operand, stride) in operands.iter().zip(row.strides) {
-        let is_in_place = stride == 0 || stride == 1 && operand.is_usable_in_place();
+        let is_in_place = stride == 0 && operand.role == Role::Input
+            || stride == 1 && operand.is_usable_in_place();
         if operand.role != Role::Unused && !is_in_place {
             let bytes = stride.unsigned_abs().wrapping_mul(operand.size);
             packed += operand.size;
-            is_aliased |= bytes.is_multiple_of(ALIASED_BYTES);
+            is_aliased |= stride != 0 && bytes.is_multiple_of(ALIASED_BYTES);
         }
     }
     // Where rows are joined, an operand that repeats is packed too.

@@ -22,7 +22,6 @@ pub(in crate::backends::cpu) struct Stages<'a, const N: usize> {
     inside: usize,
     /// Whether every operand's rows follow each other, so that a tile of full width is one row.
     joins_rows: bool,
-    copies: usize,
     is_far: bool,
     /// For the operands that are not used in place.
     stages: Vec<Staged>,
@@ -41,15 +40,14 @@ struct Staged {
 }
 
 impl<'a, const N: usize> Stages<'a, N> {
-    /// With `joins_rows`, operands are packed where their rows do not follow each other. Otherwise a
-    /// row that repeats one element has at most `copies` of it. Call [`attach`](Self::attach) next.
+    /// With `joins_rows`, operands are packed where their rows do not follow each other. Call
+    /// [`attach`](Self::attach) next.
     #[inline]
     pub(in crate::backends::cpu) fn new(
         isa: Isa,
         shape: &'a Shape<N>,
         operands: &'a [Operand<'a>; N],
         joins_rows: bool,
-        copies: usize,
         scratch: &mut Scratch,
     ) -> Self {
         let (run, height) = (shape.run(), shape.rows.len);
@@ -62,21 +60,21 @@ impl<'a, const N: usize> Stages<'a, N> {
         {
             let (stride, size, strip) =
                 (shape.rows.stride(track), operand.size, &mut strips[track]);
-            if has_runs_in_place(shape, operands, track) && (!joins_rows || stride == run as isize)
-            {
+            let is_dense = has_runs_in_place(shape, operands, track);
+            strip.repeats =
+                !is_dense && !joins_rows && has_repeats_in_place(shape, operands, track);
+            if strip.repeats || is_dense && (!joins_rows || stride == run as isize) {
                 strip.pitch = stride.wrapping_mul(size as isize);
                 continue;
             }
-            let repeats = !joins_rows && run > copies && shape.repeats_along_runs(track);
-            let row = if repeats { copies } else { run } * size;
+            let row = run * size;
             let pitch = match stride {
                 _ if joins_rows => row,
                 0 => 0,
-                _ if repeats => row,
                 // Rows that are a power of two apart would compete for a few places in the cache.
                 _ => row.next_multiple_of(CACHE_LINE) | CACHE_LINE,
             };
-            (strip.pitch, strip.mask) = (pitch as isize, if repeats { 0 } else { usize::MAX });
+            strip.pitch = pitch as isize;
             stages.push(Staged {
                 track,
                 offset: scratch.reserve((height - 1) * pitch + row),
@@ -90,7 +88,6 @@ impl<'a, const N: usize> Stages<'a, N> {
             operands,
             inside: shape.whole.len(),
             joins_rows,
-            copies,
             is_far: false,
             stages,
             scratch: std::ptr::null_mut(),
@@ -177,14 +174,7 @@ impl<'a, const N: usize> Stages<'a, N> {
         if operand.role == Role::Index {
             let mut nest = Nest::new(
                 [0, offset],
-                axes(
-                    self.shape,
-                    track,
-                    extent,
-                    strip,
-                    self.copies,
-                    [operand.size, 1],
-                ),
+                axes(self.shape, track, extent, strip, [operand.size, 1]),
             );
             let run = nest.take(0);
             return nest.for_each(0..nest.len(), |&[at, first]| {
@@ -199,15 +189,7 @@ impl<'a, const N: usize> Stages<'a, N> {
         }
         let known = stage.routes.iter().position(|route| route.0 == extent);
         let known = known.unwrap_or_else(|| {
-            let axes = axes(
-                self.shape,
-                track,
-                extent,
-                strip,
-                self.copies,
-                [operand.size; 2],
-            )
-            .map(|mut axis| {
+            let axes = axes(self.shape, track, extent, strip, [operand.size; 2]).map(|mut axis| {
                 if operand.is_output() {
                     axis.strides.reverse();
                 }
@@ -237,37 +219,29 @@ fn axes<const N: usize>(
     track: usize,
     extent: Extent,
     strip: Strip,
-    copies: usize,
     units: [usize; 2],
 ) -> impl Iterator<Item = Axis<Pair>> {
     let [mut dense, unit] = units.map(|unit| unit as isize);
-    let copies = (strip.mask == 0).then_some(Axis {
-        len: copies,
-        strides: [dense, 0],
+    let run = shape.run_axes(extent.width).map(move |(len, axis)| {
+        let strides = [dense, axis.stride(track).wrapping_mul(unit)];
+        dense *= len as isize;
+        Axis { len, strides }
     });
-    let run = shape
-        .run_axes(extent.width)
-        .filter(move |_| copies.is_none())
-        .map(move |(len, axis)| {
-            let strides = [dense, axis.stride(track).wrapping_mul(unit)];
-            dense *= len as isize;
-            Axis { len, strides }
-        });
     let rows = Axis {
         len: if strip.pitch == 0 { 1 } else { extent.height },
         strides: [strip.pitch, shape.rows.stride(track).wrapping_mul(unit)],
     };
-    copies.into_iter().chain(run).chain([rows])
+    run.chain([rows])
 }
 
-/// Whether tiles of this shape take next to no scratch memory, however long their runs are.
+/// Whether tiles of this shape take no scratch memory, however long their runs are.
 pub(in crate::backends::cpu) fn needs_no_packing<const N: usize>(
     shape: &Shape<N>,
     operands: &[Operand<'_>; N],
 ) -> bool {
     (0..N).all(|track| {
         operands[track].role == Role::Unused
-            || shape.repeats_along_runs(track)
+            || has_repeats_in_place(shape, operands, track)
             || has_runs_in_place(shape, operands, track)
     })
 }
@@ -297,4 +271,13 @@ fn has_runs_in_place<const N: usize>(
     operands[track].role != Role::Unused
         && operands[track].is_usable_in_place()
         && shape.has_dense_runs(track)
+}
+
+#[inline]
+fn has_repeats_in_place<const N: usize>(
+    shape: &Shape<N>,
+    operands: &[Operand<'_>; N],
+    track: usize,
+) -> bool {
+    operands[track].role == Role::Input && shape.repeats_along_runs(track)
 }

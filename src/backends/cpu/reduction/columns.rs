@@ -7,8 +7,8 @@ use std::mem::MaybeUninit;
 
 use super::fold::Fold;
 use super::lanes::{Batch, FEW_LANES};
-use crate::compute::host::{OPERANDS, Register, Source};
-use crate::layout::strip::Tile;
+use crate::compute::host::{Copies, OPERANDS, Register, Row, Source};
+use crate::layout::strip::{Strip, Tile};
 use crate::simd::{Isa, Simd, Vectorise};
 
 /// The two arrays of some partial results.
@@ -24,22 +24,27 @@ pub(super) const COLUMNS: usize = 32;
 /// The rows that they go down before they are stored. The processor follows only so many streams.
 pub(super) const PASS: usize = 8;
 
-/// Row `r` of the tile goes to lane `r % lanes`, and the height is a multiple of those.
-pub(super) struct DownColumns<'a, F: Fold, I> {
+pub(super) const NO_INPUT: usize = usize::MAX;
+
+/// Row `r` of the tile goes to lane `r % lanes`, and the height is a multiple of those. The input that
+/// repeats is a constant, so that its elements stay in registers.
+pub(super) struct DownColumns<'a, F: Fold, I, const REPEATED: usize> {
     pub(super) source: &'a I,
     pub(super) tile: &'a Tile<OPERANDS>,
     pub(super) batch: Batch,
     pub(super) tags: *mut F::Tag,
 }
 
-impl<F: Fold, I: Source<Value = F::Value>> Vectorise for DownColumns<'_, F, I> {
+impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> Vectorise
+    for DownColumns<'_, F, I, REPEATED>
+{
     type Item = F::Partial;
 
     #[inline(always)]
     fn run<S: Simd>(self, partials: &mut [MaybeUninit<F::Partial>]) {
         // Copies, which the compiler knows that no store changes.
         let (source, tile) = (&{ *self.source }, &{ *self.tile });
-        let this = DownColumns::<F, I> {
+        let this = DownColumns::<F, I, REPEATED> {
             source,
             tile,
             ..self
@@ -70,7 +75,7 @@ impl<F: Fold, I: Source<Value = F::Value>> Vectorise for DownColumns<'_, F, I> {
     }
 }
 
-impl<F: Fold, I: Source<Value = F::Value>> DownColumns<'_, F, I> {
+impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> DownColumns<'_, F, I, REPEATED> {
     /// The widest instruction set whose vectors a group fills.
     pub(super) fn isa(&self, widest: Isa) -> Isa {
         let group = match self.joined_lanes() * self.tile.len {
@@ -84,7 +89,16 @@ impl<F: Fold, I: Source<Value = F::Value>> DownColumns<'_, F, I> {
     /// Where rows follow each other, a turn of every lane is one long row.
     #[inline(always)]
     fn joined_lanes(&self) -> usize {
-        match I::locate(self.tile, 1, 0) == I::locate(self.tile, 0, self.tile.len) {
+        let follows = |(strip, size): (&Strip, usize)| {
+            size == 0
+                || strip.pitch
+                    == if strip.repeats {
+                        0
+                    } else {
+                        (self.tile.len * size) as isize
+                    }
+        };
+        match self.tile.strips.iter().zip(I::SIZES).all(follows) {
             true => self.batch.lanes,
             false => 1,
         }
@@ -125,7 +139,11 @@ impl<F: Fold, I: Source<Value = F::Value>> DownColumns<'_, F, I> {
                 };
                 while turn < turns {
                     let row = top + turn * batch.lanes + lane;
-                    let group = I::locate(tile, row, column);
+                    let (mut inputs, copies) = (Row::new(tile, row, I::SIZES), Copies::new());
+                    if REPEATED != NO_INPUT {
+                        inputs.spread(REPEATED, G, &copies);
+                    }
+                    let group = I::fetch::<S>(inputs.at(column), G);
                     F::absorb::<S, G>(
                         &mut values,
                         &mut tags,

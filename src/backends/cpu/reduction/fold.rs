@@ -93,8 +93,6 @@ fn combiner<V: Register, F: Fold<Value = V, Partial = V, Tag = ()>>(
         neutral: F::neutral(),
         combine: |a, b| F::combine((a, ()), (b, ())).0,
         vector_op: match op {
-            ReduceOp::Sum if !V::TYPE.is_float() => Some(VectorOp::WrappingAdd),
-            _ if !V::TYPE.is_float() => None,
             ReduceOp::Sum => Some(VectorOp::Add),
             ReduceOp::Product => None,
             ReduceOp::Min | ReduceOp::ArgMin => Some(VectorOp::Min),
@@ -387,7 +385,7 @@ impl<R: Reduction, V: Register> Fold for Position<R, V> {
         let first = Combiner {
             neutral: u32::MAX,
             combine: Ord::min,
-            vector_op: None,
+            vector_op: Some(VectorOp::Min),
             any_order: true,
         };
         let found = stretch.fold::<S, u32>(found, first);

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::slice;
 
-use super::columns::{AddBlock, DownColumns, FinishBlock, Lanes, Partials};
+use super::columns::{AddBlock, DownColumns, FinishBlock, Lanes, NO_INPUT, Partials};
 use super::fold::{CompensatedSum, Exact, Fold, Position, ScaledProduct, WideSum};
 use super::lanes::Batch;
 use super::rows::AlongRows;
@@ -41,6 +41,7 @@ pub(in crate::backends::cpu) fn with_folder<R: Reduction, I: Source, T>(
 /// A [`Fold`]'s constants, and the sizes of its types.
 pub(in crate::backends::cpu) struct Traits {
     pub(super) any_order: bool,
+    pub(super) takes_repeats: bool,
     pub(in crate::backends::cpu) finds_position: bool,
     pub(super) value: usize,
     pub(super) partial: usize,
@@ -60,8 +61,8 @@ pub(in crate::backends::cpu) enum Joined {
 /// # Safety
 /// For every method: each pointer is an aligned array of the fold's type that the name says, as long
 /// as the method needs, and apart from the others. What is read is initialised. A tile has
-/// the inputs of the folder's source. An element that repeats has `MAX_GROUP` copies, or to go down
-/// columns at least `COLUMNS`.
+/// the inputs of the folder's source. They repeat only if it takes that, and to go down columns only
+/// one of the first two does.
 #[allow(clippy::missing_safety_doc)]
 pub(in crate::backends::cpu) trait Folder: Sync {
     fn traits(&self) -> &'static Traits;
@@ -122,6 +123,7 @@ impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
         &const {
             Traits {
                 any_order: F::ANY_ORDER,
+                takes_repeats: I::TAKES_REPEATS,
                 finds_position: F::FINDS_POSITION,
                 value: size_of::<F::Value>(),
                 partial: size_of::<F::Partial>(),
@@ -158,16 +160,26 @@ impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
         batch: Batch,
         partials: Partials,
     ) {
-        let work = DownColumns::<F, I> {
-            source: &self.0,
-            tile,
-            batch,
-            tags: partials.tags.cast(),
-        };
-        // SAFETY: the trait's contract.
-        work.isa(isa).run(work, unsafe {
-            uninit(partials.values, batch.lanes * tile.len)
-        });
+        macro_rules! repeating {
+            ($slot:expr) => {{
+                let work = DownColumns::<F, I, $slot> {
+                    source: &self.0,
+                    tile,
+                    batch,
+                    tags: partials.tags.cast(),
+                };
+                // SAFETY: the trait's contract.
+                let partials = unsafe { uninit(partials.values, batch.lanes * tile.len) };
+                work.isa(isa).run(work, partials)
+            }};
+        }
+        if const { I::TAKES_REPEATS } && tile.strips[0].repeats {
+            repeating!(0)
+        } else if const { I::TAKES_REPEATS } && tile.strips[1].repeats {
+            repeating!(1)
+        } else {
+            repeating!(NO_INPUT)
+        }
     }
 
     unsafe fn clear(&self, partials: Partials, len: usize) {

@@ -5,8 +5,8 @@
 //! Loops along a row do that in registers, and loops down columns with an array for each lane.
 
 use crate::compute::host::vectors::{Combiner, MAX_VECTORS, replace_front, vector};
-use crate::compute::host::{Inputs, OPERANDS, Register, Source};
-use crate::layout::strip::{MAX_GROUP, Tile};
+use crate::compute::host::{Register, Row, Source};
+use crate::layout::strip::MAX_GROUP;
 use crate::simd::{READ_AHEAD, Simd, prefetch_all};
 
 pub(super) const FEW_LANES: usize = 8;
@@ -29,8 +29,8 @@ pub(in crate::backends::cpu) struct Batch {
 /// row has many lanes, and at least one value. Several have few, and fill them and a vector.
 pub(super) struct RowBlocks<'a, I, const N: usize> {
     pub(super) source: &'a I,
-    pub(super) tile: &'a Tile<OPERANDS>,
-    pub(super) rows: [usize; N],
+    pub(super) prefetches: bool,
+    pub(super) rows: [Row; N],
     pub(super) start: usize,
     pub(super) len: usize,
 }
@@ -62,18 +62,16 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         macro_rules! take_turn {
             ($at:expr, |$values:ident, $index:ident| $fresh:expr) => {
                 for (row, vectors) in rows.iter_mut().enumerate() {
+                    // SAFETY: the turn is within the block, and is no longer than a group.
+                    let group = unsafe { self.fetch::<S>(row, $at, lanes) };
                     for ($index, kept) in vectors[..count].iter_mut().enumerate() {
-                        // Unless an instruction or an address marks out each vector, the compiler
-                        // may cut a turn elsewhere.
-                        let (first, at) = ($index * width, $at);
-                        let moved = if by.vector_op.is_some() { 0 } else { first };
-                        let group = self.locate(row, at + moved);
+                        let first = $index * width;
                         let $values = vector::<S, T>(
                             #[inline(always)]
                             |lane| {
-                                // SAFETY: the turn is within the block, and is no longer than a group.
-                                let value = unsafe { self.source.value::<S>(&group, first - moved + lane) };
-                                single(value, row, (at + first) as u32 + lane as u32)
+                                // SAFETY: the value is within the turn.
+                                let value = unsafe { self.source.value::<S>(&group, first + lane) };
+                                single(value, row, ($at + first) as u32 + lane as u32)
                             },
                         );
                         *kept = by.vectors::<S>(*kept, $fresh);
@@ -83,10 +81,10 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         }
         let mut at = 0;
         // The loop is spelt out twice, since a test in it would be much of its work.
-        while N == 1 && self.tile.streams && at + lanes <= self.len {
-            let (inputs, bytes) = (self.locate(0, at), lanes * size_of::<I::Value>());
-            for input in inputs.into_iter().take(2).filter(|input| !input.is_null()) {
-                prefetch_all(input.wrapping_add(READ_AHEAD), bytes);
+        while N == 1 && self.prefetches && at + lanes <= self.len {
+            let inputs = self.rows[0].at(self.start + at);
+            for (input, size) in inputs.into_iter().zip(I::SIZES).take(2) {
+                prefetch_all(input.wrapping_add(READ_AHEAD), lanes * size);
             }
             take_turn!(at, |values, index| values);
             at += lanes;
@@ -117,13 +115,15 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         let (mut lanes, mut at) = (Self::LANES, 0);
         let (mut firsts, mut seconds) = ([neutral.0; MANY_LANES], [neutral.1; MANY_LANES]);
         while at < self.len {
-            let (group, count) = (self.locate(row, at), lanes.min(self.len - at));
+            let count = lanes.min(self.len - at);
+            // SAFETY: these values are within the block, and within a group.
+            let group = unsafe { self.fetch::<S>(row, at, count) };
             let (firsts, seconds) = (
                 &mut firsts[lanes - count..lanes],
                 &mut seconds[lanes - count..lanes],
             );
             for lane in 0..count {
-                // SAFETY: the value is within the block, and within a group.
+                // SAFETY: it was fetched.
                 let next = single(
                     unsafe { self.source.value::<S>(&group, lane) },
                     (at + lane) as u32,
@@ -154,9 +154,8 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         let mut partials = [neutral; N];
         for at in 0..self.len {
             for (row, partial) in partials.iter_mut().enumerate() {
-                let group = self.locate(row, at);
                 // SAFETY: the value is within the block.
-                let value = unsafe { self.source.value::<S>(&group, 0) };
+                let value = unsafe { self.source.value::<S>(&self.fetch::<S>(row, at, 1), 0) };
                 *partial = combine(*partial, value, at as u32);
             }
         }
@@ -175,9 +174,11 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
             },
         );
         while at + len < self.len {
-            let (group, mut any, mut lane) = (self.locate(0, at), false, 0);
+            // SAFETY: the group is within the block.
+            let group = unsafe { self.fetch::<S>(0, at, MAX_GROUP) };
+            let (mut any, mut lane) = (false, 0);
             while lane < MAX_GROUP {
-                // SAFETY: the value is within the block, and within a group.
+                // SAFETY: it was fetched.
                 any |= test(unsafe { self.source.value::<S>(&group, lane) });
                 lane += 1;
             }
@@ -194,8 +195,11 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         }
     }
 
+    /// # Safety
+    /// The values are within the block, and no more than a group.
     #[inline(always)]
-    fn locate(&self, row: usize, at: usize) -> Inputs {
-        I::locate(self.tile, self.rows[row], self.start + at)
+    unsafe fn fetch<S: Simd>(&self, row: usize, at: usize, len: usize) -> I::Fetched {
+        // SAFETY: the caller's promise, and that of the maker of `self`.
+        unsafe { I::fetch::<S>(self.rows[row].at(self.start + at), len) }
     }
 }

@@ -5,8 +5,8 @@ use std::mem::MaybeUninit;
 
 use super::fold::Fold;
 use super::lanes::{Batch, MANY_LANES, RowBlocks, SHORT_ROWS, SHORT_VECTOR};
-use crate::compute::host::{OPERANDS, Source};
-use crate::layout::strip::Tile;
+use crate::compute::host::{Copies, OPERANDS, Row, Source};
+use crate::layout::strip::{MAX_GROUP, Tile};
 use crate::simd::{self, Isa, Simd, Vectorise};
 
 pub(super) struct AlongRows<'a, F, I> {
@@ -33,50 +33,89 @@ impl<F: Fold, I: Source<Value = F::Value>> Vectorise for AlongRows<'_, F, I> {
     #[inline(always)]
     fn run<S: Simd>(self, totals: &mut [MaybeUninit<F::Total>]) {
         // Copies, which the compiler knows that no store changes.
-        let (source, tile, batch) = (&{ *self.source }, &mut { *self.tile }, self.batch);
+        let (source, tile) = (&{ *self.source }, &{ *self.tile });
+        let this = AlongRows {
+            source,
+            tile,
+            ..self
+        };
+        if this.batch.lanes == MANY_LANES {
+            this.long::<S>(totals);
+        } else if const { S::BYTES <= SHORT_VECTOR } {
+            // Allowing for repeats would be much of a short row's work.
+            if const { I::TAKES_REPEATS } && tile.strips.iter().any(|strip| strip.repeats) {
+                this.short::<S>(totals, true);
+            } else {
+                this.short::<S>(totals, false);
+            }
+        }
+    }
+}
+
+impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
+    #[inline(always)]
+    fn long<S: Simd>(&self, totals: &mut [MaybeUninit<F::Total>]) {
+        let (tile, batch, copies) = (self.tile, self.batch, Copies::new());
+        let block = if F::ANY_ORDER { tile.len } else { self.block };
         // While a block is searched, the processor's own prefetching stops.
-        tile.streams &= F::FINDS_POSITION || simd::reads_need_prefetching();
-        if batch.lanes == MANY_LANES {
-            let block = if F::ANY_ORDER { tile.len } else { self.block };
-            for (row, out) in totals.iter_mut().enumerate() {
-                // SAFETY: an earlier batch wrote the total.
-                let mut total = (!batch.is_first).then(|| unsafe { out.assume_init() });
-                let mut start = 0;
-                while start < tile.len {
-                    let len = block.min(tile.len - start);
-                    let blocks = RowBlocks {
-                        source,
-                        tile,
-                        rows: [row],
-                        start,
-                        len,
-                    };
-                    let [partial] = F::block::<S, 1>(&blocks, total);
-                    let next = F::widen(partial, batch.position + start);
-                    total = Some(*out.write(total.map_or(next, |total| F::merge(total, next))));
-                    start += len;
+        let prefetches = tile.streams && (F::FINDS_POSITION || simd::reads_need_prefetching());
+        for (index, out) in totals.iter_mut().enumerate() {
+            let (mut row, mut start) = (Row::new(tile, index, I::SIZES), 0);
+            if I::TAKES_REPEATS {
+                // SAFETY: the row is within the tile.
+                unsafe { row.spread_all(tile, MAX_GROUP, &copies) };
+            }
+            // SAFETY: an earlier batch wrote the total.
+            let mut total = (!batch.is_first).then(|| unsafe { out.assume_init() });
+            while start < tile.len {
+                let len = block.min(tile.len - start);
+                let blocks = RowBlocks {
+                    source: self.source,
+                    prefetches,
+                    rows: [row],
+                    start,
+                    len,
+                };
+                let [partial] = F::block::<S, 1>(&blocks, total);
+                let next = F::widen(partial, batch.position + start);
+                total = Some(*out.write(total.map_or(next, |total| F::merge(total, next))));
+                start += len;
+            }
+        }
+    }
+
+    /// A short row is the whole of its reduction. Those that are taken together are far apart, so
+    /// that each follows on from an earlier one in memory.
+    #[inline(always)]
+    fn short<S: Simd>(&self, totals: &mut [MaybeUninit<F::Total>], has_repeats: bool) {
+        let (tile, copies) = (self.tile, [const { Copies::new() }; SHORT_ROWS]);
+        // The last shares step back over their neighbours to fit.
+        let share = totals.len().div_ceil(SHORT_ROWS);
+        let starts: [_; SHORT_ROWS] =
+            std::array::from_fn(|part| (part * share).min(totals.len() - share));
+        for top in 0..share {
+            let mut rows = [Row::new(tile, 0, I::SIZES); SHORT_ROWS];
+            for part in 0..SHORT_ROWS {
+                rows[part] = Row::new(tile, starts[part] + top, I::SIZES);
+                if has_repeats {
+                    // SAFETY: the row is within the tile.
+                    unsafe { rows[part].spread_all(tile, SHORT_VECTOR, &copies[part]) };
                 }
             }
-        } else if const { S::BYTES <= SHORT_VECTOR } {
-            // A short row is the whole of its reduction. Those that are taken together are far
-            // apart, so that each follows on from an earlier one in memory.
-            let (share, last) = (totals.len().div_ceil(SHORT_ROWS), totals.len() - 1);
-            for top in 0..share {
-                let rows = std::array::from_fn(|part| last.min(top + part * share));
-                let blocks = RowBlocks {
-                    source,
-                    tile,
-                    rows,
-                    start: 0,
-                    len: tile.len,
-                };
-                let partials = match batch.lanes {
-                    1 => F::serially::<S, SHORT_ROWS>(&blocks),
-                    _ => F::block::<S, SHORT_ROWS>(&blocks, None),
-                };
-                for (row, partial) in rows.into_iter().zip(partials) {
-                    totals[row].write(F::widen(partial, 0));
-                }
+            let blocks = RowBlocks {
+                source: self.source,
+                prefetches: false,
+                rows,
+                start: 0,
+                len: tile.len,
+            };
+            let partials = match self.batch.lanes {
+                1 => F::serially::<S, SHORT_ROWS>(&blocks),
+                _ => F::block::<S, SHORT_ROWS>(&blocks, None),
+            };
+            for (start, partial) in starts.into_iter().zip(partials) {
+                // SAFETY: each share is within the totals.
+                unsafe { totals.get_unchecked_mut(start + top) }.write(F::widen(partial, 0));
             }
         }
     }

@@ -4,7 +4,7 @@ use super::columns::{COLUMNS, PASS};
 use super::folding::Folding;
 use super::grouping::{BLOCK, Grouping, Strides};
 use super::lanes::MANY_LANES;
-use crate::backends::cpu::engine::{Operand, needs_no_packing, should_join};
+use crate::backends::cpu::engine::{Operand, Role, needs_no_packing, should_join};
 use crate::backends::cpu::threads::PARTS_PER_THREAD;
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::layout::nest::{Axis, Nest};
@@ -14,7 +14,7 @@ use crate::layout::tiles::{TileShape, TileSize, Tiling};
 const BLOCKS_IN_PLACE: usize = 64;
 const ROWS_IN_PLACE: usize = 2048;
 
-/// The most rows of a tile in which an input must be repeated or transposed.
+/// The most rows of a tile in which an input must be transposed.
 const PACKED_ROWS: usize = 64;
 
 /// Fewer columns than this are too short a run for one lane at a time.
@@ -36,7 +36,8 @@ pub(super) struct Columns {
     pub(super) together: usize,
 }
 
-pub(super) struct Sweep {
+pub(super) struct Sweep<'a> {
+    pub(super) inputs: [Operand<'a>; OPERANDS],
     /// `None` to go along rows. A tile's runs are then up to `span` blocks, and its rows are results.
     pub(super) columns: Option<Columns>,
     pub(super) span: usize,
@@ -50,7 +51,7 @@ pub(super) struct Sweep {
 /// What both directions are planned from.
 struct Survey<'a> {
     folding: &'a Folding<'a>,
-    inputs: &'a [Operand<'a>; OPERANDS],
+    inputs: [Operand<'a>; OPERANDS],
     grouping: &'a Grouping,
     size: TileSize,
     threads: usize,
@@ -59,12 +60,12 @@ struct Survey<'a> {
     step: Axis<Strides>,
 }
 
-impl Sweep {
+impl<'a> Sweep<'a> {
     #[inline]
     pub(super) fn new(
-        folding: &Folding<'_>,
-        inputs: &[Operand<'_>; OPERANDS],
-        grouping: &Grouping,
+        folding: &'a Folding<'a>,
+        inputs: &[Operand<'a>; OPERANDS],
+        grouping: &'a Grouping,
     ) -> Self {
         let (engine, blocks) = (folding.engine, &grouping.blocks.shape);
         let mut kept = Nest::new(grouping.kept.origin, grouping.kept.axes.iter().copied());
@@ -91,9 +92,9 @@ impl Sweep {
         if folding.evaluator.is_some() {
             operands[OUTPUT].size = folding.folder.traits().value;
         }
-        let survey = Survey {
+        let mut survey = Survey {
             folding,
-            inputs,
+            inputs: *inputs,
             grouping,
             size: engine.tile_size(&operands),
             threads: engine.threads_for(inputs, kept.len() * grouping.len),
@@ -111,7 +112,9 @@ impl Sweep {
                 crosses && (!folding.folder.traits().finds_position || survey.first.len >= COLUMNS)
             }
         };
-        let mut sweep = match has_columns && block.axes.is_empty() {
+        let goes_down = has_columns && block.axes.is_empty();
+        survey.limit_repeats(goes_down);
+        let mut sweep = match goes_down {
             true => survey.down_columns(kept, !crosses),
             false => survey.along_rows(kept),
         };
@@ -121,19 +124,32 @@ impl Sweep {
     }
 }
 
-impl Survey<'_> {
+impl<'a> Survey<'a> {
     /// Whether an input has neighbouring results closer together than one result's values.
     fn crosses(&self, track: usize) -> bool {
         self.first.spacing(track) < self.step.spacing(track)
     }
 
+    /// Has the inputs packed whose repeats the folder would not take.
+    fn limit_repeats(&mut self, goes_down: bool) {
+        let repeated = (0..2).find(|&track| self.first.stride(track) == 0);
+        for (track, input) in self.inputs.iter_mut().enumerate() {
+            let may_repeat = self.folding.evaluator.is_some()
+                || self.folding.folder.traits().takes_repeats
+                    && (!goes_down || Some(track) == repeated);
+            if input.role == Role::Input && !may_repeat {
+                input.role = Role::DenseInput;
+            }
+        }
+    }
+
     fn is_in_place(&self, tile: &TileShape<Strides>) -> bool {
-        self.folding.evaluator.is_none() && needs_no_packing(tile, self.inputs)
+        self.folding.evaluator.is_none() && needs_no_packing(tile, &self.inputs)
     }
 
     /// With `transposes`, the columns are short rows of the input, which are packed whole.
     #[inline]
-    fn down_columns(&self, kept: Nest<Strides>, transposes: bool) -> Sweep {
+    fn down_columns(&self, kept: Nest<Strides>, transposes: bool) -> Sweep<'a> {
         let (traits, step, usual) = (self.folding.folder.traits(), self.step, self.size.usual);
         let is_narrow = self.first.len < NARROW;
         let lanes = match traits.finds_position || traits.any_order && !is_narrow {
@@ -161,7 +177,7 @@ impl Survey<'_> {
         // Where a row's last group would mostly overlap the one before, a turn of every lane is one row.
         let joins_rows = together > 1 && (!is_in_place || 2 * run < 3 * COLUMNS);
         let is_flat = |track: usize| {
-            self.inputs[track].size == 0
+            self.inputs[track].role == Role::Unused
                 || tile.has_dense_runs(track) && step.stride(track) == run as isize
         };
         let turns = match is_in_place {
@@ -181,6 +197,7 @@ impl Survey<'_> {
             together,
         });
         Sweep {
+            inputs: self.inputs,
             columns,
             span: 1,
             groups,
@@ -190,19 +207,17 @@ impl Survey<'_> {
     }
 
     #[inline]
-    fn along_rows(&self, kept: Nest<Strides>) -> Sweep {
+    fn along_rows(&self, kept: Nest<Strides>) -> Sweep<'a> {
         let mut tile = self.grouping.blocks.shape.clone();
-        let is_repeated = |track| self.step.stride(track) == 0 && self.first.stride(track) != 0;
         let is_transposed = |track| self.step.stride(track) != 0 && self.crosses(track);
-        let mut spanned = tile.clone();
-        spanned.cut.len = self.grouping.blocks.width_of(BLOCKS_IN_PLACE);
-        let (span, height) = match self.is_in_place(&spanned) {
-            true if (0..OUTPUT).any(is_repeated) => (BLOCKS_IN_PLACE, PACKED_ROWS),
+        let block = tile.run();
+        tile.cut.len = self.grouping.blocks.width_of(BLOCKS_IN_PLACE);
+        let (span, height) = match self.is_in_place(&tile) {
             true => (BLOCKS_IN_PLACE, ROWS_IN_PLACE),
             false if (0..OUTPUT).any(is_transposed) => {
-                (1, PACKED_ROWS.min(self.size.large / 2 / tile.run()))
+                (1, PACKED_ROWS.min(self.size.large / 2 / block))
             }
-            false => (1, self.size.usual / tile.run()),
+            false => (1, self.size.usual / block),
         };
         let share = match self.threads {
             2.. if span > 1 => kept.len() / (self.threads * PARTS_PER_THREAD),
@@ -211,6 +226,7 @@ impl Survey<'_> {
         let groups = Tiling::in_order(kept, 0, height.min(share));
         (tile.cut.len, tile.rows) = (self.grouping.blocks.width_of(span), groups.shape.cut);
         Sweep {
+            inputs: self.inputs,
             columns: None,
             span,
             groups,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::columns::{COLUMNS, Partials};
+use super::columns::Partials;
 use super::folder::Joined;
 use super::folding::Folding;
 use super::grouping::{Grouping, Strides};
@@ -12,7 +12,7 @@ use crate::backends::cpu::engine::{Operand, Scratch, Stages};
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::error::Result;
 use crate::layout::nest::{Tracks, passes};
-use crate::layout::strip::{MAX_GROUP, Strip, Tile};
+use crate::layout::strip::{Strip, Tile};
 use crate::layout::tiles::Extent;
 use crate::simd;
 
@@ -47,10 +47,9 @@ pub(super) unsafe fn run(
             &groups.shape,
             &outputs,
             false,
-            MAX_GROUP,
             &mut scratch,
         );
-        let (mut walker, start) = Walker::new(folding, inputs, grouping, sweep, &mut scratch)?;
+        let (mut walker, start) = Walker::new(folding, grouping, sweep, &mut scratch)?;
         outputs.attach(start);
         for (piece, part) in passes(parts, count) {
             groups.for_each(part, 1, |&group, extent| {
@@ -86,7 +85,7 @@ pub(super) unsafe fn run(
 struct Walker<'a> {
     folding: &'a Folding<'a>,
     grouping: &'a Grouping,
-    sweep: &'a Sweep,
+    sweep: &'a Sweep<'a>,
     inputs: Stages<'a, OPERANDS>,
     values: *mut u8,
     partials: Partials,
@@ -100,18 +99,13 @@ impl<'a> Walker<'a> {
     #[inline(always)]
     fn new(
         folding: &'a Folding<'a>,
-        inputs: &'a [Operand<'a>; OPERANDS],
         grouping: &'a Grouping,
-        sweep: &'a Sweep,
+        sweep: &'a Sweep<'a>,
         scratch: &mut Scratch,
     ) -> Result<(Self, *mut u8)> {
         let (isa, traits, tile) = (folding.engine.isa, folding.folder.traits(), &sweep.tile);
-        let (values, copies) = match (folding.evaluator, sweep.columns) {
-            (Some(_), _) => (tile.run() * tile.rows.len, MAX_GROUP),
-            (None, Some(_)) => (0, COLUMNS),
-            (None, None) => (0, MAX_GROUP),
-        };
-        let mut inputs = Stages::new(isa, tile, inputs, sweep.joins_rows, copies, scratch);
+        let values = folding.evaluator.map_or(0, |_| tile.run() * tile.rows.len);
+        let mut inputs = Stages::new(isa, tile, &sweep.inputs, sweep.joins_rows, scratch);
         let group = sweep.groups.shape.run();
         let partials = sweep.columns.map_or(0, |columns| columns.lanes * group);
         let places = [

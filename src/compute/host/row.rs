@@ -1,0 +1,122 @@
+//! One row of each input, as a loop reads it: a group at a time.
+
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+
+use super::values::Inputs;
+use crate::compute::expr::{INDEX_SLOT, MAX_INPUTS};
+use crate::layout::strip::{MAX_GROUP, Tile};
+
+/// The strip of the output, which follows those of the inputs and the index.
+pub(crate) const OUTPUT: usize = INDEX_SLOT + 1;
+pub(crate) const OPERANDS: usize = OUTPUT + 1;
+
+/// The bytes of each input's element, or 0 if it is not read.
+pub(crate) type Sizes = [usize; OUTPUT];
+
+#[repr(C, align(64))]
+pub(crate) struct Group<T>(pub(super) [MaybeUninit<T>; MAX_GROUP]);
+
+impl<T> Group<T> {
+    pub(crate) const UNINIT: Self = Self([const { MaybeUninit::uninit() }; _]);
+}
+
+/// Room for a group of each input that repeats.
+pub(crate) struct Copies([UnsafeCell<Group<u64>>; MAX_INPUTS]);
+
+impl Copies {
+    #[inline(always)]
+    pub(crate) const fn new() -> Self {
+        Self([const { UnsafeCell::new(Group::UNINIT) }; _])
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Row {
+    firsts: Inputs,
+    sizes: Sizes,
+    /// All ones, or 0 for an input that is spread.
+    masks: [usize; OUTPUT],
+}
+
+impl Row {
+    /// Takes every input to be dense, until it is [spread](Self::spread).
+    #[inline(always)]
+    pub(crate) fn new(tile: &Tile<OPERANDS>, row: usize, sizes: Sizes) -> Self {
+        let (mut firsts, mut slot): (Inputs, _) = ([std::ptr::null(); _], 0);
+        while slot < OUTPUT {
+            firsts[slot] = tile.strips[slot].row(row);
+            slot += 1;
+        }
+        Self {
+            firsts,
+            sizes,
+            masks: [usize::MAX; _],
+        }
+    }
+
+    /// Makes a group of `len` copies of an input's first element, which then stands for every group.
+    ///
+    /// # Safety
+    /// The element is initialised and aligned, if the input is read. `len` is at most `MAX_GROUP`.
+    #[inline(always)]
+    pub(crate) unsafe fn spread(&mut self, slot: usize, len: usize, copies: &Copies) {
+        let group = copies.0[slot].get().cast();
+        // SAFETY: the caller's promise.
+        unsafe { repeat(self.firsts[slot], self.sizes[slot], group, len) };
+        (self.firsts[slot], self.masks[slot]) = (group, 0);
+    }
+
+    /// Spreads each input that repeats in `tile`.
+    ///
+    /// # Safety
+    /// As for [`spread`](Self::spread), for each of those.
+    #[inline(always)]
+    pub(crate) unsafe fn spread_all(&mut self, tile: &Tile<OPERANDS>, len: usize, copies: &Copies) {
+        macro_rules! each {
+            ($($slot:literal)*) => {$(
+                if self.sizes[$slot] > 0 && tile.strips[$slot].repeats {
+                    // SAFETY: the caller's promise.
+                    unsafe { self.spread($slot, len, copies) };
+                }
+            )*};
+        }
+        const { assert!(MAX_INPUTS == 4) };
+        each!(0 1 2 3);
+    }
+
+    /// Where the inputs have the group at `column`.
+    #[inline(always)]
+    pub(crate) fn at(&self, column: usize) -> Inputs {
+        let (mut inputs, mut slot) = (self.firsts, 0);
+        while slot < OUTPUT {
+            inputs[slot] =
+                inputs[slot].wrapping_add((column & self.masks[slot]) * self.sizes[slot]);
+            slot += 1;
+        }
+        inputs
+    }
+}
+
+/// Fills an array with one element of `size` bytes: 1, 2, 4 or 8.
+///
+/// # Safety
+/// Both are aligned. The element is initialised, and the array of `len` is writable.
+#[inline(always)]
+pub(super) unsafe fn repeat(element: *const u8, size: usize, array: *mut u8, len: usize) {
+    macro_rules! fill {
+        ($ty:ty) => {{
+            let element = MaybeUninit::new(*element.cast::<$ty>());
+            std::slice::from_raw_parts_mut(array.cast(), len).fill(element)
+        }};
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        match size {
+            1 => fill!(u8),
+            2 => fill!(u16),
+            4 => fill!(u32),
+            _ => fill!(u64),
+        }
+    }
+}
