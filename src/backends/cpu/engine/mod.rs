@@ -8,14 +8,16 @@ pub(crate) mod runs;
 mod scratch;
 mod sizing;
 mod stage;
+mod unplanned;
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
-pub(super) use operand::{Operand, Role, as_one_row, axes_of};
+pub(super) use operand::{Operand, Role, axes_of};
 pub(crate) use scratch::Scratch;
 use sizing::{footprint, is_far, skipped};
 pub(super) use stage::{Stages, needs_no_packing, should_join};
+pub(super) use unplanned::{FEW, Gathered, as_one_row};
 
 use super::threads;
 use crate::error::Result;
@@ -53,11 +55,13 @@ impl Engine {
         operands: &[Operand<'_>; N],
         inner: &(impl Fn(&Tile<N>) + Sync),
     ) -> Result<()> {
-        let len = shape.iter().product();
-        match as_one_row(operands, len) {
-            Some(tile) if len < self.positions_per_thread(operands) => inner(&tile),
-            // SAFETY: the caller's promise.
-            _ => unsafe { self.for_each_tile(shape, operands, inner) }?,
+        let mut gathered = Gathered::uninit();
+        // SAFETY: the caller's promise.
+        unsafe {
+            match as_one_row(shape, None, operands, &mut gathered) {
+                Some(tile) if tile.len < self.positions_per_thread(operands) => inner(&tile),
+                _ => self.for_each_tile(shape, operands, inner)?,
+            }
         }
         Ok(())
     }

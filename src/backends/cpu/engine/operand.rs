@@ -3,7 +3,6 @@
 use crate::backends::cpu::threads::Address;
 use crate::layout::Layout;
 use crate::layout::nest::Axis;
-use crate::layout::strip::{Strip, Tile};
 
 /// Elements that the engine reads or writes.
 ///
@@ -14,7 +13,7 @@ pub(in crate::backends::cpu) struct Operand<'a> {
     /// The address of element `[0, 0, …]`.
     first: Address,
     /// `None` if it is row-major.
-    layout: Option<&'a Layout>,
+    pub(super) layout: Option<&'a Layout>,
     /// The bytes of an element.
     pub(in crate::backends::cpu) size: usize,
     pub(in crate::backends::cpu) role: Role,
@@ -81,21 +80,6 @@ impl<'a> Operand<'a> {
     pub(super) fn is_output(&self) -> bool {
         matches!(self.role, Role::Output | Role::Update)
     }
-}
-
-/// The operands as one row of `len` positions, if they all are that and so need no plan.
-#[inline(always)]
-pub(in crate::backends::cpu) fn as_one_row<const N: usize>(
-    operands: &[Operand<'_>; N],
-    len: usize,
-) -> Option<Tile<N>> {
-    let is_row = |operand: &Operand<'_>| operand.layout.is_none() && operand.is_usable_in_place();
-    operands.iter().all(is_row).then(|| Tile {
-        strips: std::array::from_fn(|track| Strip::dense(operands[track].at(0), 0)),
-        height: 1,
-        len,
-        streams: false,
-    })
 }
 
 /// The axes of `shape`, innermost first, with a track in elements for each operand.

@@ -6,7 +6,7 @@
 
 use super::folder::Traits;
 use super::lanes::{FEW_LANES, MANY_LANES, SHORT_VECTOR};
-use crate::backends::cpu::engine::{Operand, axes_of};
+use crate::backends::cpu::engine::{FEW, Operand, axes_of};
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::layout::nest::{Axes, Nest};
 use crate::layout::tiles::{Tiling, rounded};
@@ -84,8 +84,7 @@ impl Grouping {
         let (kept, reduced) = (counted(kept, all.origin), counted(reduced, origin));
         let (results, len) = (kept.len(), reduced.len());
         let blocks = Tiling::in_order(reduced, BLOCK, BLOCK);
-        let are_columns =
-            keeps_inner || axis.is_some_and(|axis| shape[axis + 1..].iter().any(|&len| len > 1));
+        let are_columns = keeps_inner || has_columns(shape, axis);
         // Row-major rows are read one after another, and columns all together.
         let (alone, together) = (len / MIN_PIECE, results * len / MIN_PIECE);
         let worthwhile = match axis {
@@ -107,11 +106,13 @@ impl Grouping {
         }
     }
 
-    /// The length of a block, if there is one result of one piece whose blocks are dense in `shape`.
+    /// The length of a block, if there are few results, each of one piece whose blocks are dense in
+    /// `shape`, which has `len` elements.
     #[inline]
-    pub(super) fn plain_block(shape: &[usize], len: usize) -> Option<usize> {
-        match len {
-            ..=BLOCK => Some(len),
+    pub(super) fn plain_block(shape: &[usize], axis: Option<usize>, len: usize) -> Option<usize> {
+        match (axis, len) {
+            (Some(axis), _) => (len <= FEW).then(|| shape[axis]),
+            (_, ..=BLOCK) => Some(len),
             _ => (len < 2 * MIN_PIECE && shape.contains(&len)).then(|| rounded(BLOCK, len)),
         }
     }
@@ -125,6 +126,12 @@ impl Grouping {
         let start = |piece: usize| piece * share + piece.min(rest);
         start(piece)..start(piece + 1)
     }
+}
+
+/// Whether neighbouring results are neighbours in row-major order too.
+#[inline]
+pub(super) fn has_columns(shape: &[usize], axis: Option<usize>) -> bool {
+    axis.is_some_and(|axis| shape[axis + 1..].iter().any(|&len| len > 1))
 }
 
 /// The lanes for blocks of `len` values. Results that `are_columns` in row-major order fill vectors

@@ -15,11 +15,11 @@ use std::mem::MaybeUninit;
 pub(super) use folder::{Folder, is_cheap, with_folder};
 pub(super) use folding::Folding;
 
-use super::engine::{Operand, Role, as_one_row};
+use super::engine::{FEW, Gathered, Operand, Role, as_one_row};
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::device::staged::host_vec;
 use crate::error::Result;
-use grouping::{Grouping, lanes_for};
+use grouping::{Grouping, has_columns, lanes_for};
 use lanes::Batch;
 
 /// Room for any fold's total.
@@ -37,31 +37,29 @@ pub(super) unsafe fn run(
     axis: Option<usize>,
     operands: &mut [Operand<'_>; OPERANDS],
 ) -> Result<()> {
-    let (output, len) = (
-        std::mem::replace(&mut operands[OUTPUT], Operand::UNUSED),
-        shape.iter().product(),
-    );
-    // SAFETY: the caller's promise. The one row's total is written, and then read.
+    let output = std::mem::replace(&mut operands[OUTPUT], Operand::UNUSED);
+    let (len, mut gathered) = (shape.iter().product(), Gathered::uninit());
+    // SAFETY: the caller's promise. There are few rows, whose totals are written and then read.
     unsafe {
-        if axis.is_none()
-            && folding.evaluator.is_none()
-            && let Some(block) = Grouping::plain_block(shape, len)
-            && let Some(tile) = &as_one_row(operands, len)
+        if folding.evaluator.is_none()
+            && let Some(block) = Grouping::plain_block(shape, axis, len)
+            && let Some(mut tile) = as_one_row(shape, axis, operands, &mut gathered)
         {
-            let (folder, mut total) = (folding.folder, AnyTotal::uninit());
+            if let Some(axis) = axis {
+                (tile.height, tile.len) = (len / shape[axis], shape[axis]);
+                for (strip, operand) in tile.strips.iter_mut().zip(&*operands) {
+                    strip.pitch = (tile.len * operand.size) as isize;
+                }
+            }
+            let (folder, mut totals) = (folding.folder, [AnyTotal::uninit(); FEW]);
             let batch = Batch {
-                lanes: lanes_for(block, folder.traits(), false),
+                lanes: lanes_for(block, folder.traits(), has_columns(shape, axis)),
                 position: 0,
                 is_first: true,
             };
-            folder.along_rows(
-                folding.engine.isa,
-                tile,
-                batch,
-                block,
-                total.as_mut_ptr().cast(),
-            );
-            folding.finish(total.as_ptr().cast(), output.at(0), 1);
+            let totals = totals.as_mut_ptr().cast();
+            folder.along_rows(folding.engine.isa, &tile, batch, block, totals);
+            folding.finish(totals, output.at(0), tile.height);
             return Ok(());
         }
         sweep(folding, shape, axis, operands, output)
