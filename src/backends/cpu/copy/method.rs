@@ -5,11 +5,17 @@ use std::ops::Range;
 use super::lines::{Dense, MAX_ELEMENT, Pattern, Repeat, SHORT_ROW, Splat, Stepping, TwoWords};
 use super::plane::{Mover, Plane, Stores, cuts};
 use super::shuffles::{Pixels, Squares};
-use crate::simd::{CACHE_LINE, Isa, LANE, prefetch_all};
+use crate::simd::{CACHE_LINE, Isa, LANE};
 
-/// A block of squares is this many bytes long each way, but no more than `MAX_BLOCK_ROWS` rows.
+/// A block of squares that is streamed is this many bytes long each way, but no more than `MAX_BLOCK_ROWS` rows.
 pub(super) const BLOCK_BYTES: usize = 256;
 pub(super) const MAX_BLOCK_ROWS: usize = 64;
+
+/// Through the cache, a block of squares has up to this many columns.
+const BAND: usize = 256;
+
+/// The bytes from row to row at which a power of two begins to matter.
+const FAR_APART: usize = 2000;
 
 /// A block of pixels holds at most this many bytes.
 const PIXEL_BYTES: usize = 4096;
@@ -57,9 +63,8 @@ impl Method {
     pub(super) fn choose(isa: Isa, plane: &Plane, stores: Stores) -> Self {
         match pattern(plane) {
             Some(mover) => Self::unblocked(mover, isa),
-            None => {
-                Self::transposing(isa, plane).unwrap_or_else(|| Self::by_lines(isa, plane, stores))
-            }
+            None => Self::transposing(isa, plane, stores)
+                .unwrap_or_else(|| Self::by_lines(isa, plane, stores)),
         }
     }
 
@@ -87,7 +92,7 @@ impl Method {
 
     /// Shuffles vectors, if the target's rows and the source's columns are dense and long enough.
     #[inline]
-    fn transposing(isa: Isa, plane: &Plane) -> Option<Self> {
+    fn transposing(isa: Isa, plane: &Plane, stores: Stores) -> Option<Self> {
         let (size, rows, columns) = (plane.size, plane.rows, plane.columns);
         if [columns.target(), rows.source()] != [size as isize; 2] || !is_word(size) {
             return None;
@@ -121,7 +126,12 @@ impl Method {
         let is_tall = is_narrow && height > width;
         let isa = isa.within(size * if is_tall { height } else { width })?;
         let (side, short, long) = (elements(BLOCK_BYTES), elements(LANE), elements(isa.bytes()));
-        let block = (side.min(MAX_BLOCK_ROWS), side);
+        let block = match stores {
+            Stores::Streamed => (side.min(MAX_BLOCK_ROWS), side),
+            // Rows that are far apart may compete for one place in the cache, so few are written at once.
+            _ if rows.target().unsigned_abs() >= FAR_APART => (elements(CACHE_LINE), BAND),
+            _ => (side.min(MAX_BLOCK_ROWS), BAND),
+        };
         Some(match is_tall {
             true => Self::new(squares::<true>(size), isa, block, (long, short)),
             false => Self::new(squares::<false>(size), isa, block, (short, long)),
@@ -212,18 +222,8 @@ impl Method {
     /// As for [`copy`](Self::copy).
     unsafe fn copy_in_blocks(&self, plane: Plane) {
         let (height, width) = self.block;
-        let rows_are_scattered = plane.rows.len > height && plane.columns.len > width;
         for columns in cuts(plane.columns.len, width) {
             for rows in cuts(plane.rows.len, height) {
-                // The processor cannot guess where the next block's rows are.
-                if rows_are_scattered {
-                    for row in rows.end..plane.rows.len.min(rows.end + height) {
-                        prefetch_all(
-                            plane.at(row, columns.start).0,
-                            width * plane.size + CACHE_LINE,
-                        );
-                    }
-                }
                 let (rows, columns) = (
                     widen(rows, self.least.0),
                     widen(columns.clone(), self.least.1),
