@@ -14,8 +14,8 @@ use crate::layout::tiles::{TileShape, TileSize, Tiling};
 const BLOCKS_IN_PLACE: usize = 64;
 const ROWS_IN_PLACE: usize = 2048;
 
-/// The most rows of a tile in which an input must be transposed.
-const PACKED_ROWS: usize = 64;
+/// The most blocks of a tile in which an input must be transposed.
+const PACKED_BLOCKS: usize = 64;
 
 /// Fewer columns than this are too short a run for one lane at a time.
 const NARROW: usize = 128;
@@ -209,18 +209,26 @@ impl<'a> Survey<'a> {
     #[inline]
     fn along_rows(&self, kept: Nest<Strides>) -> Sweep<'a> {
         let mut tile = self.grouping.blocks.shape.clone();
-        let is_transposed = |track| self.step.stride(track) != 0 && self.crosses(track);
-        let block = tile.run();
+        let (block, cut, size) = (tile.run(), tile.cut, self.size);
+        // What is packed is long in the direction of an input's memory, be that results or blocks.
+        let lies_inside = |inner: &Axis<Strides>, outer: &Axis<Strides>| {
+            (0..OUTPUT).any(|track| {
+                outer.stride(track) != 0 && inner.spacing(track) < outer.spacing(track)
+            })
+        };
+        let most = PACKED_BLOCKS.min(size.large / 2 / block);
         tile.cut.len = self.grouping.blocks.width_of(BLOCKS_IN_PLACE);
         let (span, height) = match self.is_in_place(&tile) {
             true => (BLOCKS_IN_PLACE, ROWS_IN_PLACE),
-            false if (0..OUTPUT).any(is_transposed) => {
-                (1, PACKED_ROWS.min(self.size.large / 2 / block))
+            false if lies_inside(&self.first, &cut) => (1, most),
+            false if lies_inside(&cut, &self.step) => {
+                let run = tile.whole.len() * self.grouping.blocks.width_of(most);
+                (most, size.usual / run)
             }
-            false => (1, self.size.usual / block),
+            false => (1, size.usual / block),
         };
         let share = match self.threads {
-            2.. if span > 1 => kept.len() / (self.threads * PARTS_PER_THREAD),
+            2.. if height == ROWS_IN_PLACE => kept.len() / (self.threads * PARTS_PER_THREAD),
             _ => height,
         };
         let groups = Tiling::in_order(kept, 0, height.min(share));
