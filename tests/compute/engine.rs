@@ -260,7 +260,7 @@ fn a_broadcast_view_is_reduced_as_its_copy_is() -> Result<()> {
             let view = part.view().broadcast(&shape)?;
             let copy = view.to_contiguous()?;
             for axis in axes(&shape) {
-                let sums = |x: &BufferRef<f32, Cpu>| -> Result<_> {
+                let sums = |x: &devbuf::BufferRef<f32, Cpu>| -> Result<_> {
                     Ok([
                         reduced!(x, reduce::Sum, axis, |x| x),
                         reduced!(x, reduce::Sum, axis, |x| x.exp()),
@@ -480,4 +480,30 @@ fn every_half_is_widened_and_its_neighbours_narrowed_as_the_half_crate_does() ->
         check!(bf16, cpu);
     }
     Ok(())
+}
+
+fn check_updates<T: Number>() -> Result<()> {
+    for len in (1..70).chain([127, 129, 255, 256, 300, 511, 513, 640, 1000]) {
+        let before = filled::<T>(&[3, len + 70], |bits| f64::from(bits % 50))?;
+        for start in [0, 1, 7, 16, 33, 63] {
+            let (mut x, columns) = (before.to_contiguous()?, start..start + len);
+            let mut view = x.view_mut().slice(1, columns.clone())?;
+            view.map_in_place(|x| x + T::one())?;
+            let expected = before
+                .to_vec()?
+                .into_iter()
+                .enumerate()
+                .map(|(i, x)| x + T::lit(f64::from(columns.contains(&(i % (len + 70))))));
+            assert!(x.to_vec()?.into_iter().eq(expected), "{columns:?}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn an_element_is_updated_once_wherever_its_row_starts_and_ends() -> Result<()> {
+    check_updates::<u8>()?;
+    check_updates::<f16>()?;
+    check_updates::<f32>()?;
+    check_updates::<f64>()
 }

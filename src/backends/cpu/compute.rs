@@ -151,12 +151,8 @@ fn operands<'a, D: Device>(
     if reads[INDEX_SLOT].is_some() {
         operands[INDEX_SLOT] = Operand::INDEX;
     }
-    let role = if task.is_in_place() && reads[0].is_some() {
-        Role::Update
-    } else {
-        Role::Output
-    };
-    operands[OUTPUT] = operand(task.output(), role).ok_or_else(|| not_on_host(task.output()))?;
+    let output = task.output();
+    operands[OUTPUT] = operand(output, Role::Output).ok_or_else(|| not_on_host(output))?;
     Ok(operands)
 }
 

@@ -5,9 +5,9 @@
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
-use std::ops::Range;
 
 use super::row::{Copies, Group, OPERANDS, OUTPUT, Row};
+use super::stores::{ALIGNED_GROUPS, Store, stretch};
 use super::values::{self, Inputs};
 use crate::compute::Primitive;
 use crate::compute::expr::INDEX_SLOT;
@@ -16,7 +16,7 @@ use crate::compute::ir::Type;
 use crate::compute::scalar::Register;
 use crate::layout::strip::{MAX_GROUP, Tile};
 use crate::simd::halves::{self, Format};
-use crate::simd::{CACHE_LINE, Isa, Simd, Vectorise, prefetch_all};
+use crate::simd::{Isa, Simd, Vectorise, prefetch_all};
 
 /// How far ahead of its use an input is asked for while the output is streamed, in bytes.
 const AHEAD: usize = 2048;
@@ -69,64 +69,41 @@ impl<T: Primitive, R: Register, N: Tree> Vectorise for Groups<'_, T, R, N> {
         // Copies, which the compiler knows that no store changes.
         let (node, tile) = (*self.0, *self.1);
         let (group, size) = (const { group_len(Type::of::<T>()) }, size_of::<T>());
-        let (last, copies, mut row) = (tile.len - group, Copies::new(), 0);
+        let is_in_place = tile.strips[0].first == tile.strips[OUTPUT].first;
+        let is_one_stretch = tile.len < ALIGNED_GROUPS * group && !is_in_place;
+        let (copies, mut row) = (Copies::new(), 0);
         while row < tile.height {
-            let outputs = tile.strips[OUTPUT].row(row);
+            let (outputs, mut done) = (tile.strips[OUTPUT].row(row), 0);
             let mut inputs = Row::new(&tile, row, const { N::READS.sizes() });
             // SAFETY: the row is within the tile.
             unsafe { inputs.spread_all(&tile, group, &copies) };
-            let (back, streamed) = align(outputs, &tile, group, size);
-            if tile.streams {
-                // The ends of a row go through the cache, and a miss there would hold up every store.
-                let ends = [(row, streamed.end), (row + 1, 0)];
-                for (row, column) in ends {
-                    let end = tile.strips[OUTPUT].row(row).wrapping_add(column * size);
-                    prefetch_all(end, 2 * group * size);
-                }
-            }
-            let mut next = 0usize;
-            while next < tile.len + back {
-                // The first group moves forward to start with the row, and the last back to end with it.
-                let column = next.saturating_sub(back).min(last);
-                let (inputs, out) = (inputs.at(column), outputs.wrapping_add(column * size));
-                // SAFETY: the group is within the row. One that is streamed starts a cache line,
-                // and no other overlaps it.
-                unsafe {
-                    let values = compute::<S, T, R, N>(&node, inputs);
-                    let values = values.0.as_ptr().cast::<S::Vector>();
-                    if column < streamed.end && streamed.start <= column {
+            while done < tile.len {
+                let (mut column, last, store) = match is_one_stretch {
+                    true => (0, tile.len - group, Store::Cached),
+                    false => stretch(&tile, row, done, [group, size], is_in_place),
+                };
+                loop {
+                    let (inputs, out) = (inputs.at(column), outputs.wrapping_add(column * size));
+                    if let Store::Streamed = store {
                         for (input, size) in inputs.into_iter().zip(const { N::READS.sizes() }) {
                             prefetch_all(input.wrapping_add(AHEAD), group * size);
                         }
-                        for vector in 0..group * size / S::BYTES {
-                            S::stream(out.add(vector * S::BYTES), *values.add(vector));
-                        }
-                    } else {
-                        out.copy_from_nonoverlapping(values.cast(), group * size);
                     }
+                    // SAFETY: the group is within the row, and `stretch` chose how to store it.
+                    unsafe {
+                        let values = compute::<S, T, R, N>(&node, inputs);
+                        store.write::<S>(values.0.as_ptr().cast(), out, group * size);
+                    }
+                    if column == last {
+                        break;
+                    }
+                    column = last.min(column + group);
                 }
-                next += group;
+                done = last + group;
             }
             row += 1;
         }
     }
-}
-
-/// How many elements before a long row at `out` its groups must start, to start cache lines. Also
-/// the columns that are streamed, whose groups do that and overlap no other.
-#[inline(always)]
-fn align(out: *mut u8, tile: &Tile<OPERANDS>, group: usize, size: usize) -> (usize, Range<usize>) {
-    if tile.len < 8 * group {
-        return (0, 0..0);
-    }
-    let back = out.addr() % CACHE_LINE / size;
-    let start = if back == 0 { 0 } else { 2 * group - back };
-    let end = match (tile.len - start) % group {
-        _ if !tile.streams => 0,
-        0 => tile.len,
-        rest => tile.len - rest - group,
-    };
-    (back, start..end)
 }
 
 /// # Safety

@@ -109,11 +109,12 @@ pub(super) unsafe fn stepped(types: &Types, isa: Isa, tile: &Tile<OPERANDS>, ste
             let out = tile.strips[OUTPUT]
                 .row(row)
                 .add(column * types.output.size());
-            if let Some(format) = half_format(types.output) {
-                stepper.run(isa, &inputs, arrays[OUTPUT], len);
-                halves::narrow_all(isa, format, arrays[OUTPUT].cast(), out.cast(), len);
-            } else {
-                stepper.run(isa, &inputs, out, len);
+            // The stepper may read an input again after it has written, so it writes elsewhere.
+            let values = arrays[OUTPUT];
+            stepper.run(isa, &inputs, values, len);
+            match half_format(types.output) {
+                Some(format) => halves::narrow_all(isa, format, values.cast(), out.cast(), len),
+                None => out.copy_from_nonoverlapping(values, len * types.output.size()),
             }
         }
     }

@@ -47,7 +47,7 @@ impl Engine {
     /// # Safety
     /// The operands have this shape, which is not empty, and are [valid](Operand). The last is an
     /// output. `inner` may be given any tile whose inputs are aligned and initialised, and whose
-    /// outputs overlap no other strip. It writes all of those.
+    /// outputs overlap no other strip but that of the same elements. It writes all of those.
     #[inline]
     pub(super) unsafe fn for_each<const N: usize>(
         &self,

@@ -7,7 +7,8 @@ use crate::layout::nest::Axis;
 /// Elements that the engine reads or writes.
 ///
 /// To be *valid*, they are aligned, and an input's are initialised. An output's are writable and
-/// exclusive to the call, and overlap no other operand's unless its role allows that.
+/// exclusive to the call, and overlap no other operand's, unless they are the same elements
+/// as an input that the inner loop can update.
 #[derive(Clone, Copy)]
 pub(in crate::backends::cpu) struct Operand<'a> {
     /// The address of element `[0, 0, …]`.
@@ -29,8 +30,6 @@ pub(in crate::backends::cpu) enum Role {
     /// An input with no memory: an element is its own offset, as an `i64`.
     Index,
     Output,
-    /// An output that is written only after a tile's inputs are read, so that it may be one of them.
-    Update,
 }
 
 impl<'a> Operand<'a> {
@@ -70,15 +69,9 @@ impl<'a> Operand<'a> {
             .wrapping_offset(offset * self.size as isize)
     }
 
-    /// Whether the inner loop can use a dense run of it where it lies.
-    #[inline]
-    pub(super) fn is_usable_in_place(&self) -> bool {
-        !matches!(self.role, Role::Index | Role::Update)
-    }
-
     #[inline]
     pub(super) fn is_output(&self) -> bool {
-        matches!(self.role, Role::Output | Role::Update)
+        self.role == Role::Output
     }
 }
 

@@ -57,7 +57,7 @@ pub(super) fn fitted<const N: usize>(
     let (mut packed, mut is_aliased) = (0, false);
     for (operand, stride) in operands.iter().zip(row.strides) {
         let is_in_place = stride == 0 && operand.role == Role::Input
-            || stride == 1 && operand.is_usable_in_place();
+            || stride == 1 && operand.role != Role::Index;
         if operand.role != Role::Unused && !is_in_place {
             let bytes = stride.unsigned_abs().wrapping_mul(operand.size);
             packed += operand.size;

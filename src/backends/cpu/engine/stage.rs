@@ -268,9 +268,7 @@ fn has_runs_in_place<const N: usize>(
     operands: &[Operand<'_>; N],
     track: usize,
 ) -> bool {
-    operands[track].role != Role::Unused
-        && operands[track].is_usable_in_place()
-        && shape.has_dense_runs(track)
+    !matches!(operands[track].role, Role::Unused | Role::Index) && shape.has_dense_runs(track)
 }
 
 #[inline]
