@@ -104,3 +104,15 @@ fn elementary_functions_are_the_same_interpreted() -> Result<()> {
     check::<f32>()?;
     check::<f64>()
 }
+
+#[test]
+fn an_interpreted_expression_updates_each_element_once() -> Result<()> {
+    for len in [1, 63, 100, 513, 1300] {
+        let values = Vec::from_iter((0..len).map(|i| i as f32));
+        let mut x = Buffer::from_slice(&Cpu::new(), &values)?;
+        x.map_in_place(|x| enlarged(x + 1.0) + x)?;
+        let expected = values.iter().map(|x| 2.0 * x + 1.0);
+        assert!(x.to_vec()?.into_iter().eq(expected), "{len}");
+    }
+    Ok(())
+}

@@ -112,23 +112,13 @@ macro_rules! for_each_element {
     };
 }
 
-/// For elements the size of a `T`. Unless `STEP` is 0, the target's rows are dense and the source's
-/// have that step, which the compiler makes a vector loop of.
-pub(super) struct Stepping<T, const STEP: isize>(PhantomData<T>);
+/// For elements the size of a `T`.
+pub(super) struct Words<T>(PhantomData<T>);
 
-impl<T, const STEP: isize> Mover for Stepping<T, STEP> {
+impl<T> Mover for Words<T> {
     #[inline(always)]
-    unsafe fn copy<S: Simd>(mut plane: Plane) {
-        let size = size_of::<T>() as isize;
-        let [to, from] = match STEP {
-            0 => plane.columns.strides,
-            // Memory is read faster forwards.
-            -1 => {
-                (plane.target, plane.source) = plane.at(0, plane.columns.len - 1);
-                [-size, size]
-            }
-            _ => [size, STEP * size],
-        };
+    unsafe fn copy<S: Simd>(plane: Plane) {
+        let (size, [to, from]) = (size_of::<T>() as isize, plane.columns.strides);
         // SAFETY: the caller's promise, and each element is within its row.
         unsafe {
             let word = |target: *mut u8, source: *const u8| {
@@ -136,7 +126,7 @@ impl<T, const STEP: isize> Mover for Stepping<T, STEP> {
                     .cast::<T>()
                     .write_unaligned(source.cast::<T>().read_unaligned())
             };
-            if STEP != 0 || to != size || plane.columns.len < SHORT_ROW {
+            if to != size || plane.columns.len < SHORT_ROW {
                 return for_each_element!(plane, [to, from], |target, source| word(target, source));
             }
             // The compiler would not unroll a loop whose step it does not know.
@@ -163,13 +153,18 @@ impl<T: Copy, const N: usize, const WITHIN: isize, const STEP: isize> Mover
 {
     #[inline(always)]
     unsafe fn copy<S: Simd>(mut plane: Plane) {
-        if plane.size == size_of::<T>() {
+        if plane.size != size_of::<[T; N]>() {
             (plane.columns, plane.rows.len) = (plane.rows, 1);
         }
-        let size = size_of::<T>() as isize;
+        let mut steps = [N as isize, STEP].map(|words| words * size_of::<T>() as isize);
+        // Memory is read faster forwards.
+        if STEP < 0 {
+            (plane.target, plane.source) = plane.at(0, plane.columns.len - 1);
+            steps = steps.map(|step| -step);
+        }
         // SAFETY: the caller's promise, and these are the plane's steps.
         unsafe {
-            for_each_element!(plane, [N as isize * size, STEP * size], |target, source| {
+            for_each_element!(plane, steps, |target, source| {
                 for at in 0..N as isize {
                     let word = source.cast::<T>().offset(at * WITHIN).read_unaligned();
                     target.cast::<T>().offset(at).write_unaligned(word);

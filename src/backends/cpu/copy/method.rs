@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::lines::{Dense, MAX_ELEMENT, Pattern, Repeat, SHORT_ROW, Splat, Stepping, TwoWords};
+use super::lines::{Dense, MAX_ELEMENT, Pattern, Repeat, SHORT_ROW, Splat, TwoWords, Words};
 use super::plane::{Mover, Plane, Stores, cuts};
 use super::shuffles::{Pixels, Squares};
 use crate::simd::{CACHE_LINE, Isa, LANE};
@@ -177,11 +177,11 @@ impl Method {
             16..32 => TwoWords::<16>::run,
             32..64 => TwoWords::<32>::run,
             64.. => TwoWords::<64>::run,
-            _ if has_step(-1) => for_size!(size, Stepping, -1),
-            _ if has_step(2) => for_size!(size, Stepping, 2),
-            _ if has_step(3) => for_size!(size, Stepping, 3),
-            _ if has_step(4) => for_size!(size, Stepping, 4),
-            _ => for_size!(size, Stepping, 0),
+            _ if has_step(-1) => for_size!(size, Pattern, 1, 0, -1),
+            _ if has_step(2) => for_size!(size, Pattern, 1, 0, 2),
+            _ if has_step(3) => for_size!(size, Pattern, 1, 0, 3),
+            _ if has_step(4) => for_size!(size, Pattern, 1, 0, 4),
+            _ => for_size!(size, Words),
         };
         Self {
             block,

@@ -23,6 +23,8 @@ pub(super) trait Fold: Sync + 'static {
     /// Whether the order of the values cannot change the result.
     const ANY_ORDER: bool = false;
     const FINDS_POSITION: bool = false;
+    /// Whether [`block`](Self::block) takes several short rows, as well as one long one.
+    const HAS_FEW_LANES: bool = true;
 
     /// A value that changes no result.
     fn neutral() -> Self::Value;
@@ -273,6 +275,8 @@ impl<V: Register> Fold for ScaledProduct<V> {
     type Total = Scaled;
     type Output = V;
 
+    const HAS_FEW_LANES: bool = false;
+
     #[inline(always)]
     fn neutral() -> V {
         V::from_f64(1.0)
@@ -300,11 +304,7 @@ impl<V: Register> Fold for ScaledProduct<V> {
         rows: &RowBlocks<'_, impl Source<Value = V>, N>,
         _: Option<Scaled>,
     ) -> [Scaled; N] {
-        let mut products = [(1.0, 0); N];
-        for (row, product) in products.iter_mut().enumerate() {
-            *product = rows.fold_pairs::<S, f64, i64>(row, *product, Self::single, Self::combine);
-        }
-        products
+        [rows.fold_pairs::<S, f64, i64>((1.0, 0), Self::single, Self::combine); N]
     }
 
     #[inline(always)]

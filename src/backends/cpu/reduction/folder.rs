@@ -41,6 +41,7 @@ pub(in crate::backends::cpu) fn with_folder<R: Reduction, I: Source, T>(
 /// A [`Fold`]'s constants, and the sizes of its types.
 pub(in crate::backends::cpu) struct Traits {
     pub(super) any_order: bool,
+    pub(super) has_few_lanes: bool,
     pub(super) takes_repeats: bool,
     pub(in crate::backends::cpu) finds_position: bool,
     pub(super) value: usize,
@@ -123,6 +124,7 @@ impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
         &const {
             Traits {
                 any_order: F::ANY_ORDER,
+                has_few_lanes: F::HAS_FEW_LANES,
                 takes_repeats: I::TAKES_REPEATS,
                 finds_position: F::FINDS_POSITION,
                 value: size_of::<F::Value>(),

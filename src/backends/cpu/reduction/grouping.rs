@@ -139,12 +139,11 @@ pub(super) fn has_columns(shape: &[usize], axis: Option<usize>) -> bool {
 #[inline]
 pub(super) fn lanes_for(len: usize, fold: &Traits, are_columns: bool) -> usize {
     const TURNS: usize = BLOCK / MANY_LANES;
-    let is_scaled = fold.tag > 0 && !fold.finds_position;
     match len {
         ..TURNS if are_columns => 1,
         ..LONG_AXIS if fold.tag > 0 => 1,
         _ if len < FEW_LANES || 2 * len * fold.value < 3 * SHORT_VECTOR => 1,
-        _ if len < FEW_LANES * TURNS && !is_scaled => FEW_LANES,
+        _ if len < FEW_LANES * TURNS && fold.has_few_lanes => FEW_LANES,
         _ => MANY_LANES,
     }
 }

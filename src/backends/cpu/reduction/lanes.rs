@@ -54,7 +54,7 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         if N == 1 && self.len < lanes {
             let single = |value, at| (single(value, 0, at), ());
             let combine = |(a, ()), (b, ())| ((by.combine)(a, b), ());
-            let (folded, ()) = self.fold_pairs::<S, T, ()>(0, (by.neutral, ()), single, combine);
+            let (folded, ()) = self.fold_pairs::<S, T, ()>((by.neutral, ()), single, combine);
             return [folded; N];
         }
         let (count, neutral) = (lanes / width, vector::<S, T>(|_| by.neutral));
@@ -103,21 +103,20 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         by.collapse::<S, N>(rows, count)
     }
 
-    /// As [`fold`](Self::fold) for one row, whose values become pairs or are too few to fill the lanes.
+    /// As [`fold`](Self::fold) for a single row, whose values become pairs or are too few to fill the lanes.
     #[inline(always)]
     pub(super) fn fold_pairs<S: Simd, A: Copy, B: Copy>(
         &self,
-        row: usize,
         neutral: (A, B),
         single: impl Fn(I::Value, u32) -> (A, B),
         combine: impl Fn((A, B), (A, B)) -> (A, B),
     ) -> (A, B) {
-        let (mut lanes, mut at) = (Self::LANES, 0);
+        let (mut lanes, mut at) = (MANY_LANES, 0);
         let (mut firsts, mut seconds) = ([neutral.0; MANY_LANES], [neutral.1; MANY_LANES]);
         while at < self.len {
             let count = lanes.min(self.len - at);
             // SAFETY: these values are within the block, and within a group.
-            let group = unsafe { self.fetch::<S>(row, at, count) };
+            let group = unsafe { self.fetch::<S>(0, at, count) };
             let (firsts, seconds) = (
                 &mut firsts[lanes - count..lanes],
                 &mut seconds[lanes - count..lanes],

@@ -109,9 +109,10 @@ impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
                 start: 0,
                 len: tile.len,
             };
-            let partials = match self.batch.lanes {
-                1 => F::serially::<S, SHORT_ROWS>(&blocks),
-                _ => F::block::<S, SHORT_ROWS>(&blocks, None),
+            let partials = if const { F::HAS_FEW_LANES } && self.batch.lanes > 1 {
+                F::block::<S, SHORT_ROWS>(&blocks, None)
+            } else {
+                F::serially::<S, SHORT_ROWS>(&blocks)
             };
             for (start, partial) in starts.into_iter().zip(partials) {
                 // SAFETY: each share is within the totals.
