@@ -6,6 +6,7 @@ mod backend;
 mod cases;
 #[path = "../common/mod.rs"]
 mod common;
+mod division;
 mod elementwise;
 mod engine;
 mod errors;

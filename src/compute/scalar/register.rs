@@ -69,6 +69,12 @@ pub trait Register: Copy + PartialOrd + Send + Sync + 'static {
         self.convert()
     }
 
+    /// As `div`, for a loop whose divisor the compiler does not know.
+    #[inline(always)]
+    fn vectorised_div<const FMA: bool>(self, divisor: Self) -> Self {
+        self.div::<FMA>(divisor)
+    }
+
     optional! { Self:
         neg() abs() signum() not() count_ones() leading_zeros()
         floor() ceil() trunc() round() round_ties_even() round_to_f16() round_to_bf16()
@@ -83,7 +89,7 @@ pub trait Register: Copy + PartialOrd + Send + Sync + 'static {
     // that. If so, its result has the same bits as the full operation's.
     optional! { (Self, bool):
         ln_shortcut() log2_shortcut() log10_shortcut() sin_shortcut() cos_shortcut() tan_shortcut()
-        pow_shortcut(Self) powi_shortcut(i32)
+        pow_shortcut(Self) powi_shortcut(i32) rem_shortcut(Self)
     }
 }
 
@@ -94,12 +100,26 @@ macro_rules! casts {
             To::$from(self as _)
         }
 
-        casts!(from_i64 i64, from_u64 u64, from_f32 f32, from_f64 f64);
+        casts!(from_i64 i64, from_u64 u64);
     };
     ($($name:ident $source:ty),*) => {$(
         #[inline(always)]
         fn $name(value: $source) -> Self {
             value as Self
+        }
+    )*};
+}
+
+/// Defines casts that give what `as` does, which the compiler does not vectorise.
+macro_rules! saturating_casts {
+    ($($name:ident $source:ty),*) => {$(
+        #[inline(always)]
+        fn $name(value: $source) -> Self {
+            let (least, end) = (Self::MIN as $source, (Self::MAX / 2 + 1) as $source * 2.0);
+            let raised = if value < least { least } else { value };
+            // SAFETY: it is from `MIN` to under `MAX + 1`, and a NaN is not under anything.
+            let whole = unsafe { (if raised < end { raised } else { 0.0 }).to_int_unchecked() };
+            if value >= end { Self::MAX } else { whole }
         }
     )*};
 }
@@ -120,10 +140,29 @@ macro_rules! integers {
             }
 
             casts!($from);
+            saturating_casts!(from_f32 f32, from_f64 f64);
 
             #[inline(always)]
             fn to_odd_f32(self) -> f32 {
                 narrow::integer_to_odd(self as u64, self as f32) as Self as f32
+            }
+
+            // Vectors divide only floats. With so many more digits, none is rounded up to an integer.
+            #[inline(always)]
+            fn vectorised_div<const FMA: bool>(self, divisor: Self) -> Self {
+                let quotient = match size_of::<Self>() {
+                    ..=2 => Self::from_f32(self as f32 / divisor as f32),
+                    4 => Self::from_f64(self as f64 / divisor as f64),
+                    _ => return self.div::<FMA>(divisor),
+                };
+                let quotient = if divisor as i64 == -1 { self.wrapping_neg() } else { quotient };
+                if divisor == 0 { 0 } else { quotient }
+            }
+
+            #[inline(always)]
+            fn rem_shortcut<const FMA: bool>(self, divisor: Self) -> (Self, bool) {
+                let whole = self.vectorised_div::<FMA>(divisor).wrapping_mul(divisor);
+                (if divisor == 0 { 0 } else { self.wrapping_sub(whole) }, true)
             }
 
             define! { FMA;
@@ -178,6 +217,7 @@ macro_rules! floats {
             }
 
             casts!($from);
+            casts!(from_f32 f32, from_f64 f64);
 
             #[inline(always)]
             fn to_odd_f32(self) -> f32 {
@@ -196,6 +236,7 @@ macro_rules! floats {
             forward! { $maths, (Self, bool):
                 logarithm { ln_shortcut() log2_shortcut() log10_shortcut() }
                 trigonometric { sin_shortcut() cos_shortcut() tan_shortcut() }
+                rounding { rem_shortcut(b: Self) }
                 power { pow_shortcut(b: Self) powi_shortcut(n: i32) }
             }
 

@@ -125,8 +125,7 @@ table! { compare(CompareOp): V, F => of::<V, bool, Compare<F, V, A, B>>();
 
 fn cast<V: Register>(to: Type) -> Option<Loop> {
     let integer = if const { V::TYPE.is_float() } {
-        // These saturate, an element at a time with any instruction set.
-        with!(to, R in integers => of::<u8, R, Cast<V, A>>())
+        with!(to, R in integers => of::<V, R, Cast<V, A>>())
     } else {
         with!(to, R in widths => of::<u8, R, Cast<V, A>>())
     };
