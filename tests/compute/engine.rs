@@ -188,10 +188,9 @@ fn extremes_and_their_first_positions_are_found_in_every_layout() -> Result<()> 
     Ok(())
 }
 
-fn check_broadcast_products<T: Float>() -> Result<()> {
+fn check_broadcast_products<T: Float>(value: fn(u32) -> f64) -> Result<()> {
     for shape in shapes().filter(|shape| shape.len() > 1) {
         let last = shape.len() - 1;
-        let value = |bits: u32| 1.0 + f64::from(bits as i32) / 2e11;
         let x = filled::<T>(&shape, value)?;
         let column = [&shape[..last], &[1]].concat();
         for factor in [&shape[last..], &column, &[1]] {
@@ -225,8 +224,11 @@ fn check_broadcast_products<T: Float>() -> Result<()> {
 
 #[test]
 fn sums_with_a_repeated_factor_have_the_bits_of_sums_of_the_products() -> Result<()> {
-    check_broadcast_products::<f32>()?;
-    check_broadcast_products::<f64>()
+    let near_one = |bits| 1.0 + f64::from(bits as i32) / 2e11;
+    check_broadcast_products::<f32>(near_one)?;
+    check_broadcast_products::<f64>(near_one)?;
+    // Products that are not rounded when they are stored.
+    check_broadcast_products::<f16>(|bits| f64::from(bits % 9) - 4.0)
 }
 
 fn check_sums_of_halves<T: Float>() -> Result<()> {
@@ -235,9 +237,14 @@ fn check_sums_of_halves<T: Float>() -> Result<()> {
         let singles = x.map(|x| x.cast::<f32>())?;
         for axis in axes(&shape) {
             let sums = reduced!(singles, reduce::Sum, axis, |x| x);
-            let expected: Vec<T> = sums.into_iter().map(|sum| T::lit(sum.into())).collect();
+            let squares = reduced!(singles, reduce::Sum, axis, |x| x * x);
+            let expected = [sums, squares]
+                .map(|sums| Vec::from_iter(sums.into_iter().map(|sum| T::lit(sum.into()))));
             for_each_layout(&x, |x| {
-                let found = reduced!(x, reduce::Sum, axis, |x| x);
+                let found = [
+                    reduced!(x, reduce::Sum, axis, |x| x),
+                    reduced!(x, reduce::Sum, axis, |x| x * x),
+                ];
                 assert!(found == expected, "{shape:?} {axis:?} {:?}", x.strides());
                 Ok(())
             })?;

@@ -3,7 +3,7 @@
 use super::Cpu;
 use super::engine::{Engine, Operand, Role};
 use super::reduction::{self, Folder, Folding};
-use crate::compute::host::{self, Evaluator, FirstHalves, FirstInput, Fused};
+use crate::compute::host::{self, Evaluator, FirstInput, Fused};
 use crate::compute::host::{INDEX_SLOT, OPERANDS, OUTPUT};
 use crate::compute::ir::Type;
 use crate::compute::{Compute, Expr, Node, Primitive, Reduction, Task};
@@ -93,13 +93,10 @@ impl Cpu {
         };
         // The conditions are constant so that the other sides are never compiled.
         let plain = FirstInput::<T::DevbufRegister>::NEW;
-        if const { Fused::<T, N>::is_first_input(Type::F16) } {
-            reduction::with_folder::<R, _, _>(FirstHalves::<false>, |folder| reduce(folder, None))
-        } else if const { Fused::<T, N>::is_first_input(Type::BF16) } {
-            reduction::with_folder::<R, _, _>(FirstHalves::<true>, |folder| reduce(folder, None))
-        } else if const { N::IS_FIRST_INPUT } {
+        if const { Fused::<T, N>::IS_FIRST_INPUT } {
             reduction::with_folder::<R, _, _>(plain, |folder| reduce(folder, None))
-        } else if const { Fused::<T, N>::SUITS && reduction::is_cheap(R::OP) } {
+        } else if const { N::IS_FIRST_INPUT || Fused::<T, N>::SUITS && reduction::is_cheap(R::OP) }
+        {
             reduction::with_folder::<R, _, _>(Fused(*expr), |folder| reduce(folder, None))
         } else {
             let evaluator = Evaluator::unrounded(expr);

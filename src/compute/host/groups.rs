@@ -3,14 +3,14 @@
 //! It works on a fixed group of elements at a time, so it has no scalar remainder. Loads, 16-bit
 //! conversions, arithmetic and stores share one loop, and the memory is never left idle.
 
+use std::hint::assert_unchecked;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
-use super::row::{Copies, Group, OPERANDS, OUTPUT, Row};
-use super::stores::{ALIGNED_GROUPS, Store, stretch};
+use super::row::{Group, OPERANDS, OUTPUT, Room, Row, widened};
+use super::stores::{ALIGNED_GROUPS, stretch};
 use super::values::{self, Inputs};
 use crate::compute::Primitive;
-use crate::compute::expr::INDEX_SLOT;
 use crate::compute::expr::node::Tree;
 use crate::compute::ir::Type;
 use crate::compute::scalar::Register;
@@ -66,38 +66,61 @@ impl<T: Primitive, R: Register, N: Tree> Vectorise for Groups<'_, T, R, N> {
 
     #[inline(always)]
     fn run<S: Simd>(self, _: &mut [MaybeUninit<()>]) {
-        // Copies, which the compiler knows that no store changes.
+        // Room, which the compiler knows that no store changes.
         let (node, tile) = (*self.0, *self.1);
         let (group, size) = (const { group_len(Type::of::<T>()) }, size_of::<T>());
+        // SAFETY: the contract of `run`. Without it, the compiler makes a loop for empty rows.
+        unsafe { assert_unchecked(tile.len >= group) };
         let is_in_place = tile.strips[0].first == tile.strips[OUTPUT].first;
         let is_one_stretch = tile.len < ALIGNED_GROUPS * group && !is_in_place;
-        let (copies, mut row) = (Copies::new(), 0);
+        let (copies, mut spare, mut row) = (Room::new(), Group::<T>::UNINIT, 0);
         while row < tile.height {
             let (outputs, mut done) = (tile.strips[OUTPUT].row(row), 0);
             let mut inputs = Row::new(&tile, row, const { N::READS.sizes() });
             // SAFETY: the row is within the tile.
             unsafe { inputs.spread_all(&tile, group, &copies) };
             while done < tile.len {
-                let (mut column, last, store) = match is_one_stretch {
-                    true => (0, tile.len - group, Store::Cached),
+                let (mut column, last, streamed) = match is_one_stretch {
+                    true => (0, tile.len - group, 0),
                     false => stretch(&tile, row, done, [group, size], is_in_place),
                 };
+                // In place, the overlap with an earlier group has results already, and they stay.
+                let kept = if is_in_place { done - column } else { 0 };
+                let target = match kept {
+                    0 => outputs,
+                    _ => spare.0.as_mut_ptr().wrapping_sub(column).cast(),
+                };
                 loop {
-                    let (inputs, out) = (inputs.at(column), outputs.wrapping_add(column * size));
-                    if let Store::Streamed = store {
-                        for (input, size) in inputs.into_iter().zip(const { N::READS.sizes() }) {
-                            prefetch_all(input.wrapping_add(AHEAD), group * size);
-                        }
-                    }
-                    // SAFETY: the group is within the row, and `stretch` chose how to store it.
+                    let (inputs, out) = (inputs.at(column), target.wrapping_add(column * size));
+                    // SAFETY: the group is within the row. One that is streamed starts a cache line,
+                    // and no other overlaps it.
                     unsafe {
                         let values = compute::<S, T, R, N>(&node, inputs);
-                        store.write::<S>(values.0.as_ptr().cast(), out, group * size);
+                        let values = values.0.as_ptr().cast::<S::Vector>();
+                        if column < streamed {
+                            for (input, size) in inputs.into_iter().zip(const { N::READS.sizes() })
+                            {
+                                prefetch_all(input.wrapping_add(AHEAD), group * size);
+                            }
+                            for vector in 0..group * size / S::BYTES {
+                                S::stream(out.add(vector * S::BYTES), *values.add(vector));
+                            }
+                        } else {
+                            out.copy_from_nonoverlapping(values.cast(), group * size);
+                        }
                     }
                     if column == last {
                         break;
                     }
                     column = last.min(column + group);
+                }
+                if kept > 0 {
+                    let (from, to) = (
+                        target.wrapping_add(done * size),
+                        outputs.wrapping_add(done * size),
+                    );
+                    // SAFETY: the stretch was one group, which is in `spare`, and ends within the row.
+                    unsafe { to.copy_from_nonoverlapping(from, (group - kept) * size) };
                 }
                 done = last + group;
             }
@@ -111,28 +134,15 @@ impl<T: Primitive, R: Register, N: Tree> Vectorise for Groups<'_, T, R, N> {
 #[inline(always)]
 unsafe fn compute<S: Simd, T: Primitive, R: Register, N: Tree>(
     node: &N,
-    mut inputs: Inputs,
+    inputs: Inputs,
 ) -> Group<T> {
     let group = const { group_len(Type::of::<T>()) };
-    let mut widened = [const { Group::<f32>::UNINIT }; INDEX_SLOT];
+    let room = Room::new();
     let (mut values, mut stored) = (Group::<R>::UNINIT, Group::<T>::UNINIT);
     // SAFETY: the caller's promise. Every array has room for a group. An `R` is a `T` unless that
     // is a 16-bit float, and then it is an `f32`.
     unsafe {
-        macro_rules! widen {
-            ($($ty:ident)*) => {$(
-                if const { N::READS.has_type(Type::$ty) } {
-                    for slot in 0..INDEX_SLOT {
-                        if matches!(const { N::READS.types() }[slot], Some(Type::$ty)) {
-                            let singles = widened[slot].0.as_mut_ptr().cast();
-                            halves::widen::<S>(Format::$ty, inputs[slot].cast(), singles, group);
-                            inputs[slot] = singles.cast();
-                        }
-                    }
-                }
-            )*};
-        }
-        widen!(F16 BF16);
+        let inputs = widened::<S, N>(inputs, group, &room);
         let out = &mut values.0[..group];
         if const { S::FMA } {
             values::fill::<R, N, T, true>(node, &inputs, out);

@@ -13,8 +13,9 @@ mod values;
 pub(crate) mod vectors;
 
 pub(crate) use groups::half_format;
-pub(crate) use row::{Copies, OPERANDS, OUTPUT, Row};
-pub(crate) use source::{FirstHalves, FirstInput, Fused, Source};
+pub(crate) use row::{OPERANDS, OUTPUT, Room, Row};
+pub(crate) use source::{FirstInput, Fused, Source};
+pub(crate) use values::Inputs;
 
 pub(crate) use super::expr::INDEX_SLOT;
 use super::ir::Type;

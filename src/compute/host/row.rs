@@ -4,8 +4,12 @@ use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 
 use super::values::Inputs;
+use crate::compute::expr::node::Tree;
 use crate::compute::expr::{INDEX_SLOT, MAX_INPUTS};
+use crate::compute::ir::Type;
 use crate::layout::strip::{MAX_GROUP, Tile};
+use crate::simd::Simd;
+use crate::simd::halves::{self, Format};
 
 /// The strip of the output, which follows those of the inputs and the index.
 pub(crate) const OUTPUT: usize = INDEX_SLOT + 1;
@@ -15,16 +19,16 @@ pub(crate) const OPERANDS: usize = OUTPUT + 1;
 pub(crate) type Sizes = [usize; OUTPUT];
 
 #[repr(C, align(64))]
-pub(crate) struct Group<T>(pub(super) [MaybeUninit<T>; MAX_GROUP]);
+pub(super) struct Group<T>(pub(super) [MaybeUninit<T>; MAX_GROUP]);
 
 impl<T> Group<T> {
-    pub(crate) const UNINIT: Self = Self([const { MaybeUninit::uninit() }; _]);
+    pub(super) const UNINIT: Self = Self([const { MaybeUninit::uninit() }; _]);
 }
 
-/// Room for a group of each input that repeats.
-pub(crate) struct Copies([UnsafeCell<Group<u64>>; MAX_INPUTS]);
+/// Room for a group of each input.
+pub(crate) struct Room([UnsafeCell<Group<u64>>; MAX_INPUTS]);
 
-impl Copies {
+impl Room {
     #[inline(always)]
     pub(crate) const fn new() -> Self {
         Self([const { UnsafeCell::new(Group::UNINIT) }; _])
@@ -60,7 +64,7 @@ impl Row {
     /// # Safety
     /// The element is initialised and aligned, if the input is read. `len` is at most `MAX_GROUP`.
     #[inline(always)]
-    pub(crate) unsafe fn spread(&mut self, slot: usize, len: usize, copies: &Copies) {
+    pub(crate) unsafe fn spread(&mut self, slot: usize, len: usize, copies: &Room) {
         let group = copies.0[slot].get().cast();
         // SAFETY: the caller's promise.
         unsafe { repeat(self.firsts[slot], self.sizes[slot], group, len) };
@@ -72,7 +76,7 @@ impl Row {
     /// # Safety
     /// As for [`spread`](Self::spread), for each of those.
     #[inline(always)]
-    pub(crate) unsafe fn spread_all(&mut self, tile: &Tile<OPERANDS>, len: usize, copies: &Copies) {
+    pub(crate) unsafe fn spread_all(&mut self, tile: &Tile<OPERANDS>, len: usize, copies: &Room) {
         macro_rules! each {
             ($($slot:literal)*) => {$(
                 if self.sizes[$slot] > 0 && tile.strips[$slot].repeats {
@@ -96,6 +100,34 @@ impl Row {
         }
         inputs
     }
+}
+
+/// The same group, with the 16-bit floats that `N` reads converted into `room`.
+///
+/// # Safety
+/// Those inputs have `len` elements, aligned and initialised. It is at most `MAX_GROUP`.
+#[inline(always)]
+pub(super) unsafe fn widened<S: Simd, N: Tree>(
+    mut inputs: Inputs,
+    len: usize,
+    room: &Room,
+) -> Inputs {
+    macro_rules! widen {
+        ($($ty:ident)*) => {$(
+            if const { N::READS.has_type(Type::$ty) } {
+                for slot in 0..MAX_INPUTS {
+                    if matches!(const { N::READS.types() }[slot], Some(Type::$ty)) {
+                        let singles = room.0[slot].get().cast();
+                        // SAFETY: the caller's promise.
+                        unsafe { halves::widen::<S>(Format::$ty, inputs[slot].cast(), singles, len) };
+                        inputs[slot] = singles.cast();
+                    }
+                }
+            }
+        )*};
+    }
+    widen!(F16 BF16);
+    inputs
 }
 
 /// Fills an array with one element of `size` bytes: 1, 2, 4 or 8.

@@ -2,38 +2,33 @@
 
 use std::marker::PhantomData;
 
-use super::row::{Group, OUTPUT, Sizes};
+use super::row::{OUTPUT, Room, Sizes, widened};
 use super::values::{self, Inputs};
 use crate::compute::ir::Type;
 use crate::compute::scalar::Register;
 use crate::compute::{Expr, Node, Primitive};
 use crate::simd::Simd;
-use crate::simd::halves::{Format, widen};
 
 /// Mark every method `#[inline(always)]`.
 pub(crate) trait Source: Copy + Sync {
     type Value: Register;
-    /// What some neighbouring values are made from.
-    type Fetched;
 
     const SIZES: Sizes;
     /// Whether its inputs may repeat. A lone one seldom does, so no loop is compiled for that.
     const TAKES_REPEATS: bool = Self::SIZES[0] > 0 && Self::SIZES[1] > 0;
 
+    /// Gets `len` neighbouring elements of each input ready, in `room` if they must be converted.
+    ///
     /// # Safety
-    /// Each of the source's inputs has `len` elements here, aligned and initialised, and they stay
-    /// while the result is used. `len` is at most `MAX_GROUP`.
-    unsafe fn fetch<S: Simd>(inputs: Inputs, len: usize) -> Self::Fetched;
+    /// The inputs have that many, aligned and initialised. It is at most `MAX_GROUP`.
+    #[inline(always)]
+    unsafe fn fetch<S: Simd>(inputs: Inputs, _len: usize, _room: &Room) -> Inputs {
+        inputs
+    }
 
     /// # Safety
-    /// `index` is less than the length that was fetched.
-    unsafe fn value<S: Simd>(&self, fetched: &Self::Fetched, index: usize) -> Self::Value;
-}
-
-const fn only_first(size: usize) -> Sizes {
-    let mut sizes = [0; OUTPUT];
-    sizes[0] = size;
-    sizes
+    /// `fetched` is from [`fetch`](Self::fetch), its room is still there, and `index` is less than its length.
+    unsafe fn value<S: Simd>(&self, fetched: &Inputs, index: usize) -> Self::Value;
 }
 
 /// The elements of the first strip, which are `V`s.
@@ -46,45 +41,17 @@ impl<V> FirstInput<V> {
 
 impl<V: Register> Source for FirstInput<V> {
     type Value = V;
-    type Fetched = *const u8;
 
-    const SIZES: Sizes = only_first(size_of::<V>());
-
-    #[inline(always)]
-    unsafe fn fetch<S: Simd>(inputs: Inputs, _: usize) -> *const u8 {
-        inputs[0]
-    }
+    const SIZES: Sizes = {
+        let mut sizes = [0; OUTPUT];
+        sizes[0] = size_of::<V>();
+        sizes
+    };
 
     #[inline(always)]
-    unsafe fn value<S: Simd>(&self, &first: &*const u8, index: usize) -> V {
-        // SAFETY: the promise that `fetch` was given.
-        unsafe { V::load(first, index) }
-    }
-}
-
-/// The elements of the first strip, which are `bf16`s or `f16`s.
-#[derive(Clone, Copy)]
-pub(crate) struct FirstHalves<const ARE_BF16: bool>;
-
-impl<const ARE_BF16: bool> Source for FirstHalves<ARE_BF16> {
-    type Value = f32;
-    type Fetched = Group<f32>;
-
-    const SIZES: Sizes = only_first(size_of::<u16>());
-
-    #[inline(always)]
-    unsafe fn fetch<S: Simd>(inputs: Inputs, len: usize) -> Group<f32> {
-        let format = if ARE_BF16 { Format::BF16 } else { Format::F16 };
-        let mut singles = Group::UNINIT;
+    unsafe fn value<S: Simd>(&self, fetched: &Inputs, index: usize) -> V {
         // SAFETY: the caller's promise.
-        unsafe { widen::<S>(format, inputs[0].cast(), singles.0.as_mut_ptr().cast(), len) };
-        singles
-    }
-
-    #[inline(always)]
-    unsafe fn value<S: Simd>(&self, singles: &Group<f32>, index: usize) -> f32 {
-        // SAFETY: `fetch` wrote it.
-        unsafe { f32::load(singles.0.as_ptr().cast(), index) }
+        unsafe { V::load(fetched[0], index) }
     }
 }
 
@@ -93,35 +60,33 @@ impl<const ARE_BF16: bool> Source for FirstHalves<ARE_BF16> {
 pub(crate) struct Fused<T, N>(pub(crate) Expr<T, N>);
 
 impl<T, N: Node> Fused<T, N> {
-    /// Whether the expression is so cheap that storing its values would be most of its cost.
-    pub(crate) const SUITS: bool =
-        N::COST <= 6 && !N::READS.has_type(Type::F16) && !N::READS.has_type(Type::BF16);
-
-    /// Whether the expression is just its first input, and that is a `ty`.
-    pub(crate) const fn is_first_input(ty: Type) -> bool {
-        N::IS_FIRST_INPUT && N::READS.has_type(ty)
-    }
+    const HAS_HALVES: bool = N::READS.has_type(Type::F16) || N::READS.has_type(Type::BF16);
+    /// Whether the expression is so cheap that storing its values would be most of its cost. Code
+    /// that is generic over the floats would take too long to build if halves had the same limit.
+    pub(crate) const SUITS: bool = N::COST <= if Self::HAS_HALVES { 1 } else { 6 };
+    /// Whether [`FirstInput`] gives the same values.
+    pub(crate) const IS_FIRST_INPUT: bool = N::IS_FIRST_INPUT && !Self::HAS_HALVES;
 }
 
 impl<T: Primitive, N: Node> Source for Fused<T, N> {
     type Value = T::DevbufRegister;
-    type Fetched = Inputs;
 
     const SIZES: Sizes = N::READS.sizes();
 
     #[inline(always)]
-    unsafe fn fetch<S: Simd>(inputs: Inputs, _: usize) -> Inputs {
-        inputs
+    unsafe fn fetch<S: Simd>(inputs: Inputs, len: usize, room: &Room) -> Inputs {
+        // SAFETY: the caller's promise.
+        unsafe { widened::<S, N>(inputs, len, room) }
     }
 
     #[inline(always)]
-    unsafe fn value<S: Simd>(&self, group: &Inputs, index: usize) -> Self::Value {
-        // SAFETY: the promise that `fetch` was given, and every input is stored in its computed type.
+    unsafe fn value<S: Simd>(&self, fetched: &Inputs, index: usize) -> Self::Value {
+        // SAFETY: the caller's promise, and `fetch` gave every input its computed type.
         unsafe {
             if const { S::FMA } {
-                values::value_at::<_, true>(&self.0.node, group, index)
+                values::value_at::<_, true>(&self.0.node, fetched, index)
             } else {
-                values::value_at::<_, false>(&self.0.node, group, index)
+                values::value_at::<_, false>(&self.0.node, fetched, index)
             }
         }
     }

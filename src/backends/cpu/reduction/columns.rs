@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 
 use super::fold::Fold;
 use super::lanes::{Batch, FEW_LANES};
-use crate::compute::host::{Copies, OPERANDS, Register, Row, Source};
+use crate::compute::host::{OPERANDS, Register, Room, Row, Source};
 use crate::layout::strip::{Strip, Tile};
 use crate::simd::{Isa, Simd, Vectorise};
 
@@ -42,7 +42,7 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> Vectorise
 
     #[inline(always)]
     fn run<S: Simd>(self, partials: &mut [MaybeUninit<F::Partial>]) {
-        // Copies, which the compiler knows that no store changes.
+        // Room, which the compiler knows that no store changes.
         let (source, tile) = (&{ *self.source }, &{ *self.tile });
         let this = DownColumns::<F, I, REPEATED> {
             source,
@@ -59,10 +59,18 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> Vectorise
             while lane < lanes {
                 let first = [top, lane];
                 // Given a constant count, the compiler would combine integers across the turns.
-                let unrolls = const { F::Value::TYPE.is_float() || F::FINDS_POSITION };
+                // A turn of many vectors gains nothing.
+                let unrolls = const {
+                    F::FINDS_POSITION
+                        || F::Value::TYPE.is_float()
+                            && size_of::<[F::Partial; COLUMNS]>() <= 4 * S::BYTES
+                };
                 match len {
-                    ..FEW_LANES => this.pass::<S, 1>(first, turns, partials, len),
-                    FEW_LANES..COLUMNS => this.pass::<S, FEW_LANES>(first, turns, partials, len),
+                    // With a repeat, only the last columns of a row can be so few.
+                    FEW_LANES..COLUMNS if const { REPEATED == NO_INPUT } => {
+                        this.pass::<S, FEW_LANES>(first, turns, partials, len)
+                    }
+                    ..COLUMNS => this.pass::<S, 1>(first, turns, partials, len),
                     _ if unrolls && turns == most => {
                         this.pass::<S, COLUMNS>(first, most, partials, len)
                     }
@@ -139,11 +147,12 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> DownColumns<'_
                 };
                 while turn < turns {
                     let row = top + turn * batch.lanes + lane;
-                    let (mut inputs, copies) = (Row::new(tile, row, I::SIZES), Copies::new());
+                    let mut inputs = Row::new(tile, row, I::SIZES);
+                    let (copies, room) = (Room::new(), Room::new());
                     if REPEATED != NO_INPUT {
                         inputs.spread(REPEATED, G, &copies);
                     }
-                    let group = I::fetch::<S>(inputs.at(column), G);
+                    let group = I::fetch::<S>(inputs.at(column), G, &room);
                     F::absorb::<S, G>(
                         &mut values,
                         &mut tags,

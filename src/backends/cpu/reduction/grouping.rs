@@ -64,6 +64,8 @@ impl Grouping {
             if traits.any_order {
                 all.run_forwards(0);
                 all.follow(0);
+            } else if traits.finds_position {
+                all = Nest::new(origin, all.axes);
             }
             let (inner, keeps) = split(&all.axes, traits);
             keeps_inner = keeps;

@@ -5,7 +5,7 @@
 //! Loops along a row do that in registers, and loops down columns with an array for each lane.
 
 use crate::compute::host::vectors::{Combiner, MAX_VECTORS, replace_front, vector};
-use crate::compute::host::{Register, Row, Source};
+use crate::compute::host::{Inputs, Register, Room, Row, Source};
 use crate::layout::strip::MAX_GROUP;
 use crate::simd::{READ_AHEAD, Simd, prefetch_all};
 
@@ -62,8 +62,9 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         macro_rules! take_turn {
             ($at:expr, |$values:ident, $index:ident| $fresh:expr) => {
                 for (row, vectors) in rows.iter_mut().enumerate() {
+                    let room = Room::new();
                     // SAFETY: the turn is within the block, and is no longer than a group.
-                    let group = unsafe { self.fetch::<S>(row, $at, lanes) };
+                    let group = unsafe { self.fetch::<S>(row, $at, lanes, &room) };
                     for ($index, kept) in vectors[..count].iter_mut().enumerate() {
                         let first = $index * width;
                         let $values = vector::<S, T>(
@@ -114,9 +115,9 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         let (mut lanes, mut at) = (MANY_LANES, 0);
         let (mut firsts, mut seconds) = ([neutral.0; MANY_LANES], [neutral.1; MANY_LANES]);
         while at < self.len {
-            let count = lanes.min(self.len - at);
+            let (count, room) = (lanes.min(self.len - at), Room::new());
             // SAFETY: these values are within the block, and within a group.
-            let group = unsafe { self.fetch::<S>(0, at, count) };
+            let group = unsafe { self.fetch::<S>(0, at, count, &room) };
             let (firsts, seconds) = (
                 &mut firsts[lanes - count..lanes],
                 &mut seconds[lanes - count..lanes],
@@ -150,11 +151,14 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         neutral: T,
         combine: impl Fn(T, I::Value, u32) -> T,
     ) -> [T; N] {
-        let mut partials = [neutral; N];
+        let (mut partials, room) = ([neutral; N], Room::new());
         for at in 0..self.len {
             for (row, partial) in partials.iter_mut().enumerate() {
                 // SAFETY: the value is within the block.
-                let value = unsafe { self.source.value::<S>(&self.fetch::<S>(row, at, 1), 0) };
+                let value = unsafe {
+                    self.source
+                        .value::<S>(&self.fetch::<S>(row, at, 1, &room), 0)
+                };
                 *partial = combine(*partial, value, at as u32);
             }
         }
@@ -173,8 +177,9 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
             },
         );
         while at + len < self.len {
+            let room = Room::new();
             // SAFETY: the group is within the block.
-            let group = unsafe { self.fetch::<S>(0, at, MAX_GROUP) };
+            let group = unsafe { self.fetch::<S>(0, at, MAX_GROUP, &room) };
             let (mut any, mut lane) = (false, 0);
             while lane < MAX_GROUP {
                 // SAFETY: it was fetched.
@@ -197,8 +202,8 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
     /// # Safety
     /// The values are within the block, and no more than a group.
     #[inline(always)]
-    unsafe fn fetch<S: Simd>(&self, row: usize, at: usize, len: usize) -> I::Fetched {
+    unsafe fn fetch<S: Simd>(&self, row: usize, at: usize, len: usize, room: &Room) -> Inputs {
         // SAFETY: the caller's promise, and that of the maker of `self`.
-        unsafe { I::fetch::<S>(self.rows[row].at(self.start + at), len) }
+        unsafe { I::fetch::<S>(self.rows[row].at(self.start + at), len, room) }
     }
 }

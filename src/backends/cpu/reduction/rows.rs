@@ -1,11 +1,12 @@
 //! The loop that goes along rows. Only a folder makes it, so the contract of that trait holds.
 
+use std::hint::assert_unchecked;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 use super::fold::Fold;
 use super::lanes::{Batch, MANY_LANES, RowBlocks, SHORT_ROWS, SHORT_VECTOR};
-use crate::compute::host::{Copies, OPERANDS, Row, Source};
+use crate::compute::host::{OPERANDS, Room, Row, Source};
 use crate::layout::strip::{MAX_GROUP, Tile};
 use crate::simd::{self, Isa, Simd, Vectorise};
 
@@ -32,8 +33,10 @@ impl<F: Fold, I: Source<Value = F::Value>> Vectorise for AlongRows<'_, F, I> {
 
     #[inline(always)]
     fn run<S: Simd>(self, totals: &mut [MaybeUninit<F::Total>]) {
-        // Copies, which the compiler knows that no store changes.
+        // Room, which the compiler knows that no store changes.
         let (source, tile) = (&{ *self.source }, &{ *self.tile });
+        // SAFETY: no tile is empty. Without this, the compiler makes loops for one that is.
+        unsafe { assert_unchecked(tile.len > 0) };
         let this = AlongRows {
             source,
             tile,
@@ -55,7 +58,7 @@ impl<F: Fold, I: Source<Value = F::Value>> Vectorise for AlongRows<'_, F, I> {
 impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
     #[inline(always)]
     fn long<S: Simd>(&self, totals: &mut [MaybeUninit<F::Total>]) {
-        let (tile, batch, copies) = (self.tile, self.batch, Copies::new());
+        let (tile, batch, copies) = (self.tile, self.batch, Room::new());
         let block = if F::ANY_ORDER { tile.len } else { self.block };
         // While a block is searched, the processor's own prefetching stops.
         let prefetches = tile.streams && (F::FINDS_POSITION || simd::reads_need_prefetching());
@@ -88,7 +91,7 @@ impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
     /// that each follows on from an earlier one in memory.
     #[inline(always)]
     fn short<S: Simd>(&self, totals: &mut [MaybeUninit<F::Total>], has_repeats: bool) {
-        let (tile, copies) = (self.tile, [const { Copies::new() }; SHORT_ROWS]);
+        let (tile, copies) = (self.tile, [const { Room::new() }; SHORT_ROWS]);
         // The last shares step back over their neighbours to fit.
         let share = totals.len().div_ceil(SHORT_ROWS);
         let starts: [_; SHORT_ROWS] =

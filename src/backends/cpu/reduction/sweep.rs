@@ -14,6 +14,9 @@ use crate::layout::tiles::{TileShape, TileSize, Tiling};
 const BLOCKS_IN_PLACE: usize = 64;
 const ROWS_IN_PLACE: usize = 2048;
 
+/// So much of a row that all results share stays in the nearest cache.
+const SHARED_BYTES: usize = 16 << 10;
+
 /// The most blocks of a tile in which an input must be transposed.
 const PACKED_BLOCKS: usize = 64;
 
@@ -132,7 +135,8 @@ impl<'a> Survey<'a> {
 
     /// Has the inputs packed whose repeats the folder would not take.
     fn limit_repeats(&mut self, goes_down: bool) {
-        let repeated = (0..2).find(|&track| self.first.stride(track) == 0);
+        let repeated =
+            (0..2).find(|&track| self.first.stride(track) == 0 && self.first.len >= COLUMNS);
         for (track, input) in self.inputs.iter_mut().enumerate() {
             let may_repeat = self.folding.evaluator.is_some()
                 || self.folding.folder.traits().takes_repeats
@@ -216,9 +220,14 @@ impl<'a> Survey<'a> {
                 outer.stride(track) != 0 && inner.spacing(track) < outer.spacing(track)
             })
         };
+        let is_shared = |track| {
+            self.first.len > 1 && self.first.stride(track) == 0 && self.step.stride(track) != 0
+        };
+        let value = self.folding.folder.traits().value;
         let most = PACKED_BLOCKS.min(size.large / 2 / block);
         tile.cut.len = self.grouping.blocks.width_of(BLOCKS_IN_PLACE);
         let (span, height) = match self.is_in_place(&tile) {
+            true if (0..OUTPUT).any(is_shared) => (SHARED_BYTES / BLOCK / value, ROWS_IN_PLACE),
             true => (BLOCKS_IN_PLACE, ROWS_IN_PLACE),
             false if lies_inside(&self.first, &cut) => (1, most),
             false if lies_inside(&cut, &self.step) => {
