@@ -112,6 +112,29 @@ impl<S: Tracks> Nest<S> {
         }
     }
 
+    /// A track whose closest axis is that of the most tracks, so that the fewest are transposed if it
+    /// leads. Those that repeat do not count, and the last wins a tie.
+    #[inline]
+    pub(crate) fn commonest_order(&self) -> usize {
+        const REPEATS: isize = -1;
+        let mut closest = self.origin;
+        for (track, closest) in closest.as_mut().iter_mut().enumerate() {
+            let axis = (0..self.axes.len())
+                .min_by_key(|&axis| self.axes[axis].stride(track).unsigned_abs());
+            *closest = axis
+                .filter(|&axis| self.axes[axis].stride(track) != 0)
+                .map_or(REPEATS, |axis| axis as isize);
+        }
+        let closest = closest.as_ref();
+        let votes = |&track: &usize| {
+            closest
+                .iter()
+                .filter(|&&axis| axis != REPEATS && axis == closest[track])
+                .count()
+        };
+        (0..closest.len()).max_by_key(votes).unwrap_or(0)
+    }
+
     /// The axis along which `track` is packed most closely, if that beats `inner`.
     #[inline]
     pub(crate) fn closer_than(&self, inner: &Axis<S>, track: usize) -> Option<usize> {
@@ -266,6 +289,17 @@ mod tests {
         expected.sort_unstable();
         assert_eq!(planned.axes[..], [axis(2, [1, 0]), axis(12, [8, 2])]);
         assert_eq!(pairs(&planned), expected);
+    }
+
+    #[test]
+    fn the_last_track_leads_unless_more_share_another_order() {
+        let leader = |inner: [isize; 3], outer: [isize; 3]| {
+            let axes = [inner, outer].map(|strides| Axis { len: 9, strides });
+            Nest::new([0; 3], axes).commonest_order()
+        };
+        assert_eq!(leader([9, 1, 1], [1, 9, 9]), 2);
+        assert_eq!(leader([9, 0, 1], [1, 1, 9]), 2);
+        assert_eq!(leader([9, 20, 1], [1, -2, 9]), 1);
     }
 
     #[test]

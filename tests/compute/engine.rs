@@ -373,6 +373,8 @@ fn check_maps<T: Number>() -> Result<()> {
             assert!(view.to_vec()? == expected, "over {label}");
             x.map_into(&mut view, |x| x)?;
             assert!(view.to_vec()? == values, "into {label}");
+            let both = view.zip_map(&view, |a, b| a + a - b)?;
+            assert!(both.to_vec()? == values, "from two of {label}");
             Ok(())
         })?;
     }

@@ -45,9 +45,9 @@ impl Engine {
     /// If there is no memory for a tile.
     ///
     /// # Safety
-    /// The operands have this shape, which is not empty, and are [valid](Operand). The last is an
-    /// output. `inner` may be given any tile whose inputs are aligned and initialised, and whose
-    /// outputs overlap no other strip but that of the same elements. It writes all of those.
+    /// The operands have this shape, which is not empty, and are [valid](Operand). An element has
+    /// 1, 2, 4 or 8 bytes. The last is an output. `inner` may be given any tile whose inputs are
+    /// aligned and initialised, and whose strips overlap only as the operands do. It writes all the outputs.
     #[inline]
     pub(super) unsafe fn for_each<const N: usize>(
         &self,
@@ -76,8 +76,9 @@ impl Engine {
         inner: &(impl Fn(&Tile<N>) + Sync),
     ) -> Result<()> {
         let mut nest = Nest::new([0; N], axes_of(shape, operands));
-        nest.run_forwards(N - 1);
-        nest.follow(N - 1);
+        let leader = nest.commonest_order();
+        nest.run_forwards(leader);
+        nest.follow(leader);
         let (len, is_far) = (nest.len(), is_far(&nest, operands));
         let size = sizing::fitted(&nest, operands, self.cost, is_far);
         // Gathering past a byte takes about as long as moving two.
