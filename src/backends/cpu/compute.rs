@@ -119,7 +119,8 @@ impl Cpu {
 }
 
 /// # Safety
-/// The operands are valid and have this shape. They are what the evaluator reads and writes.
+/// The operands are valid and have this shape. They are what the evaluator reads and writes, and
+/// only the first input may be the output.
 unsafe fn map(
     engine: Engine,
     shape: &[usize],

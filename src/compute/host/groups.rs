@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 use super::row::{Group, OPERANDS, OUTPUT, Room, Row, widened};
-use super::stores::{ALIGNED_GROUPS, stretch};
+use super::stretch::Stretch;
 use super::values::{self, Inputs};
 use crate::compute::Primitive;
 use crate::compute::expr::node::Tree;
@@ -66,66 +66,76 @@ impl<T: Primitive, R: Register, N: Tree> Vectorise for Groups<'_, T, R, N> {
 
     #[inline(always)]
     fn run<S: Simd>(self, _: &mut [MaybeUninit<()>]) {
-        // Room, which the compiler knows that no store changes.
+        // Copies, which the compiler knows that no store changes.
         let (node, tile) = (*self.0, *self.1);
         let (group, size) = (const { group_len(Type::of::<T>()) }, size_of::<T>());
         // SAFETY: the contract of `run`. Without it, the compiler makes a loop for empty rows.
         unsafe { assert_unchecked(tile.len >= group) };
         let is_in_place = tile.strips[0].first == tile.strips[OUTPUT].first;
-        let is_one_stretch = tile.len < ALIGNED_GROUPS * group && !is_in_place;
         let (copies, mut spare, mut row) = (Room::new(), Group::<T>::UNINIT, 0);
         while row < tile.height {
-            let (outputs, mut done) = (tile.strips[OUTPUT].row(row), 0);
+            let (outputs, mut done) = (tile.strips[OUTPUT].row(row).cast::<T>(), 0);
             let mut inputs = Row::new(&tile, row, const { N::READS.sizes() });
-            // SAFETY: the row is within the tile.
-            unsafe { inputs.spread_all(&tile, group, &copies) };
-            while done < tile.len {
-                let (mut column, last, streamed) = match is_one_stretch {
-                    true => (0, tile.len - group, 0),
-                    false => stretch(&tile, row, done, [group, size], is_in_place),
-                };
-                // In place, the overlap with an earlier group has results already, and they stay.
-                let kept = if is_in_place { done - column } else { 0 };
-                let target = match kept {
-                    0 => outputs,
-                    _ => spare.0.as_mut_ptr().wrapping_sub(column).cast(),
-                };
-                loop {
-                    let (inputs, out) = (inputs.at(column), target.wrapping_add(column * size));
-                    // SAFETY: the group is within the row. One that is streamed starts a cache line,
-                    // and no other overlaps it.
-                    unsafe {
-                        let values = compute::<S, T, R, N>(&node, inputs);
-                        let values = values.0.as_ptr().cast::<S::Vector>();
-                        if column < streamed {
-                            for (input, size) in inputs.into_iter().zip(const { N::READS.sizes() })
-                            {
-                                prefetch_all(input.wrapping_add(AHEAD), group * size);
-                            }
-                            for vector in 0..group * size / S::BYTES {
-                                S::stream(out.add(vector * S::BYTES), *values.add(vector));
-                            }
-                        } else {
-                            out.copy_from_nonoverlapping(values.cast(), group * size);
-                        }
+            // SAFETY: the row is within the tile, and each stretch within the row. One that goes to
+            // `spare` is a single group.
+            unsafe {
+                inputs.spread_all(&tile, group, &copies);
+                while done < tile.len {
+                    let stretch = Stretch::after(done, &tile, row, [group, size], is_in_place);
+                    // In place, the overlap with an earlier group has results already, and they stay.
+                    let kept = if is_in_place { done - stretch.first } else { 0 };
+                    let target = match kept {
+                        0 => outputs,
+                        _ => spare.0.as_mut_ptr().wrapping_sub(stretch.first).cast(),
+                    };
+                    write::<S, T, R, N>(&node, &inputs, &stretch, target);
+                    if kept > 0 {
+                        outputs
+                            .add(done)
+                            .copy_from_nonoverlapping(target.wrapping_add(done), group - kept);
                     }
-                    if column == last {
-                        break;
-                    }
-                    column = last.min(column + group);
+                    done = stretch.last + group;
                 }
-                if kept > 0 {
-                    let (from, to) = (
-                        target.wrapping_add(done * size),
-                        outputs.wrapping_add(done * size),
-                    );
-                    // SAFETY: the stretch was one group, which is in `spare`, and ends within the row.
-                    unsafe { to.copy_from_nonoverlapping(from, (group - kept) * size) };
-                }
-                done = last + group;
             }
             row += 1;
         }
+    }
+}
+
+/// # Safety
+/// The inputs have the stretch's groups, and those columns of the row at `target` are writable.
+#[inline(always)]
+unsafe fn write<S: Simd, T: Primitive, R: Register, N: Tree>(
+    node: &N,
+    inputs: &Row,
+    stretch: &Stretch,
+    target: *mut T,
+) {
+    let (group, mut column) = (const { group_len(Type::of::<T>()) }, stretch.first);
+    loop {
+        let (inputs, out) = (inputs.at(column), target.wrapping_add(column));
+        // SAFETY: the caller's promise, and what a stretch says of the groups that are streamed.
+        unsafe {
+            let values = compute::<S, T, R, N>(node, inputs);
+            if column < stretch.streamed {
+                for (input, size) in inputs.into_iter().zip(const { N::READS.sizes() }) {
+                    prefetch_all(input.wrapping_add(AHEAD), group * size);
+                }
+                let (values, out) = (
+                    values.0.as_ptr().cast::<S::Vector>(),
+                    out.cast::<S::Vector>(),
+                );
+                for at in 0..group * size_of::<T>() / S::BYTES {
+                    S::stream(out.add(at).cast(), *values.add(at));
+                }
+            } else {
+                out.copy_from_nonoverlapping(values.0.as_ptr().cast(), group);
+            }
+        }
+        if column == stretch.last {
+            return;
+        }
+        column = stretch.last.min(column + group);
     }
 }
 

@@ -8,7 +8,7 @@ mod pieces;
 mod row;
 mod source;
 mod stepper;
-mod stores;
+mod stretch;
 mod values;
 pub(crate) mod vectors;
 

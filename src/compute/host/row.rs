@@ -62,7 +62,7 @@ impl Row {
     /// Makes a group of `len` copies of an input's first element, which then stands for every group.
     ///
     /// # Safety
-    /// The element is initialised and aligned, if the input is read. `len` is at most `MAX_GROUP`.
+    /// The input is read, and its element is initialised and aligned. `len` is at most `MAX_GROUP`.
     #[inline(always)]
     pub(crate) unsafe fn spread(&mut self, slot: usize, len: usize, copies: &Room) {
         let group = copies.0[slot].get().cast();
@@ -74,7 +74,7 @@ impl Row {
     /// Spreads each input that repeats in `tile`.
     ///
     /// # Safety
-    /// As for [`spread`](Self::spread), for each of those.
+    /// As for [`spread`](Self::spread), for each of those that is read.
     #[inline(always)]
     pub(crate) unsafe fn spread_all(&mut self, tile: &Tile<OPERANDS>, len: usize, copies: &Room) {
         macro_rules! each {

@@ -175,8 +175,8 @@ impl Engine {
                         .wrapping_mul(operands[at].size as isize);
                 }
                 for row in 0..tile.height {
-                    for at in 0..sources.len() {
-                        firsts[at] = tile.strips[at].row(row);
+                    for (first, strip) in firsts.iter_mut().zip(&tile.strips[..sources.len()]) {
+                        *first = strip.row(row);
                     }
                     for twin in count..sources.len() {
                         let (old, new) = (firsts[twin], firsts[sources[twin]]);

@@ -15,7 +15,7 @@ pub(in crate::backends::cpu) type Gathered = MaybeUninit<[u64; 2 * FEW]>;
 /// The operands as one dense row, in row-major order but with the axis `inner` innermost.
 ///
 /// # Safety
-/// The operands are valid and have this shape, which is not empty.
+/// The operands are valid and have this shape, which is not empty. An element has 1, 2, 4 or 8 bytes.
 #[inline(always)]
 pub(in crate::backends::cpu) unsafe fn as_one_row<const N: usize>(
     shape: &[usize],
@@ -51,7 +51,7 @@ pub(in crate::backends::cpu) unsafe fn as_one_row<const N: usize>(
 }
 
 /// # Safety
-/// As for [`as_one_row`]. The elements have 1, 2, 4 or 8 bytes, and `row` is aligned and holds them all.
+/// As for [`as_one_row`]. `row` is aligned and has room for every element.
 unsafe fn gather(shape: &[usize], inner: Option<usize>, operand: &Operand<'_>, mut row: *mut u8) {
     let mut nest = Nest::new([0], []);
     nest.axes.extend(super::axes_of(shape, &[*operand]));

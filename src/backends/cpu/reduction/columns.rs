@@ -42,7 +42,7 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> Vectorise
 
     #[inline(always)]
     fn run<S: Simd>(self, partials: &mut [MaybeUninit<F::Partial>]) {
-        // Room, which the compiler knows that no store changes.
+        // Copies, which the compiler knows that no store changes.
         let (source, tile) = (&{ *self.source }, &{ *self.tile });
         let this = DownColumns::<F, I, REPEATED> {
             source,

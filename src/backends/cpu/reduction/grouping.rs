@@ -113,7 +113,9 @@ impl Grouping {
     #[inline]
     pub(super) fn plain_block(shape: &[usize], axis: Option<usize>, len: usize) -> Option<usize> {
         match (axis, len) {
-            (Some(axis), _) => (len <= FEW).then(|| shape[axis]),
+            (Some(axis), ..=FEW) => Some(shape[axis]),
+            (Some(axis), _) => Some(shape[axis])
+                .filter(|row| (LONG_AXIS..=BLOCK).contains(row) && len <= FEW * LONG_AXIS),
             (_, ..=BLOCK) => Some(len),
             _ => (len < 2 * MIN_PIECE && shape.contains(&len)).then(|| rounded(BLOCK, len)),
         }

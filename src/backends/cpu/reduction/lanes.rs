@@ -27,6 +27,7 @@ pub(in crate::backends::cpu) struct Batch {
 
 /// One block of each of `N` rows of a tile, which its maker vouches that the source may read. A single
 /// row has many lanes, and at least one value. Several have few, and fill them and a vector.
+/// A *group* is `MAX_GROUP` values of a single row, and `SHORT_VECTOR` of each of several.
 pub(super) struct RowBlocks<'a, I, const N: usize> {
     pub(super) source: &'a I,
     pub(super) prefetches: bool,

@@ -33,7 +33,7 @@ impl<F: Fold, I: Source<Value = F::Value>> Vectorise for AlongRows<'_, F, I> {
 
     #[inline(always)]
     fn run<S: Simd>(self, totals: &mut [MaybeUninit<F::Total>]) {
-        // Room, which the compiler knows that no store changes.
+        // Copies, which the compiler knows that no store changes.
         let (source, tile) = (&{ *self.source }, &{ *self.tile });
         // SAFETY: no tile is empty. Without this, the compiler makes loops for one that is.
         unsafe { assert_unchecked(tile.len > 0) };

@@ -213,34 +213,12 @@ impl<'a> Survey<'a> {
     #[inline]
     fn along_rows(&self, kept: Nest<Strides>) -> Sweep<'a> {
         let mut tile = self.grouping.blocks.shape.clone();
-        let (block, cut, size) = (tile.run(), tile.cut, self.size);
-        // What is packed is long in the direction of an input's memory, be that results or blocks.
-        let lies_inside = |inner: &Axis<Strides>, outer: &Axis<Strides>| {
-            (0..OUTPUT).any(|track| {
-                outer.stride(track) != 0 && inner.spacing(track) < outer.spacing(track)
-            })
-        };
-        let is_shared = |track| {
-            self.first.len > 1 && self.first.stride(track) == 0 && self.step.stride(track) != 0
-        };
-        let value = self.folding.folder.traits().value;
-        let most = PACKED_BLOCKS.min(size.large / 2 / block);
         tile.cut.len = self.grouping.blocks.width_of(BLOCKS_IN_PLACE);
         let (span, height) = match self.is_in_place(&tile) {
-            true if (0..OUTPUT).any(is_shared) => (SHARED_BYTES / BLOCK / value, ROWS_IN_PLACE),
-            true => (BLOCKS_IN_PLACE, ROWS_IN_PLACE),
-            false if lies_inside(&self.first, &cut) => (1, most),
-            false if lies_inside(&cut, &self.step) => {
-                let run = tile.whole.len() * self.grouping.blocks.width_of(most);
-                (most, size.usual / run)
-            }
-            false => (1, size.usual / block),
+            true => self.rows_in_place(kept.len()),
+            false => self.packed_rows(),
         };
-        let share = match self.threads {
-            2.. if height == ROWS_IN_PLACE => kept.len() / (self.threads * PARTS_PER_THREAD),
-            _ => height,
-        };
-        let groups = Tiling::in_order(kept, 0, height.min(share));
+        let groups = Tiling::in_order(kept, 0, height);
         (tile.cut.len, tile.rows) = (self.grouping.blocks.width_of(span), groups.shape.cut);
         Sweep {
             inputs: self.inputs,
@@ -250,5 +228,42 @@ impl<'a> Survey<'a> {
             tile,
             joins_rows: false,
         }
+    }
+
+    /// The blocks of each row, and the rows, that go to one call if nothing is packed.
+    fn rows_in_place(&self, results: usize) -> (usize, usize) {
+        let is_shared = |track| self.first.stride(track) == 0 && self.step.stride(track) != 0;
+        let span = match results > 1 && (0..OUTPUT).any(is_shared) {
+            true => SHARED_BYTES / BLOCK / self.folding.folder.traits().value,
+            false => BLOCKS_IN_PLACE,
+        };
+        let share = match self.threads {
+            2.. => results / (self.threads * PARTS_PER_THREAD),
+            _ => results,
+        };
+        (span, share.min(ROWS_IN_PLACE))
+    }
+
+    /// The same if an input is packed. The tile is long in the direction of that input's memory.
+    fn packed_rows(&self) -> (usize, usize) {
+        let (blocks, size) = (&self.grouping.blocks, self.size);
+        let lies_inside = |inner: &Axis<Strides>, outer: &Axis<Strides>| {
+            (0..OUTPUT).any(|track| {
+                outer.stride(track) != 0 && inner.spacing(track) < outer.spacing(track)
+            })
+        };
+        let most = PACKED_BLOCKS.min(size.large / 2 / blocks.shape.run());
+        if lies_inside(&self.first, &blocks.shape.cut) {
+            return (1, most);
+        }
+        let span = if lies_inside(&blocks.shape.cut, &self.step) {
+            most
+        } else {
+            1
+        };
+        (
+            span,
+            size.usual / (blocks.shape.whole.len() * blocks.width_of(span)),
+        )
     }
 }
