@@ -15,7 +15,8 @@ use std::sync::OnceLock;
 
 pub(super) use operand::{Operand, Role, axes_of};
 pub(crate) use scratch::Scratch;
-use sizing::{footprint, is_far, skipped};
+pub(super) use sizing::Distance;
+use sizing::{distance, footprint, skipped};
 pub(super) use stage::{Stages, needs_no_packing, should_join};
 pub(super) use unplanned::{FEW, Gathered, as_one_row};
 
@@ -79,8 +80,8 @@ impl Engine {
         let leader = nest.commonest_order();
         nest.run_forwards(leader);
         nest.follow(leader);
-        let (len, is_far) = (nest.len(), is_far(&nest, operands));
-        let size = sizing::fitted(&nest, operands, self.cost, is_far);
+        let (len, distance) = (nest.len(), distance(&nest, operands));
+        let size = sizing::fitted(&nest, operands, self.cost, distance);
         // Gathering past a byte takes about as long as moving two.
         let cost = self.cost + 2 * skipped(&nest, operands);
         let tiling = Tiling::of_any_order(nest, size);
@@ -94,11 +95,8 @@ impl Engine {
                 should_join(&tiling.shape, operands, size.short_row),
                 &mut scratch,
             );
-            stages.attach(scratch.allocate()?);
-            let _streaming = (is_far && simd::CAN_STREAM).then(|| {
-                stages.stream();
-                simd::Streaming
-            });
+            stages.attach(scratch.allocate()?, distance);
+            let _streaming = (distance == Distance::Far).then(|| simd::Streaming);
             tiling.for_each(tiles, 1, |offsets, extent| {
                 // SAFETY: the tile is within the operands, and only this thread has it.
                 unsafe { stages.with_tile(offsets, extent, |tile| inner(tile)) }

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::operand::{Operand, Role};
 use super::scratch::Scratch;
-use super::sizing::{fitted, is_far};
+use super::sizing::{distance, fitted};
 use super::stage::{Stages, should_join};
 use super::{Engine, WORK_PER_THREAD};
 use crate::backends::cpu::threads::PARTS_PER_THREAD;
@@ -134,8 +134,8 @@ impl Engine {
             }
         }
 
-        let (len, is_far) = (nest.len(), is_far(&nest, &operands[..count]));
-        let mut size = fitted(&nest, &operands[..count], self.cost, is_far);
+        let (len, distance) = (nest.len(), distance(&nest, &operands[..count]));
+        let mut size = fitted(&nest, &operands[..count], self.cost, distance);
         let mut joined_row = size.short_row;
         if tracks.iter().any(|track| track.usage == Usage::Locate) {
             // An address has one stride along a run, so axes cannot be folded, nor rows joined.
@@ -161,10 +161,7 @@ impl Engine {
                 should_join(&tiling.shape, &operands, joined_row),
                 &mut scratch,
             );
-            stages.attach(scratch.allocate()?);
-            if is_far {
-                stages.stream();
-            }
+            stages.attach(scratch.allocate()?, distance);
             let mut firsts = [std::ptr::null_mut(); N];
             let mut visit = |tile: &mut Tile<N>| {
                 for at in (0..count).filter(|&at| operands[at].role == Role::Unused) {

@@ -1,7 +1,6 @@
 //! How large tiles should be, from what the caches hold.
 
 use super::operand::{Operand, Role};
-use super::stage::JOINED;
 use crate::layout::nest::Nest;
 use crate::layout::strip::MAX_GROUP;
 use crate::layout::tiles::TileSize;
@@ -19,6 +18,9 @@ const NEAR_CROSSING: usize = 256;
 
 /// Addresses a multiple of this apart share a few places in a cache.
 const ALIASED_BYTES: usize = 2048;
+
+/// Rows up to this many times a short one are joined, if they have no gaps.
+pub(super) const JOINED: usize = 4;
 
 /// From this cost on, packing short rows is cheaper than computing some elements twice at each end.
 const COSTLY: usize = 16;
@@ -48,9 +50,9 @@ pub(super) fn fitted<const N: usize>(
     nest: &Nest<[isize; N]>,
     operands: &[Operand<'_>],
     cost: usize,
-    is_far: bool,
+    distance: Distance,
 ) -> TileSize {
-    let mut size = usual(operands, cost);
+    let (mut size, is_far) = (usual(operands, cost), distance == Distance::Far);
     let Some(row) = nest.axes.first().filter(|row| row.len >= size.short_row) else {
         return size;
     };
@@ -84,12 +86,29 @@ pub(super) fn fitted<const N: usize>(
     size
 }
 
-/// Whether the operands' distinct elements overflow the caches.
+/// Where some work's elements are likely to come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::backends::cpu) enum Distance {
+    Near,
+    /// They fit the last cache, unless other cores are using it too.
+    Doubtful,
+    Far,
+}
+
 #[inline]
-pub(super) fn is_far<const N: usize>(nest: &Nest<[isize; N]>, operands: &[Operand<'_>]) -> bool {
+pub(super) fn distance<const N: usize>(
+    nest: &Nest<[isize; N]>,
+    operands: &[Operand<'_>],
+) -> Distance {
     let bytes = |track| nest.distinct(track).saturating_mul(operands[track].size);
-    let total = (0..operands.len()).map(bytes);
-    total.fold(0, usize::saturating_add) >= CACHED_BYTES
+    match (0..operands.len())
+        .map(bytes)
+        .fold(0, usize::saturating_add)
+    {
+        CACHED_BYTES.. => Distance::Far,
+        total if total >= CACHED_BYTES / 4 => Distance::Doubtful,
+        _ => Distance::Near,
+    }
 }
 
 /// The unused bytes between neighbouring elements, up to a line for each operand.

@@ -2,14 +2,12 @@
 
 use super::operand::{Operand, Role};
 use super::scratch::Scratch;
+use super::sizing::{Distance, JOINED};
 use crate::backends::cpu::copy::{FixedRoute, Route};
 use crate::layout::nest::{Axis, Nest, Pair};
 use crate::layout::strip::{Strip, Tile};
 use crate::layout::tiles::{Extent, TileShape};
 use crate::simd::{CACHE_LINE, Isa};
-
-/// Rows up to this many times a short one are joined, if they have no gaps.
-pub(super) const JOINED: usize = 4;
 
 type Shape<const N: usize> = TileShape<[isize; N]>;
 
@@ -22,7 +20,7 @@ pub(in crate::backends::cpu) struct Stages<'a, const N: usize> {
     inside: usize,
     /// Whether every operand's rows follow each other, so that a tile of full width is one row.
     joins_rows: bool,
-    is_far: bool,
+    prefetches: bool,
     /// For the operands that are not used in place.
     stages: Vec<Staged>,
     scratch: *mut u8,
@@ -88,7 +86,7 @@ impl<'a, const N: usize> Stages<'a, N> {
             operands,
             inside: shape.whole.len(),
             joins_rows,
-            is_far: false,
+            prefetches: false,
             stages,
             scratch: std::ptr::null_mut(),
             tile: Tile {
@@ -100,19 +98,15 @@ impl<'a, const N: usize> Stages<'a, N> {
         }
     }
 
-    /// `scratch` is what the [`Scratch`] that was given to `new` allocated.
-    pub(in crate::backends::cpu) fn attach(&mut self, scratch: *mut u8) {
-        self.scratch = scratch;
-    }
-
-    /// For work that overflows the caches: prefetches what is packed, and has the inner loop
-    /// [stream](Tile::streams) if all outputs are written where they lie.
-    pub(in crate::backends::cpu) fn stream(&mut self) {
-        self.is_far = true;
-        self.tile.streams = !self
-            .stages
-            .iter()
-            .any(|stage| self.operands[stage.track].is_output());
+    /// `scratch` is what the [`Scratch`] that was given to `new` allocated. What is packed is prefetched
+    /// unless it is near. If it is far and all outputs are written where they lie, tiles [stream](Tile::streams).
+    pub(in crate::backends::cpu) fn attach(&mut self, scratch: *mut u8, distance: Distance) {
+        (self.scratch, self.prefetches) = (scratch, distance != Distance::Near);
+        self.tile.streams = distance == Distance::Far
+            && !self
+                .stages
+                .iter()
+                .any(|stage| self.operands[stage.track].is_output());
     }
 
     /// Lends `inner` the tile that starts at `offsets`. It must write all of each output. It may
@@ -198,7 +192,7 @@ impl<'a, const N: usize> Stages<'a, N> {
             stage.routes.push((
                 extent,
                 Route::new(Nest::of_copy(axes), operand.size)
-                    .with_far_source(self.is_far)
+                    .with_far_source(self.prefetches)
                     .prepare(self.isa),
             ));
             stage.routes.len() - 1

@@ -8,7 +8,7 @@ use super::folding::Folding;
 use super::grouping::{Grouping, Strides};
 use super::lanes::Batch;
 use super::sweep::{Columns, Sweep};
-use crate::backends::cpu::engine::{Operand, Scratch, Stages};
+use crate::backends::cpu::engine::{Distance, Operand, Scratch, Stages};
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::error::Result;
 use crate::layout::nest::{Tracks, passes};
@@ -50,7 +50,7 @@ pub(super) unsafe fn run(
             &mut scratch,
         );
         let (mut walker, start) = Walker::new(folding, grouping, sweep, &mut scratch)?;
-        outputs.attach(start);
+        outputs.attach(start, Distance::Near);
         for (piece, part) in passes(parts, count) {
             groups.for_each(part, 1, |&group, extent| {
                 let (mut place, blocks) = (group, grouping.piece(piece));
@@ -117,14 +117,19 @@ impl<'a> Walker<'a> {
         .map(|bytes| scratch.reserve(bytes));
         let start = scratch.allocate()?;
         let [values, tags, partials, totals] = places.map(|offset| start.wrapping_add(offset));
-        inputs.attach(start);
         let near = match simd::reads_need_prefetching() {
             true => CORE_CACHE,
             false => simd::CACHED_BYTES,
         };
-        if grouping.kept.len() * grouping.len >= near / traits.value {
-            inputs.stream();
-        }
+        let is_far = grouping.kept.len() * grouping.len >= near / traits.value;
+        inputs.attach(
+            start,
+            if is_far {
+                Distance::Far
+            } else {
+                Distance::Near
+            },
+        );
         let partials = Partials {
             values: partials,
             tags,
