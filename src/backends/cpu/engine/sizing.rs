@@ -95,20 +95,28 @@ pub(in crate::backends::cpu) enum Distance {
     Far,
 }
 
+impl Distance {
+    #[inline]
+    pub(in crate::backends::cpu) fn of(bytes: usize) -> Self {
+        match bytes {
+            CACHED_BYTES.. => Self::Far,
+            _ if bytes >= CACHED_BYTES / 4 => Self::Doubtful,
+            _ => Self::Near,
+        }
+    }
+}
+
 #[inline]
 pub(super) fn distance<const N: usize>(
     nest: &Nest<[isize; N]>,
     operands: &[Operand<'_>],
 ) -> Distance {
     let bytes = |track| nest.distinct(track).saturating_mul(operands[track].size);
-    match (0..operands.len())
-        .map(bytes)
-        .fold(0, usize::saturating_add)
-    {
-        CACHED_BYTES.. => Distance::Far,
-        total if total >= CACHED_BYTES / 4 => Distance::Doubtful,
-        _ => Distance::Near,
-    }
+    Distance::of(
+        (0..operands.len())
+            .map(bytes)
+            .fold(0, usize::saturating_add),
+    )
 }
 
 /// The unused bytes between neighbouring elements, up to a line for each operand.

@@ -4,7 +4,7 @@ use super::columns::{COLUMNS, PASS};
 use super::folding::Folding;
 use super::grouping::{BLOCK, Grouping, Strides};
 use super::lanes::MANY_LANES;
-use crate::backends::cpu::engine::{Operand, Role, needs_no_packing, should_join};
+use crate::backends::cpu::engine::{Distance, Operand, Role, needs_no_packing, should_join};
 use crate::backends::cpu::threads::PARTS_PER_THREAD;
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::layout::nest::{Axis, Nest};
@@ -233,8 +233,12 @@ impl<'a> Survey<'a> {
     /// The blocks of each row, and the rows, that go to one call if nothing is packed.
     fn rows_in_place(&self, results: usize) -> (usize, usize) {
         let is_shared = |track| self.first.stride(track) == 0 && self.step.stride(track) != 0;
-        let span = match results > 1 && (0..OUTPUT).any(is_shared) {
-            true => SHARED_BYTES / BLOCK / self.folding.folder.traits().value,
+        let value = self.folding.folder.traits().value;
+        // From memory, rows that are cut would lose more than that gains.
+        let is_near =
+            Distance::of((results * self.grouping.len).saturating_mul(value)) == Distance::Near;
+        let span = match is_near && results > 1 && (0..OUTPUT).any(is_shared) {
+            true => SHARED_BYTES / BLOCK / value,
             false => BLOCKS_IN_PLACE,
         };
         let share = match self.threads {
