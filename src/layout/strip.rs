@@ -43,3 +43,16 @@ pub(crate) struct Tile<const N: usize> {
     /// written past it. The caller finishes the streaming.
     pub(crate) streams: bool,
 }
+
+impl<const N: usize> Tile<N> {
+    /// One dense row of each operand.
+    #[inline(always)]
+    pub(crate) fn of_row(firsts: &[*mut u8; N], len: usize) -> Self {
+        Self {
+            strips: std::array::from_fn(|track| Strip::dense(firsts[track], 0)),
+            height: 1,
+            len,
+            streams: false,
+        }
+    }
+}

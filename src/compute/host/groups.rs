@@ -111,13 +111,17 @@ unsafe fn write<S: Simd, T: Primitive, R: Register, N: Tree>(
     stretch: &Stretch,
     target: *mut T,
 ) {
-    let (group, mut column) = (const { group_len(Type::of::<T>()) }, stretch.first);
+    let (group, mut next) = (const { group_len(Type::of::<T>()) }, stretch.first);
     loop {
+        let column = stretch.last.min(next);
         let (inputs, out) = (inputs.at(column), target.wrapping_add(column));
         // SAFETY: the caller's promise, and what a stretch says of the groups that are streamed.
         unsafe {
             let values = compute::<S, T, R, N>(node, inputs);
-            if column < stretch.streamed {
+            if column >= stretch.streamed {
+                out.copy_from_nonoverlapping(values.0.as_ptr().cast(), group);
+            } else {
+                cold();
                 for (input, size) in inputs.into_iter().zip(const { N::READS.sizes() }) {
                     prefetch_all(input.wrapping_add(AHEAD), group * size);
                 }
@@ -128,16 +132,19 @@ unsafe fn write<S: Simd, T: Primitive, R: Register, N: Tree>(
                 for at in 0..group * size_of::<T>() / S::BYTES {
                     S::stream(out.add(at).cast(), *values.add(at));
                 }
-            } else {
-                out.copy_from_nonoverlapping(values.0.as_ptr().cast(), group);
             }
         }
-        if column == stretch.last {
+        if next >= stretch.last {
             return;
         }
-        column = stretch.last.min(column + group);
+        next += group;
     }
 }
+
+/// Moves a branch out of the straight path, which matters only when no memory is waited for.
+#[cold]
+#[inline(always)]
+fn cold() {}
 
 /// # Safety
 /// Each input that is read has a group of elements, of its type in memory.

@@ -56,11 +56,13 @@ impl Engine {
         operands: &[Operand<'_>; N],
         inner: &(impl Fn(&Tile<N>) + Sync),
     ) -> Result<()> {
-        let mut gathered = Gathered::uninit();
+        let (len, mut gathered) = (shape.iter().product(), Gathered::uninit());
         // SAFETY: the caller's promise.
         unsafe {
             match as_one_row(shape, None, operands, &mut gathered) {
-                Some(tile) if tile.len < self.positions_per_thread(operands) => inner(&tile),
+                Some(firsts) if len < self.positions_per_thread(operands) => {
+                    inner(&Tile::of_row(&firsts, len))
+                }
                 _ => self.for_each_tile(shape, operands, inner)?,
             }
         }

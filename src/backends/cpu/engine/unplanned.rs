@@ -4,7 +4,6 @@ use std::mem::MaybeUninit;
 
 use super::operand::{Operand, Role};
 use crate::layout::nest::{Axis, Nest};
-use crate::layout::strip::{Strip, Tile};
 
 /// Up to this many elements are gathered one by one in less time than a plan takes.
 pub(in crate::backends::cpu) const FEW: usize = 512;
@@ -12,7 +11,7 @@ pub(in crate::backends::cpu) const FEW: usize = 512;
 /// Room for the elements that are gathered.
 pub(in crate::backends::cpu) type Gathered = MaybeUninit<[u64; 2 * FEW]>;
 
-/// The operands as one dense row, in row-major order but with the axis `inner` innermost.
+/// Where each operand starts as one dense row, in row-major order but with the axis `inner` innermost.
 ///
 /// # Safety
 /// The operands are valid and have this shape, which is not empty. An element has 1, 2, 4 or 8 bytes.
@@ -22,12 +21,12 @@ pub(in crate::backends::cpu) unsafe fn as_one_row<const N: usize>(
     inner: Option<usize>,
     operands: &[Operand<'_>; N],
     gathered: &mut Gathered,
-) -> Option<Tile<N>> {
-    let (len, mut strips) = (shape.iter().product::<usize>(), [Strip::UNUSED; N]);
+) -> Option<[*mut u8; N]> {
+    let (len, mut firsts) = (shape.iter().product::<usize>(), [std::ptr::null_mut(); N]);
     let (room, mut used) = (gathered.as_mut_ptr().cast::<u8>(), 0);
     let inner = inner.filter(|&axis| axis + 1 < shape.len());
-    for (strip, operand) in strips.iter_mut().zip(operands) {
-        strip.first = match operand.role {
+    for (first, operand) in firsts.iter_mut().zip(operands) {
+        *first = match operand.role {
             Role::Unused => continue,
             Role::Input | Role::Output if operand.layout.is_none() && inner.is_none() => {
                 operand.at(0)
@@ -42,12 +41,7 @@ pub(in crate::backends::cpu) unsafe fn as_one_row<const N: usize>(
             _ => return None,
         };
     }
-    Some(Tile {
-        strips,
-        height: 1,
-        len,
-        streams: false,
-    })
+    Some(firsts)
 }
 
 /// # Safety

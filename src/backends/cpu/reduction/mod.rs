@@ -19,6 +19,7 @@ use super::engine::{FEW, Gathered, Operand, Role, as_one_row};
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::device::staged::host_vec;
 use crate::error::Result;
+use crate::layout::strip::Tile;
 use grouping::{Grouping, has_columns, lanes_for};
 use lanes::Batch;
 
@@ -43,8 +44,9 @@ pub(super) unsafe fn run(
     unsafe {
         if folding.evaluator.is_none()
             && let Some(block) = Grouping::plain_block(shape, axis, len)
-            && let Some(mut tile) = as_one_row(shape, axis, operands, &mut gathered)
+            && let Some(firsts) = as_one_row(shape, axis, operands, &mut gathered)
         {
+            let mut tile = Tile::of_row(&firsts, len);
             if let Some(axis) = axis {
                 (tile.height, tile.len) = (len / shape[axis], shape[axis]);
                 for (strip, operand) in tile.strips.iter_mut().zip(&*operands) {
