@@ -77,16 +77,14 @@ impl Row {
     /// As for [`spread`](Self::spread), for each of those that is read.
     #[inline(always)]
     pub(crate) unsafe fn spread_all(&mut self, tile: &Tile<OPERANDS>, len: usize, copies: &Room) {
-        macro_rules! each {
-            ($($slot:literal)*) => {$(
-                if self.sizes[$slot] > 0 && tile.strips[$slot].repeats {
-                    // SAFETY: the caller's promise.
-                    unsafe { self.spread($slot, len, copies) };
-                }
-            )*};
+        let mut slot = 0;
+        while slot < MAX_INPUTS {
+            if self.sizes[slot] > 0 && tile.strips[slot].repeats {
+                // SAFETY: the caller's promise.
+                unsafe { self.spread(slot, len, copies) };
+            }
+            slot += 1;
         }
-        const { assert!(MAX_INPUTS == 4) };
-        each!(0 1 2 3);
     }
 
     /// Where the inputs have the group at `column`.

@@ -221,6 +221,7 @@ impl Random {
     #[doc(alias = "randperm", alias = "shuffle")]
     pub fn permutation<D: Compute>(&mut self, device: &D, len: usize) -> Result<Buffer<i64, D>> {
         check_positions("draw a permutation", &[len], 0)?;
+        // Unlike a shuffle, a sort of random keys gives the same order on every device.
         let (mask, (draw, seed)) = ((len as u64).next_power_of_two() - 1, self.next());
         // SAFETY: the kernel sets every element, and reads none.
         let mut keys = unsafe {
