@@ -5,7 +5,7 @@ use devbuf::prelude::*;
 use crate::cases::{Placed, arrangements, for_all, noise, scaled, shaped, shapes, ulps, with_f64};
 
 /// The values behind each result of a reduction along `axis`, or over everything.
-fn groups<T: Copy>(values: &[T], shape: &[usize], axis: Option<usize>) -> Vec<Vec<T>> {
+pub fn groups<T: Copy>(values: &[T], shape: &[usize], axis: Option<usize>) -> Vec<Vec<T>> {
     let Some(axis) = axis else {
         return vec![values.to_vec()];
     };
