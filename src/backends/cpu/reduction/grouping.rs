@@ -86,7 +86,7 @@ impl Grouping {
         let (kept, reduced) = (counted(kept, all.origin), counted(reduced, origin));
         let (results, len) = (kept.len(), reduced.len());
         let blocks = Tiling::in_order(reduced, BLOCK, BLOCK);
-        let are_columns = keeps_inner || has_columns(shape, axis);
+        let are_columns = keeps_inner || has_later_axes(shape, axis);
         // Row-major rows are read one after another, and columns all together.
         let (alone, together) = (len / MIN_PIECE, results * len / MIN_PIECE);
         let worthwhile = match axis {
@@ -132,9 +132,9 @@ impl Grouping {
     }
 }
 
-/// Whether neighbouring results are neighbours in row-major order too.
+/// Whether an axis after `axis` is longer than 1, so that in row-major order the results are columns.
 #[inline]
-pub(super) fn has_columns(shape: &[usize], axis: Option<usize>) -> bool {
+pub(super) fn has_later_axes(shape: &[usize], axis: Option<usize>) -> bool {
     axis.is_some_and(|axis| shape[axis + 1..].iter().any(|&len| len > 1))
 }
 

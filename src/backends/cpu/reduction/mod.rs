@@ -20,7 +20,7 @@ use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::device::staged::host_vec;
 use crate::error::Result;
 use crate::layout::strip::Tile;
-use grouping::{Grouping, has_columns, lanes_for};
+use grouping::{Grouping, has_later_axes, lanes_for};
 use lanes::Batch;
 
 /// Room for any fold's total.
@@ -55,7 +55,7 @@ pub(super) unsafe fn run(
             }
             let (folder, mut totals) = (folding.folder, [AnyTotal::uninit(); FEW]);
             let batch = Batch {
-                lanes: lanes_for(block, folder.traits(), has_columns(shape, axis)),
+                lanes: lanes_for(block, folder.traits(), has_later_axes(shape, axis)),
                 position: 0,
                 is_first: true,
             };
