@@ -114,7 +114,7 @@ impl<S: Tracks> Tiling<S> {
                 (run, run)
             }
             (_, Some(_)) if rows.len > size.crossing_rows / 2 => {
-                let run = (size.large / size.crossing_rows).min(cut.len * inside);
+                let run = inside * rounded(size.large / size.crossing_rows / inside, cut.len);
                 ((2 * size.usual).max(run * size.crossing_rows), run)
             }
             // A few channels.
@@ -126,7 +126,14 @@ impl<S: Tracks> Tiling<S> {
             ),
             _ => (size.usual, size.usual),
         };
-        let width = rounded(run / inside, cut.len);
+        let mut width = rounded(run / inside, cut.len);
+        // The inner loop would have to pad each row of a sliver.
+        while rows.len > 1
+            && width > 2 * ROUND
+            && (1..size.short_row).contains(&(cut.len % width * inside))
+        {
+            width -= ROUND / 2;
+        }
         let height = rounded(positions / (width * inside), rows.len);
         Self::new(
             TileShape { whole, cut, rows },

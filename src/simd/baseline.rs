@@ -8,7 +8,7 @@ const HAS_NEON: bool = cfg!(all(target_arch = "aarch64", target_endian = "little
 
 pub(super) const LANES: [usize; 1] = [1];
 pub(super) const PICKS: [bool; 1] = [HAS_NEON];
-pub(crate) const CAN_STREAM: bool = false;
+pub(super) const CAN_STREAM: bool = false;
 
 #[inline]
 pub(super) fn widest() -> u8 {

@@ -3,6 +3,7 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86.rs")]
 #[cfg_attr(not(target_arch = "x86_64"), path = "baseline.rs")]
 mod arch;
+mod cache;
 pub(crate) mod halves;
 #[cfg(feature = "ops")]
 pub(crate) mod sort;
@@ -10,28 +11,9 @@ mod vector;
 
 use std::mem::MaybeUninit;
 
-pub(crate) use arch::{CAN_STREAM, prefetch, reads_need_prefetching};
-pub(crate) use vector::{CACHE_LINE, Class, LANE, Simd, VectorOp, Vectorise};
-
-/// Work that reads and writes this much overflows the caches that are much faster than memory.
-pub(crate) const CACHED_BYTES: usize = 32 << 20;
-
-/// How far ahead of its use a run that is only read is asked for, in bytes.
-pub(crate) const READ_AHEAD: usize = 16 << 10;
-
-/// The unit of scratch memory.
-#[repr(align(64))]
-pub(crate) struct Line(#[expect(dead_code, reason = "reached through pointers")] [u8; CACHE_LINE]);
-
-/// Orders this thread's streamed stores when it is dropped, even by a panic.
-pub(crate) struct Streaming;
-
-impl Drop for Streaming {
-    #[inline]
-    fn drop(&mut self) {
-        arch::finish_streaming();
-    }
-}
+pub(crate) use arch::{prefetch, reads_need_prefetching};
+pub(crate) use cache::{Distance, Line, READ_AHEAD, Streaming, prefetch_all};
+pub(crate) use vector::{CACHE_LINE, Class, LANE, MAX_LANES, Simd, VectorOp, Vectorise};
 
 /// An instruction set that this processor has, as its place in `arch::LANES`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,15 +57,5 @@ impl Isa {
     pub(crate) fn run<V: Vectorise>(self, work: V, out: &mut [MaybeUninit<V::Item>]) {
         // SAFETY: an `Isa` is never wider than `arch::widest` found.
         unsafe { arch::run(self.0, work, out) }
-    }
-}
-
-/// Starts loading the `bytes` bytes at `address`, which need not be valid.
-#[inline(always)]
-pub(crate) fn prefetch_all(address: *const u8, bytes: usize) {
-    let mut at = 0;
-    while at < bytes {
-        prefetch(address.wrapping_add(at));
-        at += CACHE_LINE;
     }
 }

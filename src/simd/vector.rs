@@ -10,6 +10,7 @@ pub(crate) const CACHE_LINE: usize = 64;
 
 /// The bytes in a *lane*. A vector has one or more, and shuffles work within each.
 pub(crate) const LANE: usize = 16;
+pub(crate) const MAX_LANES: usize = 4;
 
 /// A loop to compile for every instruction set. Mark `run` as `#[inline(always)]`.
 pub(crate) trait Vectorise {
@@ -109,6 +110,12 @@ pub(crate) trait Simd {
 
     /// In each lane, takes elements of 1, 2, 4 or 8 bytes from `a` and `b` in turn.
     fn riffle(size: usize, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
+
+    /// Exchanges lane `i` of vector `j` with lane `j` of vector `i`, for as many vectors as there are lanes.
+    #[inline(always)]
+    fn transpose_lanes(vectors: [Self::Vector; MAX_LANES]) -> [Self::Vector; MAX_LANES] {
+        vectors
+    }
 
     /// In each lane, sets byte `i` of `into`, which is zero, to byte `places[i] - start` of `from`.
     /// If there is no such byte, it is left as it was.

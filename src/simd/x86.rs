@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use bytemuck::cast;
 use half::f16;
 
-use super::vector::{Class, LANE, Simd, VectorOp, Vectorise};
+use super::vector::{Class, LANE, MAX_LANES, Simd, VectorOp, Vectorise};
 
 pub(super) const LANES: [usize; 3] = [1, 2, 4];
 pub(super) const PICKS: [bool; 3] = [false, true, true];
-pub(crate) const CAN_STREAM: bool = true;
+pub(super) const CAN_STREAM: bool = true;
 
 /// An atomic, since a fork could leave a `OnceLock` locked.
 #[inline]
@@ -242,6 +242,15 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    fn transpose_lanes([a, b, c, d]: [__m256i; MAX_LANES]) -> [__m256i; MAX_LANES] {
+        // SAFETY: the processor has AVX2.
+        unsafe {
+            let lows = _mm256_permute2x128_si256::<0x20>(a, b);
+            [lows, _mm256_permute2x128_si256::<0x31>(a, b), c, d]
+        }
+    }
+
+    #[inline(always)]
     unsafe fn load_lanes(from: *const u8, pitch: isize) -> __m256i {
         // SAFETY: the caller's promise, on a processor that has AVX2.
         unsafe { _mm256_loadu2_m128i(from.offset(pitch).cast(), from.cast()) }
@@ -354,6 +363,24 @@ impl Simd for Avx512 {
         2 => _mm512_unpacklo_epi16 _mm512_unpackhi_epi16,
         4 => _mm512_unpacklo_epi32 _mm512_unpackhi_epi32,
         _ => _mm512_unpacklo_epi64 _mm512_unpackhi_epi64,
+    }
+
+    #[inline(always)]
+    fn transpose_lanes([a, b, c, d]: [__m512i; MAX_LANES]) -> [__m512i; MAX_LANES] {
+        macro_rules! evens_and_odds {
+            ($a:ident, $b:ident) => {
+                // SAFETY: the processor has AVX-512.
+                unsafe {
+                    (
+                        _mm512_shuffle_i64x2::<0x88>($a, $b),
+                        _mm512_shuffle_i64x2::<0xdd>($a, $b),
+                    )
+                }
+            };
+        }
+        let ((a, b), (c, d)) = (evens_and_odds!(a, b), evens_and_odds!(c, d));
+        let ((a, c), (b, d)) = (evens_and_odds!(a, c), evens_and_odds!(b, d));
+        [a, b, c, d]
     }
 
     #[inline(always)]

@@ -4,11 +4,11 @@
 //! are the CPU backend's, and are built around it.
 
 mod groups;
+mod output;
 mod pieces;
 mod row;
 mod source;
 mod stepper;
-mod stretch;
 mod values;
 pub(crate) mod vectors;
 
@@ -102,7 +102,7 @@ impl<'a> Evaluator<'a> {
             match self.how {
                 How::Inlined(node, run) => {
                     let run = |tile: &_| run(std::ptr::from_ref(node).cast(), isa, tile);
-                    match tile.len < groups::group_len(self.types.output) {
+                    match tile.len < output::group_len(self.types.output) {
                         true => pieces::padded(self.types, tile, &run),
                         false => run(tile),
                     }

@@ -2,7 +2,8 @@
 
 use std::mem::MaybeUninit;
 
-use super::groups::{group_len, half_format};
+use super::groups::half_format;
+use super::output::group_len;
 use super::row::{OPERANDS, OUTPUT, repeat};
 use super::stepper::Stepper;
 use super::values::Inputs;

@@ -8,8 +8,8 @@ use crate::compute::expr::node::Tree;
 use crate::compute::expr::{INDEX_SLOT, MAX_INPUTS};
 use crate::compute::ir::Type;
 use crate::layout::strip::{MAX_GROUP, Tile};
-use crate::simd::Simd;
 use crate::simd::halves::{self, Format};
+use crate::simd::{Simd, prefetch_all};
 
 /// The strip of the output, which follows those of the inputs and the index.
 pub(crate) const OUTPUT: usize = INDEX_SLOT + 1;
@@ -97,6 +97,16 @@ impl Row {
             slot += 1;
         }
         inputs
+    }
+
+    /// Asks for what is `ahead` bytes after the `len` elements at `column`.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, column: usize, len: usize, ahead: usize) {
+        let (inputs, mut slot) = (self.at(column), 0);
+        while slot < MAX_INPUTS {
+            prefetch_all(inputs[slot].wrapping_add(ahead), len * self.sizes[slot]);
+            slot += 1;
+        }
     }
 }
 

@@ -18,7 +18,7 @@ use crate::kernel::call::{outer_shape, outer_stride};
 use crate::kernel::fault::Failure;
 use crate::kernel::signature::{Kind, Signature};
 use crate::layout::{PerAxis, per_axis_from};
-use crate::simd::{self, Isa};
+use crate::simd::{Distance, Isa};
 
 /// Guesses at the turns of a loop: the least, and the most that an array's length suggests.
 const TURNS: (usize, usize) = (64, 4096);
@@ -245,8 +245,7 @@ impl Job<'_> {
         first.is_some_and(|&(slot, layout)| {
             self.loops.staged >> slot & 1 == 0
                 && layout.is_contiguous()
-                && simd::CAN_STREAM
-                && layout.byte_len() >= simd::CACHED_BYTES / 2
+                && Distance::of_output(layout.byte_len()).streams()
         })
     }
 

@@ -131,7 +131,7 @@ fn every_half_is_widened_and_its_neighbours_narrowed_as_the_half_crate_does() ->
 }
 
 fn check_updates<T: Number>() -> Result<()> {
-    for len in (1..70).chain([127, 129, 255, 256, 300, 511, 513, 640, 1000]) {
+    for len in (1..70).chain([97, 127, 129, 160, 193, 255, 256, 300, 511, 513, 640, 1000]) {
         let before = filled::<T>(&[3, len + 70], |bits| f64::from(bits % 50))?;
         for start in [0, 1, 7, 16, 33, 63] {
             let (mut x, columns) = (before.to_contiguous()?, start..start + len);

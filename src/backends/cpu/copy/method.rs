@@ -132,10 +132,15 @@ impl Method {
             _ if rows.target().unsigned_abs() >= FAR_APART => (elements(CACHE_LINE), BAND),
             _ => (side.min(MAX_BLOCK_ROWS), BAND),
         };
-        Some(match is_tall {
-            true => Self::new(squares::<true>(size), isa, block, (long, short)),
-            false => Self::new(squares::<false>(size), isa, block, (short, long)),
-        })
+        // A square of whole vectors must fit the registers, and not be mostly an overlap.
+        let is_whole = height >= 3 * long || height.is_multiple_of(long);
+        let (mover, least): (MoverFn, _) = match size {
+            _ if is_tall => (squares::<true, false>(size), (long, short)),
+            4 if is_whole => (Squares::<4, true, true>::run, (long, long)),
+            8 if is_whole => (Squares::<2, true, true>::run, (long, long)),
+            _ => (squares::<false, true>(size), (short, long)),
+        };
+        Some(Self::new(mover, isa, block, least))
     }
 
     /// Goes line by line, which does for any plane.
@@ -263,12 +268,12 @@ fn is_word(size: usize) -> bool {
     matches!(size, 1 | 2 | 4 | 8)
 }
 
-fn squares<const TALL: bool>(size: usize) -> MoverFn {
+fn squares<const TALL: bool, const WIDE: bool>(size: usize) -> MoverFn {
     match size {
-        1 => Squares::<16, TALL>::run,
-        2 => Squares::<8, TALL>::run,
-        4 => Squares::<4, TALL>::run,
-        _ => Squares::<2, TALL>::run,
+        1 => Squares::<16, TALL, WIDE>::run,
+        2 => Squares::<8, TALL, WIDE>::run,
+        4 => Squares::<4, TALL, WIDE>::run,
+        _ => Squares::<2, TALL, WIDE>::run,
     }
 }
 

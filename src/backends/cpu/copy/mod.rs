@@ -20,7 +20,7 @@ use super::threads::{self, Address};
 use crate::layout::Layout;
 #[cfg(feature = "ops")]
 use crate::layout::nest::{Axis, Nest, Pair};
-use crate::simd::{self, Isa};
+use crate::simd::{self, Distance, Isa};
 use plane::Stores;
 
 /// Where a plain copy, the cheapest kind, was measured to repay the waking of a thread.
@@ -46,9 +46,9 @@ pub(super) unsafe fn copy(
         target_layout.copy_nest(source_layout),
         target_layout.element_size(),
     );
-    let is_far = route.bytes() >= simd::CACHED_BYTES / 2;
-    let route = route.with_far_source(is_far);
-    let stores = match simd::CAN_STREAM && is_far {
+    let distance = Distance::of_output(route.bytes());
+    let route = route.with_far_source(distance == Distance::Far);
+    let stores = match distance.streams() {
         true => Stores::Streamed,
         false => Stores::Cached,
     };

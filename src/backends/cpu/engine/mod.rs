@@ -15,7 +15,6 @@ use std::sync::OnceLock;
 
 pub(super) use operand::{Operand, Role, axes_of};
 pub(crate) use scratch::Scratch;
-pub(super) use sizing::Distance;
 use sizing::{distance, footprint, skipped};
 pub(super) use stage::{Stages, needs_no_packing, should_join};
 pub(super) use unplanned::{FEW, Gathered, as_one_row};
@@ -25,7 +24,7 @@ use crate::error::Result;
 use crate::layout::nest::Nest;
 use crate::layout::strip::Tile;
 use crate::layout::tiles::{TileSize, Tiling};
-use crate::simd::{self, Isa};
+use crate::simd::{Distance, Isa, Streaming};
 
 /// The simple operations that a thread must have to do to repay waking it. Moving a byte is one.
 const WORK_PER_THREAD: usize = 1 << 20;
@@ -87,6 +86,13 @@ impl Engine {
         // Gathering past a byte takes about as long as moving two.
         let cost = self.cost + 2 * skipped(&nest, operands);
         let tiling = Tiling::of_any_order(nest, size);
+        // Streaming saves reading an output's old contents, which an update reads anyway.
+        let is_update = operands[0].at(0) == operands[N - 1].at(0);
+        let distance = if is_update {
+            distance.min(Distance::Doubtful)
+        } else {
+            distance
+        };
 
         Self { cost, ..*self }.split(operands, len, tiling.count(), &|tiles| {
             let mut scratch = Scratch::new();
@@ -98,7 +104,7 @@ impl Engine {
                 &mut scratch,
             );
             stages.attach(scratch.allocate()?, distance);
-            let _streaming = (distance == Distance::Far).then(|| simd::Streaming);
+            let _streaming = distance.streams().then(|| Streaming);
             tiling.for_each(tiles, 1, |offsets, extent| {
                 // SAFETY: the tile is within the operands, and only this thread has it.
                 unsafe { stages.with_tile(offsets, extent, |tile| inner(tile)) }

@@ -4,7 +4,7 @@ use super::operand::{Operand, Role};
 use crate::layout::nest::Nest;
 use crate::layout::strip::MAX_GROUP;
 use crate::layout::tiles::TileSize;
-use crate::simd::{CACHE_LINE, CACHED_BYTES};
+use crate::simd::{CACHE_LINE, Distance};
 
 /// What all the operands of a tile may take: much of the nearest cache, or of the next.
 const TILE_BYTES: usize = 32 << 10;
@@ -84,26 +84,6 @@ pub(super) fn fitted<const N: usize>(
         size.large = size.large.min(size.crossing_rows * NEAR_CROSSING);
     }
     size
-}
-
-/// Where some work's elements are likely to come from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::backends::cpu) enum Distance {
-    Near,
-    /// They fit the last cache, unless other cores are using it too.
-    Doubtful,
-    Far,
-}
-
-impl Distance {
-    #[inline]
-    pub(in crate::backends::cpu) fn of(bytes: usize) -> Self {
-        match bytes {
-            CACHED_BYTES.. => Self::Far,
-            _ if bytes >= CACHED_BYTES / 4 => Self::Doubtful,
-            _ => Self::Near,
-        }
-    }
 }
 
 #[inline]

@@ -2,12 +2,12 @@
 
 use super::operand::{Operand, Role};
 use super::scratch::Scratch;
-use super::sizing::{Distance, JOINED};
+use super::sizing::JOINED;
 use crate::backends::cpu::copy::{FixedRoute, Route};
 use crate::layout::nest::{Axis, Nest, Pair};
 use crate::layout::strip::{Strip, Tile};
 use crate::layout::tiles::{Extent, TileShape};
-use crate::simd::{CACHE_LINE, Isa};
+use crate::simd::{CACHE_LINE, Distance, Isa};
 
 type Shape<const N: usize> = TileShape<[isize; N]>;
 
@@ -241,7 +241,7 @@ pub(in crate::backends::cpu) fn needs_no_packing<const N: usize>(
 }
 
 /// Whether rows are so short that they are better joined. Somewhat longer ones are too, if that
-/// packs nothing more.
+/// packs nothing that could as well stay.
 #[inline]
 pub(in crate::backends::cpu) fn should_join<const N: usize>(
     shape: &Shape<N>,
@@ -253,7 +253,12 @@ pub(in crate::backends::cpu) fn should_join<const N: usize>(
         has_runs_in_place(shape, operands, track)
             && ![0, run as isize].contains(&shape.rows.stride(track))
     };
-    run < short_row || run < JOINED * short_row && !(0..N).any(has_gaps)
+    // Rows of whole groups lose nothing at their ends, so a repeat is better read where it lies.
+    let suits_rows = |track| {
+        has_gaps(track)
+            || run.is_multiple_of(short_row) && has_repeats_in_place(shape, operands, track)
+    };
+    run < short_row || run < JOINED * short_row && !(0..N).any(suits_rows)
 }
 
 #[inline]

@@ -7,7 +7,7 @@
 use crate::compute::host::vectors::{Combiner, MAX_VECTORS, replace_front, vector};
 use crate::compute::host::{Inputs, Register, Room, Row, Source};
 use crate::layout::strip::MAX_GROUP;
-use crate::simd::{READ_AHEAD, Simd, prefetch_all};
+use crate::simd::{READ_AHEAD, Simd};
 
 pub(super) const FEW_LANES: usize = 8;
 pub(super) const MANY_LANES: usize = 32;
@@ -84,10 +84,7 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         let mut at = 0;
         // The loop is spelt out twice, since a test in it would be much of its work.
         while N == 1 && self.prefetches && at + lanes <= self.len {
-            let inputs = self.rows[0].at(self.start + at);
-            for (input, size) in inputs.into_iter().zip(I::SIZES).take(2) {
-                prefetch_all(input.wrapping_add(READ_AHEAD), lanes * size);
-            }
+            self.rows[0].prefetch(self.start + at, lanes, READ_AHEAD);
             take_turn!(at, |values, index| values);
             at += lanes;
         }

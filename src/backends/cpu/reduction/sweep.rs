@@ -4,11 +4,12 @@ use super::columns::{COLUMNS, PASS};
 use super::folding::Folding;
 use super::grouping::{BLOCK, Grouping, Strides};
 use super::lanes::MANY_LANES;
-use crate::backends::cpu::engine::{Distance, Operand, Role, needs_no_packing, should_join};
+use crate::backends::cpu::engine::{Operand, Role, needs_no_packing, should_join};
 use crate::backends::cpu::threads::PARTS_PER_THREAD;
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::layout::nest::{Axis, Nest};
 use crate::layout::tiles::{TileShape, TileSize, Tiling};
+use crate::simd::Distance;
 
 /// How many blocks of a row that is read in place go to one call, and how many such rows.
 const BLOCKS_IN_PLACE: usize = 64;

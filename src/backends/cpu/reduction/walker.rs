@@ -8,16 +8,13 @@ use super::folding::Folding;
 use super::grouping::{Grouping, Strides};
 use super::lanes::Batch;
 use super::sweep::{Columns, Sweep};
-use crate::backends::cpu::engine::{Distance, Operand, Scratch, Stages};
+use crate::backends::cpu::engine::{Operand, Scratch, Stages};
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::error::Result;
 use crate::layout::nest::{Tracks, passes};
 use crate::layout::strip::{Strip, Tile};
 use crate::layout::tiles::Extent;
-use crate::simd;
-
-/// Fewer values than this may all be in the core's own cache, where prefetching only costs.
-const CORE_CACHE: usize = 2 << 20;
+use crate::simd::Distance;
 
 /// Writes the totals of each piece after those of the last, or with `finish` the results.
 ///
@@ -117,19 +114,8 @@ impl<'a> Walker<'a> {
         .map(|bytes| scratch.reserve(bytes));
         let start = scratch.allocate()?;
         let [values, tags, partials, totals] = places.map(|offset| start.wrapping_add(offset));
-        let near = match simd::reads_need_prefetching() {
-            true => CORE_CACHE,
-            false => simd::CACHED_BYTES,
-        };
-        let is_far = grouping.kept.len() * grouping.len >= near / traits.value;
-        inputs.attach(
-            start,
-            if is_far {
-                Distance::Far
-            } else {
-                Distance::Near
-            },
-        );
+        let bytes = (grouping.kept.len() * grouping.len).saturating_mul(traits.value);
+        inputs.attach(start, Distance::of_input(bytes));
         let partials = Partials {
             values: partials,
             tags,

@@ -1,0 +1,79 @@
+//! What the caches hold, and how to work past them.
+
+use super::arch::{self, prefetch, reads_need_prefetching};
+use super::vector::CACHE_LINE;
+
+/// Work that reads and writes this much overflows the caches that are much faster than memory.
+const CACHED_BYTES: usize = 32 << 20;
+
+/// Less than this may all be in the core's own cache, where prefetching only costs.
+const CORE_BYTES: usize = 2 << 20;
+
+/// How far ahead of its use a run that is only read is asked for, in bytes.
+pub(crate) const READ_AHEAD: usize = 16 << 10;
+
+/// Where some work's elements are likely to come from.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Distance {
+    Near,
+    /// They fit the last cache, unless other cores are using it too.
+    Doubtful,
+    Far,
+}
+
+impl Distance {
+    /// For work that reads and writes these bytes in all.
+    #[inline]
+    pub(crate) fn of(bytes: usize) -> Self {
+        match bytes {
+            CACHED_BYTES.. => Self::Far,
+            _ if bytes >= CACHED_BYTES / 4 => Self::Doubtful,
+            _ => Self::Near,
+        }
+    }
+
+    /// For work that writes these bytes, and reads about as many.
+    #[inline]
+    pub(crate) fn of_output(bytes: usize) -> Self {
+        Self::of(bytes.saturating_mul(2))
+    }
+
+    /// For work that only reads, to which even the last cache is far on some processors.
+    #[inline]
+    pub(crate) fn of_input(bytes: usize) -> Self {
+        match bytes >= CORE_BYTES && reads_need_prefetching() {
+            true => Self::Far,
+            false => Self::of(bytes),
+        }
+    }
+
+    /// Whether outputs are better written past the cache.
+    #[inline]
+    pub(crate) fn streams(self) -> bool {
+        arch::CAN_STREAM && self == Self::Far
+    }
+}
+
+/// The unit of scratch memory.
+#[repr(align(64))]
+pub(crate) struct Line(#[expect(dead_code, reason = "reached through pointers")] [u8; CACHE_LINE]);
+
+/// Orders this thread's streamed stores when it is dropped, even by a panic.
+pub(crate) struct Streaming;
+
+impl Drop for Streaming {
+    #[inline]
+    fn drop(&mut self) {
+        arch::finish_streaming();
+    }
+}
+
+/// Starts loading the `bytes` bytes at `address`, which need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch_all(address: *const u8, bytes: usize) {
+    let mut at = 0;
+    while at < bytes {
+        prefetch(address.wrapping_add(at));
+        at += CACHE_LINE;
+    }
+}
