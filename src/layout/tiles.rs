@@ -159,6 +159,11 @@ impl<S: Tracks> Tiling<S> {
         self.full.width.min(self.shape.cut.len.saturating_mul(span))
     }
 
+    /// The rows of all the tiles that lie one below another.
+    pub(crate) fn rows(&self) -> usize {
+        self.full.height
+    }
+
     fn grid(&self) -> (usize, usize) {
         (
             self.full.width.div_ceil(self.shape.cut.len),

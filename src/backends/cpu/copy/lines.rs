@@ -132,7 +132,10 @@ impl<T> Mover for Words<T> {
             // The compiler would not unroll a loop whose step it does not know.
             for row in 0..plane.rows.len {
                 for column in overlapping_steps(plane.columns.len, SHORT_ROW) {
-                    let (target, source) = plane.at(row, column);
+                    // Memory is read faster forwards.
+                    let last = plane.columns.len - SHORT_ROW;
+                    let (target, source) =
+                        plane.at(row, if from < 0 { last - column } else { column });
                     for at in 0..SHORT_ROW as isize {
                         word(target.offset(at * size), source.offset(at * from));
                     }

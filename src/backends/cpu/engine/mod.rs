@@ -100,7 +100,7 @@ impl Engine {
                 self.isa,
                 &tiling.shape,
                 operands,
-                should_join(&tiling.shape, operands, size.short_row),
+                should_join(&tiling.shape, operands, size.short_row, tiling.rows()),
                 &mut scratch,
             );
             stages.attach(scratch.allocate()?, distance);

@@ -158,7 +158,7 @@ impl Engine {
                 self.isa,
                 &tiling.shape,
                 &operands,
-                should_join(&tiling.shape, &operands, joined_row),
+                should_join(&tiling.shape, &operands, joined_row, tiling.rows()),
                 &mut scratch,
             );
             stages.attach(scratch.allocate()?, distance);

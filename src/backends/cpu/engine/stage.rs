@@ -240,13 +240,14 @@ pub(in crate::backends::cpu) fn needs_no_packing<const N: usize>(
     })
 }
 
-/// Whether rows are so short that they are better joined. Somewhat longer ones are too, if that
-/// packs nothing that could as well stay.
+/// Whether rows are so short that they are better joined. Somewhat longer ones are too, if that packs
+/// nothing that could as well stay, and there are enough `rows` to repay packing a shared one.
 #[inline]
 pub(in crate::backends::cpu) fn should_join<const N: usize>(
     shape: &Shape<N>,
     operands: &[Operand<'_>; N],
     short_row: usize,
+    rows: usize,
 ) -> bool {
     let run = shape.run();
     let has_gaps = |track| {
@@ -258,7 +259,7 @@ pub(in crate::backends::cpu) fn should_join<const N: usize>(
         has_gaps(track)
             || run.is_multiple_of(short_row) && has_repeats_in_place(shape, operands, track)
     };
-    run < short_row || run < JOINED * short_row && !(0..N).any(suits_rows)
+    run < short_row || run < (JOINED * short_row).min(rows / 2) && !(0..N).any(suits_rows)
 }
 
 #[inline]

@@ -122,8 +122,9 @@ impl<'a> Sweep<'a> {
             true => survey.down_columns(kept, !crosses),
             false => survey.along_rows(kept),
         };
-        sweep.joins_rows |=
-            folding.evaluator.is_some() && should_join(&sweep.tile, inputs, survey.size.short_row);
+        let rows = if goes_down { step } else { survey.first }.len;
+        sweep.joins_rows |= folding.evaluator.is_some()
+            && should_join(&sweep.tile, inputs, survey.size.short_row, rows);
         sweep
     }
 }
