@@ -3,8 +3,8 @@
 use super::arch::{self, prefetch, reads_need_prefetching};
 use super::vector::CACHE_LINE;
 
-/// Work that reads and writes this much overflows the caches that are much faster than memory.
-const CACHED_BYTES: usize = 32 << 20;
+/// Work that reads and writes this much leaves no room in the last cache for what is done next.
+const CACHED_BYTES: usize = 24 << 20;
 
 /// Less than this may all be in the core's own cache, where prefetching only costs.
 const CORE_BYTES: usize = 2 << 20;
@@ -27,7 +27,7 @@ impl Distance {
     pub(crate) fn of(bytes: usize) -> Self {
         match bytes {
             CACHED_BYTES.. => Self::Far,
-            _ if bytes >= CACHED_BYTES / 4 => Self::Doubtful,
+            _ if bytes >= CACHED_BYTES / 2 => Self::Doubtful,
             _ => Self::Near,
         }
     }

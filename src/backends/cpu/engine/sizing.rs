@@ -13,8 +13,9 @@ const LARGE_TILE_BYTES: usize = 512 << 10;
 /// What the packed rows of a tile may take, to stay in the nearest cache while others pass through.
 const PACKED_BYTES: usize = 16 << 10;
 
-/// The row of a tile that crosses an operand in a cache.
+/// The row of a tile that crosses an operand in a cache, and the longest that is ever left whole there.
 const NEAR_CROSSING: usize = 256;
+const WHOLE_CROSSING: usize = 2048;
 
 /// Addresses a multiple of this apart share a few places in a cache.
 const ALIASED_BYTES: usize = 2048;
@@ -80,10 +81,21 @@ pub(super) fn fitted<const N: usize>(
     // longer runs better, and so do columns that compete for a few places in the cache.
     let lines = if is_far || is_aliased { 4 } else { 1 };
     size.crossing_rows = (lines * CACHE_LINE).div_ceil(narrowest(operands));
-    if !is_far {
-        size.large = size.large.min(size.crossing_rows * NEAR_CROSSING);
-    }
+    let run = match distance {
+        Distance::Far => return size,
+        // The operands that are not crossed are then one run, in case they come from memory.
+        Distance::Doubtful if row.len <= WHOLE_CROSSING => row.len.max(NEAR_CROSSING),
+        _ => NEAR_CROSSING,
+    };
+    size.large = size.large.min(size.crossing_rows * run);
     size
+}
+
+/// Whether to ask early for what is packed into runs of this length. From a cache that only costs, and a
+/// long run has many loads under way by itself.
+#[inline]
+pub(super) fn prefetches(distance: Distance, run: usize) -> bool {
+    distance == Distance::Far || distance == Distance::Doubtful && run <= NEAR_CROSSING
 }
 
 #[inline]

@@ -2,7 +2,7 @@
 
 use super::operand::{Operand, Role};
 use super::scratch::Scratch;
-use super::sizing::JOINED;
+use super::sizing::{JOINED, prefetches};
 use crate::backends::cpu::copy::{FixedRoute, Route};
 use crate::layout::nest::{Axis, Nest, Pair};
 use crate::layout::strip::{Strip, Tile};
@@ -98,10 +98,10 @@ impl<'a, const N: usize> Stages<'a, N> {
         }
     }
 
-    /// `scratch` is what the [`Scratch`] that was given to `new` allocated. What is packed is prefetched
-    /// unless it is near. If it is far and all outputs are written where they lie, tiles [stream](Tile::streams).
+    /// `scratch` is what the [`Scratch`] that was given to `new` allocated. If the operands are far
+    /// and all outputs are written where they lie, tiles [stream](Tile::streams).
     pub(in crate::backends::cpu) fn attach(&mut self, scratch: *mut u8, distance: Distance) {
-        (self.scratch, self.prefetches) = (scratch, distance != Distance::Near);
+        (self.scratch, self.prefetches) = (scratch, prefetches(distance, self.shape.run()));
         self.tile.streams = distance == Distance::Far
             && !self
                 .stages
