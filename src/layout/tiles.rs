@@ -75,6 +75,8 @@ pub(crate) struct Tiling<S> {
     pub(crate) shape: TileShape<S>,
     /// The whole lengths of `cut` and `rows`.
     full: Extent,
+    /// How many tiles there are along each.
+    grid: [usize; 2],
     outer: Nest<S>,
 }
 
@@ -87,7 +89,16 @@ impl<S: Tracks> Tiling<S> {
         };
         shape.cut.len = tile.width.clamp(1, full.width);
         shape.rows.len = tile.height.clamp(1, full.height);
-        Self { shape, full, outer }
+        let grid = [
+            full.width.div_ceil(shape.cut.len),
+            full.height.div_ceil(shape.rows.len),
+        ];
+        Self {
+            shape,
+            full,
+            grid,
+            outer,
+        }
     }
 
     /// Tiles for work that may be done in any order.
@@ -164,17 +175,9 @@ impl<S: Tracks> Tiling<S> {
         self.full.height
     }
 
-    fn grid(&self) -> (usize, usize) {
-        (
-            self.full.width.div_ceil(self.shape.cut.len),
-            self.full.height.div_ceil(self.shape.rows.len),
-        )
-    }
-
     /// The number of tiles.
     pub(crate) fn count(&self) -> usize {
-        let (across, down) = self.grid();
-        across * down * self.outer.len()
+        self.grid[0] * self.grid[1] * self.outer.len()
     }
 
     /// Calls `visit` with each tile's first position and extent. Up to `span` neighbours along
@@ -186,7 +189,7 @@ impl<S: Tracks> Tiling<S> {
         span: usize,
         mut visit: impl FnMut(&S, Extent),
     ) {
-        let (TileShape { cut, rows, .. }, (across, down)) = (&self.shape, self.grid());
+        let (TileShape { cut, rows, .. }, [across, down]) = (&self.shape, self.grid);
         let widest = self.width_of(span);
         for (plane, tiles) in passes(tiles, across * down) {
             let origin = self.outer.at(plane);

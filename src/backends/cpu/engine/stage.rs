@@ -240,8 +240,8 @@ pub(in crate::backends::cpu) fn needs_no_packing<const N: usize>(
     })
 }
 
-/// Whether rows are so short that they are better joined. Somewhat longer ones are too, if that packs
-/// nothing that could as well stay, and there are enough `rows` to repay packing a shared one.
+/// Whether `rows` rows are so short that they are better joined. Somewhat longer ones are too, unless
+/// that would pack an operand that is better left in place.
 #[inline]
 pub(in crate::backends::cpu) fn should_join<const N: usize>(
     shape: &Shape<N>,
@@ -250,16 +250,18 @@ pub(in crate::backends::cpu) fn should_join<const N: usize>(
     rows: usize,
 ) -> bool {
     let run = shape.run();
-    let has_gaps = |track| {
-        has_runs_in_place(shape, operands, track)
-            && ![0, run as isize].contains(&shape.rows.stride(track))
+    let are_few = rows < 2 * run;
+    let stays = |track| match shape.rows.stride(track) {
+        // A shared row is packed once for all of them, if they are enough to repay that.
+        0 if has_runs_in_place(shape, operands, track) => are_few,
+        stride if has_runs_in_place(shape, operands, track) => stride != run as isize,
+        // Rows of whole groups lose nothing at their ends.
+        _ => {
+            has_repeats_in_place(shape, operands, track)
+                && (are_few || run.is_multiple_of(short_row))
+        }
     };
-    // Rows of whole groups lose nothing at their ends, so a repeat is better read where it lies.
-    let suits_rows = |track| {
-        has_gaps(track)
-            || run.is_multiple_of(short_row) && has_repeats_in_place(shape, operands, track)
-    };
-    run < short_row || run < (JOINED * short_row).min(rows / 2) && !(0..N).any(suits_rows)
+    run < short_row || run < JOINED * short_row && !(0..N).any(stays)
 }
 
 #[inline]

@@ -31,7 +31,7 @@ pub(super) const NO_INPUT: usize = usize::MAX;
 pub(super) struct DownColumns<'a, F: Fold, I, const REPEATED: usize> {
     pub(super) source: &'a I,
     pub(super) tile: &'a Tile<OPERANDS>,
-    pub(super) batch: Batch,
+    pub(super) batch: &'a Batch,
     pub(super) tags: *mut F::Tag,
 }
 
@@ -43,10 +43,11 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> Vectorise
     #[inline(always)]
     fn run<S: Simd>(self, partials: &mut [MaybeUninit<F::Partial>]) {
         // Copies, which the compiler knows that no store changes.
-        let (source, tile) = (&{ *self.source }, &{ *self.tile });
+        let (source, tile, batch) = (&{ *self.source }, &{ *self.tile }, &{ *self.batch });
         let this = DownColumns::<F, I, REPEATED> {
             source,
             tile,
+            batch,
             ..self
         };
         let (lanes, joined) = (this.batch.lanes, this.joined_lanes());

@@ -84,7 +84,7 @@ pub(in crate::backends::cpu) trait Folder: Sync {
         &self,
         isa: Isa,
         tile: &Tile<OPERANDS>,
-        batch: Batch,
+        batch: &Batch,
         partials: Partials,
     );
 
@@ -159,7 +159,7 @@ impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
         &self,
         isa: Isa,
         tile: &Tile<OPERANDS>,
-        batch: Batch,
+        batch: &Batch,
         partials: Partials,
     ) {
         macro_rules! repeating {

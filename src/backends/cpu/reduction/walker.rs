@@ -49,8 +49,9 @@ pub(super) unsafe fn run(
         let (mut walker, start) = Walker::new(folding, grouping, sweep, &mut scratch)?;
         outputs.attach(start, Distance::Near);
         for (piece, part) in passes(parts, count) {
+            let blocks = grouping.piece(piece);
             groups.for_each(part, 1, |&group, extent| {
-                let (mut place, blocks) = (group, grouping.piece(piece));
+                let mut place = group;
                 place[OUTPUT] += (piece * results) as isize;
                 // SAFETY: the caller's promise, and this piece of these results is only this
                 // thread's. `reduce` writes the totals that are then read.
@@ -61,7 +62,7 @@ pub(super) unsafe fn run(
                         walker.reduce(
                             group,
                             extent.width,
-                            blocks,
+                            blocks.clone(),
                             totals,
                             skips_totals.then_some(out),
                         );
@@ -194,7 +195,7 @@ impl<'a> Walker<'a> {
                     tags: partials.tags.add(first_lane * results * traits.tag),
                 };
                 self.with_values(&offsets, Extent { width, height }, |tile| {
-                    folder.down_columns(isa, tile, batch, partials)
+                    folder.down_columns(isa, tile, &batch, partials)
                 });
             }
         };
