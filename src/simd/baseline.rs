@@ -4,10 +4,7 @@ use std::mem::MaybeUninit;
 
 use super::vector::{LANE, Simd, Vectorise};
 
-const HAS_NEON: bool = cfg!(all(target_arch = "aarch64", target_endian = "little"));
-
 pub(super) const LANES: [usize; 1] = [1];
-pub(super) const PICKS: [bool; 1] = [HAS_NEON];
 pub(super) const CAN_STREAM: bool = false;
 
 #[inline]
@@ -58,25 +55,6 @@ impl Simd for Baseline {
                 4 => zip!(vzip1q_u32 vzip2q_u32),
                 _ => zip!(vzip1q_u64 vzip2q_u64),
             }
-        }
-    }
-
-    #[inline(always)]
-    fn pick(
-        into: Self::Vector,
-        from: Self::Vector,
-        places: &[u8; LANE],
-        start: u8,
-    ) -> Self::Vector {
-        use std::arch::aarch64::*;
-
-        // SAFETY: NEON is part of AArch64.
-        unsafe {
-            vqtbx1q_u8(
-                into,
-                from,
-                vsubq_u8(bytemuck::cast(*places), vdupq_n_u8(start)),
-            )
         }
     }
 }

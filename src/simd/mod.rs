@@ -47,12 +47,6 @@ impl Isa {
         arch::LANES[usize::from(self.0)] * LANE
     }
 
-    /// Whether [`Simd::pick`] is faster than moving bytes one by one.
-    #[inline]
-    pub(crate) fn picks(self) -> bool {
-        arch::PICKS[usize::from(self.0)]
-    }
-
     #[inline]
     pub(crate) fn run<V: Vectorise>(self, work: V, out: &mut [MaybeUninit<V::Item>]) {
         // SAFETY: an `Isa` is never wider than `arch::widest` found.

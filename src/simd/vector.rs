@@ -117,24 +117,6 @@ pub(crate) trait Simd {
         vectors
     }
 
-    /// In each lane, sets byte `i` of `into`, which is zero, to byte `places[i] - start` of `from`.
-    /// If there is no such byte, it is left as it was.
-    #[inline(always)]
-    fn pick(
-        mut into: Self::Vector,
-        from: Self::Vector,
-        places: &[u8; LANE],
-        start: u8,
-    ) -> Self::Vector {
-        let from = bytemuck::bytes_of(&from);
-        for (byte, place) in bytemuck::bytes_of_mut(&mut into).iter_mut().zip(places) {
-            *byte |= from
-                .get(usize::from(place.wrapping_sub(start)))
-                .unwrap_or(&0);
-        }
-        into
-    }
-
     #[inline(always)]
     fn widen(halves: [f16; 16]) -> [f32; 16] {
         let mut singles = [0.0; 16];

@@ -7,10 +7,9 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use bytemuck::cast;
 use half::f16;
 
-use super::vector::{Class, LANE, MAX_LANES, Simd, VectorOp, Vectorise};
+use super::vector::{Class, MAX_LANES, Simd, VectorOp, Vectorise};
 
 pub(super) const LANES: [usize; 3] = [1, 2, 4];
-pub(super) const PICKS: [bool; 3] = [false, true, true];
 pub(super) const CAN_STREAM: bool = true;
 
 /// An atomic, since a fork could leave a `OnceLock` locked.
@@ -149,16 +148,6 @@ macro_rules! second {
     };
 }
 
-/// For a byte shuffle, which gives zero where the top bit is set.
-#[inline(always)]
-fn shuffle_mask(places: &[u8; LANE], start: u8) -> __m128i {
-    // SAFETY: every x86-64 has SSE2.
-    unsafe {
-        let within = _mm_sub_epi8(cast(*places), _mm_set1_epi8(start as i8));
-        _mm_adds_epu8(within, _mm_set1_epi8(0x70))
-    }
-}
-
 struct Sse2;
 
 impl Simd for Sse2 {
@@ -260,15 +249,6 @@ impl Simd for Avx2 {
     unsafe fn store_lanes(to: *mut u8, pitch: isize, vector: __m256i) {
         // SAFETY: the caller's promise, on a processor that has AVX2.
         unsafe { _mm256_storeu2_m128i(to.offset(pitch).cast(), to.cast(), vector) }
-    }
-
-    #[inline(always)]
-    fn pick(into: __m256i, from: __m256i, places: &[u8; LANE], start: u8) -> __m256i {
-        // SAFETY: the processor has AVX2.
-        unsafe {
-            let mask = _mm256_broadcastsi128_si256(shuffle_mask(places, start));
-            _mm256_or_si256(into, _mm256_shuffle_epi8(from, mask))
-        }
     }
 
     #[inline(always)]
@@ -399,15 +379,6 @@ impl Simd for Avx512 {
         unsafe {
             Avx2::store_lanes(to, pitch, low);
             Avx2::store_lanes(to.offset(2 * pitch), pitch, high);
-        }
-    }
-
-    #[inline(always)]
-    fn pick(into: __m512i, from: __m512i, places: &[u8; LANE], start: u8) -> __m512i {
-        // SAFETY: the processor has AVX-512.
-        unsafe {
-            let mask = _mm512_broadcast_i32x4(shuffle_mask(places, start));
-            _mm512_or_si512(into, _mm512_shuffle_epi8(from, mask))
         }
     }
 

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::lines::{Dense, MAX_ELEMENT, Pattern, Repeat, SHORT_ROW, Splat, TwoWords, Words};
+use super::pixels::Pixels;
 use super::plane::{Mover, Plane, Stores, cuts};
-use super::shuffles::{Pixels, Squares};
+use super::squares::Squares;
 use crate::simd::{CACHE_LINE, Isa, LANE};
 
 /// A block of squares that is streamed is this many bytes long each way, but no more than `MAX_BLOCK_ROWS` rows.
@@ -19,6 +20,9 @@ const FAR_APART: usize = 2000;
 
 /// A block of pixels holds at most this many bytes.
 const PIXEL_BYTES: usize = 4096;
+
+/// Fewer pixels than this fill no vector.
+const FEW_PIXELS: usize = 16;
 
 /// The side of a square whose cache lines, on both sides of a copy, stay in the nearest cache.
 const SIDE: usize = 32;
@@ -99,23 +103,16 @@ impl Method {
         }
         let (height, width) = (rows.len, columns.len);
         let elements = |bytes: usize| bytes >> size.trailing_zeros();
-        let are_channels = |len: usize| (2..elements(LANE).max(5)).contains(&len);
-        let picking = |len: usize| isa.within(len * size).filter(|isa| isa.picks());
-        let pixels = |len: usize| elements(PIXEL_BYTES >> len.next_power_of_two().ilog2());
+        let are_pixels = |channels, len| are_channels(size, channels) && len >= FEW_PIXELS;
+        let run = |channels: usize| elements(PIXEL_BYTES >> channels.next_power_of_two().ilog2());
 
-        if are_channels(width)
-            && rows.target() == (width * size) as isize
-            && let Some(isa) = picking(height)
-        {
-            let (block, least) = ((pixels(width), width), (elements(isa.bytes()), width));
-            return Some(Self::new(Pixels::<true>::run, isa, block, least));
+        if are_pixels(width, height) && rows.target() == (width * size) as isize {
+            let (block, least) = ((run(width), width), (1, width));
+            return Some(Self::new(pixels::<true>(size, width), isa, block, least));
         }
-        if are_channels(height)
-            && columns.source() == (height * size) as isize
-            && let Some(isa) = picking(width)
-        {
-            let (block, least) = ((height, pixels(height)), (height, elements(isa.bytes())));
-            return Some(Self::new(Pixels::<false>::run, isa, block, least));
+        if are_pixels(height, width) && columns.source() == (height * size) as isize {
+            let (block, least) = ((height, run(height)), (height, 1));
+            return Some(Self::new(pixels::<false>(size, height), isa, block, least));
         }
         // A repeated element needs no transposing.
         if height.min(width) < elements(LANE) || columns.source() == 0 {
@@ -266,6 +263,24 @@ fn pattern(plane: &Plane) -> Option<MoverFn> {
 
 fn is_word(size: usize) -> bool {
     matches!(size, 1 | 2 | 4 | 8)
+}
+
+/// Whether there is a loop for pixels of this many channels. With more, a square fits.
+fn are_channels(size: usize, len: usize) -> bool {
+    (2..if size == 1 { LANE } else { 8 }).contains(&len)
+}
+
+fn pixels<const PACK: bool>(size: usize, channels: usize) -> MoverFn {
+    macro_rules! loops {
+        ($($any:literal)*; $($bytes:literal)*) => {
+            match channels {
+                $($any => for_size!(size, Pixels, PACK, $any),)*
+                $($bytes => Pixels::<u8, PACK, $bytes>::run,)*
+                _ => Pixels::<u8, PACK, 15>::run,
+            }
+        };
+    }
+    loops!(2 3 4 5 6 7; 8 9 10 11 12 13 14)
 }
 
 fn squares<const TALL: bool, const WIDE: bool>(size: usize) -> MoverFn {

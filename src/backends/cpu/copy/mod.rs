@@ -6,9 +6,10 @@
 
 mod lines;
 mod method;
+mod pixels;
 mod plane;
 mod route;
-mod shuffles;
+mod squares;
 mod streaming;
 #[cfg(test)]
 mod tests;

@@ -127,9 +127,10 @@ fn check(case: &Case, threads: usize) {
         len: shape[axis],
         strides: [dst, src].map(|side| side.strides[axis] * *size as isize),
     });
-    let route = Route::new(Nest::of_copy(axes), *size);
+    let nest = Nest::of_copy(axes);
     for isa in Isa::best().and_narrower() {
         for stores in [Stores::Cached, Stores::Streamed] {
+            let route = Route::new(nest.clone(), *size).with_far_source(stores == Stores::Streamed);
             // The destination starts `lead` bytes into a cache line, wherever it was allocated.
             let mut block = vec![0u8; dst.bytes + simd::CACHE_LINE];
             let start = block.as_ptr().addr().wrapping_neg() % simd::CACHE_LINE;
@@ -200,6 +201,23 @@ fn transposes_are_right_on_both_sides_of_every_block_edge() {
                     1,
                 );
             }
+        }
+    }
+}
+
+#[test]
+fn every_number_of_channels_is_packed_and_unpacked() {
+    for size in [1, 2, 4, 8] {
+        for shape in (2..=16).flat_map(|channels| [vec![333, channels], vec![channels, 333]]) {
+            let dst = Side::dense(&shape, size, &[1, 0], 0);
+            let src = Side::dense(&shape, size, &[0, 1], 5);
+            let case = Case {
+                shape,
+                size,
+                dst,
+                src,
+            };
+            check(&case, 1);
         }
     }
 }

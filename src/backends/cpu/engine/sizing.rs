@@ -91,11 +91,15 @@ pub(super) fn fitted<const N: usize>(
     size
 }
 
-/// Whether to ask early for what is packed into runs of this length. From a cache that only costs, and a
-/// long run has many loads under way by itself.
+/// Whether to ask early for what is packed. From a cache that only costs, and a tile that is long both
+/// ways has many loads under way by itself.
 #[inline]
-pub(super) fn prefetches(distance: Distance, run: usize) -> bool {
-    distance == Distance::Far || distance == Distance::Doubtful && run <= NEAR_CROSSING
+pub(super) fn prefetches(distance: Distance, run: usize, rows: usize) -> bool {
+    match distance {
+        Distance::Near => false,
+        Distance::Doubtful => run <= NEAR_CROSSING || rows < CACHE_LINE / size_of::<u64>(),
+        Distance::Far => true,
+    }
 }
 
 #[inline]

@@ -101,7 +101,10 @@ impl<'a, const N: usize> Stages<'a, N> {
     /// `scratch` is what the [`Scratch`] that was given to `new` allocated. If the operands are far
     /// and all outputs are written where they lie, tiles [stream](Tile::streams).
     pub(in crate::backends::cpu) fn attach(&mut self, scratch: *mut u8, distance: Distance) {
-        (self.scratch, self.prefetches) = (scratch, prefetches(distance, self.shape.run()));
+        (self.scratch, self.prefetches) = (
+            scratch,
+            prefetches(distance, self.shape.run(), self.shape.rows.len),
+        );
         self.tile.streams = distance == Distance::Far
             && !self
                 .stages
