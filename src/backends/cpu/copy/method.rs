@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::lines::{Dense, MAX_ELEMENT, Pattern, Repeat, SHORT_ROW, Splat, TwoWords, Words};
-use super::pixels::Pixels;
+use super::lines::{Dense, MAX_ELEMENT, Repeat, SHORT_ROW, TwoWords};
+use super::loops::{self, MoverFn, is_word};
 use super::plane::{Mover, Plane, Stores, cuts};
 use super::squares::Squares;
 use crate::simd::{CACHE_LINE, Isa, LANE};
@@ -35,8 +35,6 @@ const MIN_STREAMED_RUN: usize = 2048;
 
 const WHOLE: (usize, usize) = (usize::MAX, usize::MAX);
 
-type MoverFn = unsafe fn(Isa, &Plane);
-
 /// How to copy planes of one shape and one set of strides.
 pub(super) struct Method {
     mover: MoverFn,
@@ -49,23 +47,11 @@ pub(super) struct Method {
     is_sideways: bool,
 }
 
-/// A loop for the plane's size of element, which is 1, 2, 4 or 8.
-macro_rules! for_size {
-    ($size:expr, $mover:ident $(, $argument:expr)*) => {
-        match $size {
-            1 => $mover::<u8 $(, { $argument })*>::run,
-            2 => $mover::<u16 $(, { $argument })*>::run,
-            4 => $mover::<u32 $(, { $argument })*>::run,
-            _ => $mover::<u64 $(, { $argument })*>::run,
-        }
-    };
-}
-
 impl Method {
     /// To stream, the method is for this very plane.
     #[inline]
     pub(super) fn choose(isa: Isa, plane: &Plane, stores: Stores) -> Self {
-        match pattern(plane) {
+        match loops::pattern(plane) {
             Some(mover) => Self::unblocked(mover, isa),
             None => Self::transposing(isa, plane, stores)
                 .unwrap_or_else(|| Self::by_lines(isa, plane, stores)),
@@ -98,24 +84,28 @@ impl Method {
     #[inline]
     fn transposing(isa: Isa, plane: &Plane, stores: Stores) -> Option<Self> {
         let (size, rows, columns) = (plane.size, plane.rows, plane.columns);
-        if [columns.target(), rows.source()] != [size as isize; 2] || !is_word(size) {
+        let are_dense = [columns.target(), rows.source()] == [size as isize; 2];
+        // A repeated element needs no transposing.
+        if !are_dense || !is_word(size) || columns.source() == 0 {
             return None;
         }
         let (height, width) = (rows.len, columns.len);
         let elements = |bytes: usize| bytes >> size.trailing_zeros();
-        let are_pixels = |channels, len| are_channels(size, channels) && len >= FEW_PIXELS;
         let run = |channels: usize| elements(PIXEL_BYTES >> channels.next_power_of_two().ilog2());
 
-        if are_pixels(width, height) && rows.target() == (width * size) as isize {
-            let (block, least) = ((run(width), width), (1, width));
-            return Some(Self::new(pixels::<true>(size, width), isa, block, least));
+        if height >= FEW_PIXELS
+            && rows.target() == (width * size) as isize
+            && let Some(mover) = loops::pixels::<true>(size, width)
+        {
+            return Some(Self::new(mover, isa, (run(width), width), (1, width)));
         }
-        if are_pixels(height, width) && columns.source() == (height * size) as isize {
-            let (block, least) = ((height, run(height)), (height, 1));
-            return Some(Self::new(pixels::<false>(size, height), isa, block, least));
+        if width >= FEW_PIXELS
+            && columns.source() == (height * size) as isize
+            && let Some(mover) = loops::pixels::<false>(size, height)
+        {
+            return Some(Self::new(mover, isa, (height, run(height)), (height, 1)));
         }
-        // A repeated element needs no transposing.
-        if height.min(width) < elements(LANE) || columns.source() == 0 {
+        if height.min(width) < elements(LANE) {
             return None;
         }
         // Vectors across a narrow plane would be short, or would mostly overlap.
@@ -132,10 +122,10 @@ impl Method {
         // A square of whole vectors must fit the registers, and not be mostly an overlap.
         let is_whole = height >= 3 * long || height.is_multiple_of(long);
         let (mover, least): (MoverFn, _) = match size {
-            _ if is_tall => (squares::<true, false>(size), (long, short)),
+            _ if is_tall => (loops::squares::<true, false>(size), (long, short)),
             4 if is_whole => (Squares::<4, true, true>::run, (long, long)),
             8 if is_whole => (Squares::<2, true, true>::run, (long, long)),
-            _ => (squares::<false, true>(size), (short, long)),
+            _ => (loops::squares::<false, true>(size), (short, long)),
         };
         Some(Self::new(mover, isa, block, least))
     }
@@ -152,7 +142,7 @@ impl Method {
         let mover = match (has_step(1), has_step(0), streams) {
             (true, _, true) => Dense::<true>::run,
             (true, _, false) => Dense::<false>::run,
-            (_, true, false) if is_word(size) && columns.len > 1 => for_size!(size, Splat),
+            (_, true, false) if is_word(size) && columns.len > 1 => loops::splat(size),
             (_, true, true) if row_bytes > MAX_ELEMENT => Repeat::<true>::run,
             (_, true, false) if row_bytes > MAX_ELEMENT => Repeat::<false>::run,
             _ => return Self::by_elements(isa, plane),
@@ -171,7 +161,6 @@ impl Method {
             (_, true) => (columns, (SIDE, SIDE * SIDE / rows.len.min(SIDE))),
             _ => (columns, WHOLE),
         };
-        let has_step = |step| inner.strides == [size as isize, step * size as isize];
         let mover = match size {
             3 => TwoWords::<2>::run,
             5..=7 => TwoWords::<4>::run,
@@ -179,11 +168,7 @@ impl Method {
             16..32 => TwoWords::<16>::run,
             32..64 => TwoWords::<32>::run,
             64.. => TwoWords::<64>::run,
-            _ if has_step(-1) => for_size!(size, Pattern, 1, 0, -1),
-            _ if has_step(2) => for_size!(size, Pattern, 1, 0, 2),
-            _ if has_step(3) => for_size!(size, Pattern, 1, 0, 3),
-            _ if has_step(4) => for_size!(size, Pattern, 1, 0, 4),
-            _ => for_size!(size, Words),
+            _ => loops::words(size, inner),
         };
         Self {
             block,
@@ -234,61 +219,6 @@ impl Method {
                 unsafe { self.copy_block(plane.part(rows, columns)) };
             }
         }
-    }
-}
-
-/// The commonest short patterns: three bytes that are mirrored, thinned or in reverse, and a word
-/// that is repeated a few times.
-#[inline]
-fn pattern(plane: &Plane) -> Option<MoverFn> {
-    let (size, rows, columns) = (plane.size, plane.rows, plane.columns);
-    let is_dense =
-        columns.target() == size as isize && rows.target() == (columns.len * size) as isize;
-    Some(match (size, columns.len, columns.source(), rows.source()) {
-        (3, _, -3, _) if columns.target() == 3 => Pattern::<u8, 3, 1, -3>::run,
-        (3, _, 4, _) if columns.target() == 3 => Pattern::<u8, 3, 1, 4>::run,
-        (3, _, 6, _) if columns.target() == 3 => Pattern::<u8, 3, 1, 6>::run,
-        _ if !is_dense => return None,
-        (1, 3, -1, 3) => Pattern::<u8, 3, -1, 3>::run,
-        (1, 3, -1, 4) => Pattern::<u8, 3, -1, 4>::run,
-        (_, len, 0, step) if is_word(size) && step == size as isize => match len {
-            2 => for_size!(size, Pattern, 2, 0, 1),
-            3 => for_size!(size, Pattern, 3, 0, 1),
-            4 => for_size!(size, Pattern, 4, 0, 1),
-            _ => return None,
-        },
-        _ => return None,
-    })
-}
-
-fn is_word(size: usize) -> bool {
-    matches!(size, 1 | 2 | 4 | 8)
-}
-
-/// Whether there is a loop for pixels of this many channels. With more, a square fits.
-fn are_channels(size: usize, len: usize) -> bool {
-    (2..if size == 1 { LANE } else { 8 }).contains(&len)
-}
-
-fn pixels<const PACK: bool>(size: usize, channels: usize) -> MoverFn {
-    macro_rules! loops {
-        ($($any:literal)*; $($bytes:literal)*) => {
-            match channels {
-                $($any => for_size!(size, Pixels, PACK, $any),)*
-                $($bytes => Pixels::<u8, PACK, $bytes>::run,)*
-                _ => Pixels::<u8, PACK, 15>::run,
-            }
-        };
-    }
-    loops!(2 3 4 5 6 7; 8 9 10 11 12 13 14)
-}
-
-fn squares<const TALL: bool, const WIDE: bool>(size: usize) -> MoverFn {
-    match size {
-        1 => Squares::<16, TALL, WIDE>::run,
-        2 => Squares::<8, TALL, WIDE>::run,
-        4 => Squares::<4, TALL, WIDE>::run,
-        _ => Squares::<2, TALL, WIDE>::run,
     }
 }
 

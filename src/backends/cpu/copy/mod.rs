@@ -5,6 +5,7 @@
 //! belong to a view on another thread.
 
 mod lines;
+mod loops;
 mod method;
 mod pixels;
 mod plane;

@@ -223,6 +223,25 @@ fn every_number_of_channels_is_packed_and_unpacked() {
 }
 
 #[test]
+fn every_small_step_is_gathered_and_every_short_repeat_spread() {
+    for size in [1, 2, 4, 8] {
+        let steps = (-3..=9).map(|step| (vec![2, 203], [(step, 1), (1, 0)]));
+        let repeats = (2..=17).map(|len| (vec![203, len], [(0, 0), (1, 0)]));
+        for (shape, spacing) in steps.chain(repeats) {
+            let dst = Side::dense(&shape, size, &[1, 0], 0);
+            let src = Side::new(&shape, size, &[1, 0], &spacing, 3);
+            let case = Case {
+                shape,
+                size,
+                dst,
+                src,
+            };
+            check(&case, 1);
+        }
+    }
+}
+
+#[test]
 fn three_channels_are_packed_and_unpacked_from_every_alignment() {
     for size in [1, 2, 4, 8] {
         for lead in 0..simd::CACHE_LINE {
