@@ -126,7 +126,8 @@ impl<S: Tracks> Tiling<S> {
             }
             (_, Some(_)) if rows.len > size.crossing_rows / 2 => {
                 let run = inside * rounded(size.large / size.crossing_rows / inside, cut.len);
-                ((2 * size.usual).max(run * size.crossing_rows), run)
+                let positions = (run * size.crossing_rows).min(size.large + size.large / 4);
+                ((2 * size.usual).max(positions), run)
             }
             // A few channels.
             (_, Some(_)) => (2 * size.usual, 2 * size.usual / rows.len),

@@ -143,5 +143,18 @@ fn scratch_memory_stays_under_a_mebibyte() -> Result<()> {
     let x = padded.view().slice(2, ..600)?;
     assert!(peak_bytes(|| x.sum().map(drop))? < LIMIT);
     assert!(peak_bytes(|| x.argmax().map(drop))? < LIMIT);
+    // A costly map folds a long axis into its run, and bytes make its tile tall.
+    let across = Buffer::<f64, _>::zeros(&cpu, &[255, 3, 160])?;
+    let plain = Buffer::<f64, _>::zeros(&cpu, &[160, 3, 255])?;
+    let (x, mut out) = (
+        across.view().transpose(),
+        Buffer::<u8, _>::zeros(&cpu, plain.shape())?,
+    );
+    let peak = peak_bytes(|| {
+        x.zip_map4_into(&plain, &plain, &plain, &mut out, |a, b, c, d| {
+            (a + b + c + d).exp().cast()
+        })
+    })?;
+    assert!(peak < LIMIT, "{peak}");
     Ok(())
 }

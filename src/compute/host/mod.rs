@@ -94,6 +94,7 @@ impl<'a> Evaluator<'a> {
     /// # Safety
     /// The strip of each input that is read has aligned, initialised elements of its type in memory.
     /// The output's is dense, aligned and writable, and overlaps no other unless it is the first's.
+    /// If the tile streams, the caller finishes that.
     #[inline]
     pub(crate) unsafe fn run(&self, isa: Isa, tile: &Tile<OPERANDS>) {
         // SAFETY: `new` paired the loop with its tree, `padded` gives it a whole group, and the rest

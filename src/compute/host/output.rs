@@ -53,6 +53,7 @@ impl<T: Primitive> OutputRow<T> {
             first.addr() % CACHE_LINE / size_of::<T>(),
             len >= ALIGNED_GROUPS * group,
         );
+        // A short row may step back only if that adds no group, which could overlap two others.
         let is_free = back <= len.wrapping_neg() % group;
         let mut this = Self {
             first,
@@ -83,7 +84,8 @@ impl<T: Primitive> OutputRow<T> {
     }
 
     /// # Safety
-    /// The row is writable. `column` is [`NO_COLUMN`], or starts one of its groups, which has these values.
+    /// The row is aligned and writable, and if its tile streams, the caller finishes that. `column` is
+    /// [`NO_COLUMN`], or starts one of the row's groups, which has these values.
     #[inline(always)]
     pub(super) unsafe fn write<S: Simd>(&self, column: usize, values: &Group<T>, inputs: &Row) {
         let (from, to) = (

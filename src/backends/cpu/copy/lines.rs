@@ -129,11 +129,11 @@ impl<T> Mover for Words<T> {
             if to != size || plane.columns.len < SHORT_ROW {
                 return for_each_element!(plane, [to, from], |target, source| word(target, source));
             }
+            let last = plane.columns.len - SHORT_ROW;
             // The compiler would not unroll a loop whose step it does not know.
             for row in 0..plane.rows.len {
                 for column in overlapping_steps(plane.columns.len, SHORT_ROW) {
                     // Memory is read faster forwards.
-                    let last = plane.columns.len - SHORT_ROW;
                     let (target, source) =
                         plane.at(row, if from < 0 { last - column } else { column });
                     for at in 0..SHORT_ROW as isize {

@@ -75,7 +75,7 @@ pub(super) fn words(size: usize, axis: Axis<Pair>) -> MoverFn {
         .unwrap_or(for_size!(size, Words))
 }
 
-/// The loop for words in so few channels that no square suits them.
+/// The loop for words in so few channels that it is faster than squares.
 pub(super) fn pixels<const PACK: bool>(size: usize, channels: usize) -> Option<MoverFn> {
     if size == 1 && channels >= 8 {
         return for_constant!(N: usize = channels, [8, 9, 10, 11, 12, 13, 14, 15] => Pixels::<u8, PACK, N>::run);

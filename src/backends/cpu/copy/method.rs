@@ -21,7 +21,7 @@ const FAR_APART: usize = 2000;
 /// A block of pixels holds at most this many bytes.
 const PIXEL_BYTES: usize = 4096;
 
-/// Fewer pixels than this fill no vector.
+/// Fewer pixels than this would mostly be moved one by one.
 const FEW_PIXELS: usize = 16;
 
 /// The side of a square whose cache lines, on both sides of a copy, stay in the nearest cache.

@@ -96,7 +96,7 @@ unsafe fn vector_square<S: Simd, const N: usize>(
 /// Transposes a square in each lane. They are side by side, or with `TALL` one above another.
 ///
 /// # Safety
-/// As for [`vector_square`].
+/// As for [`vector_square`], for all of them.
 #[inline(always)]
 unsafe fn lane_squares<S: Simd, const N: usize, const TALL: bool>(
     target: *mut u8,

@@ -24,7 +24,7 @@ use crate::error::Result;
 use crate::layout::nest::Nest;
 use crate::layout::strip::Tile;
 use crate::layout::tiles::{TileSize, Tiling};
-use crate::simd::{Distance, Isa, Streaming};
+use crate::simd::{Isa, Streaming};
 
 /// The simple operations that a thread must have to do to repay waking it. Moving a byte is one.
 const WORK_PER_THREAD: usize = 1 << 20;
@@ -86,13 +86,6 @@ impl Engine {
         // Gathering past a byte takes about as long as moving two.
         let cost = self.cost + 2 * skipped(&nest, operands);
         let tiling = Tiling::of_any_order(nest, size);
-        // Streaming saves reading an output's old contents, which an update reads anyway.
-        let is_update = operands[0].at(0) == operands[N - 1].at(0);
-        let distance = if is_update {
-            distance.min(Distance::Doubtful)
-        } else {
-            distance
-        };
 
         Self { cost, ..*self }.split(operands, len, tiling.count(), &|tiles| {
             let mut scratch = Scratch::new();

@@ -17,10 +17,13 @@ const PACKED_BYTES: usize = 16 << 10;
 const NEAR_CROSSING: usize = 256;
 const WHOLE_CROSSING: usize = 2048;
 
+/// Fewer rows than this are channels, which are read as one run.
+const FEW_ROWS: usize = 8;
+
 /// Addresses a multiple of this apart share a few places in a cache.
 const ALIASED_BYTES: usize = 2048;
 
-/// Rows up to this many times a short one are joined, if they have no gaps.
+/// Rows up to this many times a short one may be joined.
 pub(super) const JOINED: usize = 4;
 
 /// From this cost on, packing short rows is cheaper than computing some elements twice at each end.
@@ -97,7 +100,7 @@ pub(super) fn fitted<const N: usize>(
 pub(super) fn prefetches(distance: Distance, run: usize, rows: usize) -> bool {
     match distance {
         Distance::Near => false,
-        Distance::Doubtful => run <= NEAR_CROSSING || rows < CACHE_LINE / size_of::<u64>(),
+        Distance::Doubtful => run <= NEAR_CROSSING || rows < FEW_ROWS,
         Distance::Far => true,
     }
 }

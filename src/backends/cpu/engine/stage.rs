@@ -98,18 +98,18 @@ impl<'a, const N: usize> Stages<'a, N> {
         }
     }
 
-    /// `scratch` is what the [`Scratch`] that was given to `new` allocated. If the operands are far
-    /// and all outputs are written where they lie, tiles [stream](Tile::streams).
+    /// `scratch` is what the [`Scratch`] that was given to `new` allocated. If the operands are far, and
+    /// every output is written where it lies and not read first, tiles [stream](Tile::streams).
     pub(in crate::backends::cpu) fn attach(&mut self, scratch: *mut u8, distance: Distance) {
-        (self.scratch, self.prefetches) = (
-            scratch,
-            prefetches(distance, self.shape.run(), self.shape.rows.len),
-        );
-        self.tile.streams = distance == Distance::Far
-            && !self
-                .stages
-                .iter()
-                .any(|stage| self.operands[stage.track].is_output());
+        let (shape, operands) = (self.shape, self.operands);
+        let stages_output = self
+            .stages
+            .iter()
+            .any(|stage| operands[stage.track].is_output());
+        let is_update = operands[N - 1].is_output() && operands[N - 1].at(0) == operands[0].at(0);
+        self.scratch = scratch;
+        self.prefetches = prefetches(distance, shape.run(), shape.rows.len);
+        self.tile.streams = distance == Distance::Far && !stages_output && !is_update;
     }
 
     /// Lends `inner` the tile that starts at `offsets`. It must write all of each output. It may
@@ -255,7 +255,7 @@ pub(in crate::backends::cpu) fn should_join<const N: usize>(
     let run = shape.run();
     let are_few = rows < 2 * run;
     let stays = |track| match shape.rows.stride(track) {
-        // A shared row is packed once for all of them, if they are enough to repay that.
+        // A few rows would not repay packing one that they share.
         0 if has_runs_in_place(shape, operands, track) => are_few,
         stride if has_runs_in_place(shape, operands, track) => stride != run as isize,
         // Rows of whole groups lose nothing at their ends.
