@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::vector::{LANE, Simd, Vectorise};
+use super::vector::{Simd, Vectorise};
 
 pub(super) const LANES: [usize; 1] = [1];
 pub(super) const CAN_STREAM: bool = false;
@@ -68,6 +68,7 @@ impl Simd for Baseline {
     fn riffle(size: usize, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2] {
         let both = [a, b].map(u128::to_ne_bytes);
         let byte = |at: usize| both[at / size % 2][at / size / 2 * size + at % size];
-        [0, LANE].map(|start| u128::from_ne_bytes(std::array::from_fn(|at| byte(start + at))))
+        [0, super::LANE]
+            .map(|start| u128::from_ne_bytes(std::array::from_fn(|at| byte(start + at))))
     }
 }
