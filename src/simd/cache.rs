@@ -13,7 +13,7 @@ const CORE_BYTES: usize = 2 << 20;
 pub(crate) const READ_AHEAD: usize = 16 << 10;
 
 /// Where some work's elements are likely to come from.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Distance {
     Near,
     /// They fit the last cache, unless other cores are using it too.

@@ -144,6 +144,17 @@ fn check(case: &Case, threads: usize) {
     }
 }
 
+/// The same, on one thread.
+fn check_sides(shape: &[usize], size: usize, dst: Side, src: Side) {
+    let case = Case {
+        shape: shape.to_vec(),
+        size,
+        dst,
+        src,
+    };
+    check(&case, 1);
+}
+
 fn seeded(cases: u32) -> Config {
     Config {
         cases,
@@ -191,15 +202,7 @@ fn transposes_are_right_on_both_sides_of_every_block_edge() {
                 let shape = vec![rows, row_bytes / size];
                 let dst = Side::dense(&shape, size, &[1, 0], lead);
                 let src = Side::dense(&shape, size, &[0, 1], 3);
-                check(
-                    &Case {
-                        shape,
-                        size,
-                        dst,
-                        src,
-                    },
-                    1,
-                );
+                check_sides(&shape, size, dst, src);
             }
         }
     }
@@ -211,13 +214,7 @@ fn every_number_of_channels_is_packed_and_unpacked() {
         for shape in (2..=16).flat_map(|channels| [vec![333, channels], vec![channels, 333]]) {
             let dst = Side::dense(&shape, size, &[1, 0], 0);
             let src = Side::dense(&shape, size, &[0, 1], 5);
-            let case = Case {
-                shape,
-                size,
-                dst,
-                src,
-            };
-            check(&case, 1);
+            check_sides(&shape, size, dst, src);
         }
     }
 }
@@ -230,13 +227,7 @@ fn every_small_step_is_gathered_and_every_short_repeat_spread() {
         for (shape, spacing) in steps.chain(repeats) {
             let dst = Side::dense(&shape, size, &[1, 0], 0);
             let src = Side::new(&shape, size, &[1, 0], &spacing, 3);
-            let case = Case {
-                shape,
-                size,
-                dst,
-                src,
-            };
-            check(&case, 1);
+            check_sides(&shape, size, dst, src);
         }
     }
 }
@@ -249,15 +240,7 @@ fn three_channels_are_packed_and_unpacked_from_every_alignment() {
             for (dst_order, src_order) in [([0, 1], [1, 0]), ([1, 0], [0, 1])] {
                 let dst = Side::dense(&shape, size, &dst_order, lead);
                 let src = Side::dense(&shape, size, &src_order, 1);
-                check(
-                    &Case {
-                        shape: shape.clone(),
-                        size,
-                        dst,
-                        src,
-                    },
-                    1,
-                );
+                check_sides(&shape, size, dst, src);
             }
         }
     }
@@ -269,15 +252,7 @@ fn an_element_of_any_size_fills_a_long_run() {
         let shape = vec![len];
         let dst = Side::dense(&shape, size, &[0], 5);
         let src = Side::new(&shape, size, &[0], &[(0, 0)], 0);
-        check(
-            &Case {
-                shape,
-                size,
-                dst,
-                src,
-            },
-            1,
-        );
+        check_sides(&shape, size, dst, src);
     }
 }
 
