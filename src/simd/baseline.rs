@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 
+use super::pick::Pick;
 use super::vector::{Simd, Vectorise};
 
 pub(super) const LANES: [usize; 1] = [1];
@@ -28,6 +29,22 @@ pub(super) fn finish_streaming() {}
 #[inline(never)]
 pub(super) unsafe fn run<V: Vectorise>(_level: u8, work: V, out: &mut [MaybeUninit<V::Item>]) {
     work.run::<Baseline>(out);
+}
+
+/// There is none, since no load here can leave bytes out.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Picker {}
+
+impl Picker {
+    pub(super) fn new(_level: u8) -> Option<Self> {
+        None
+    }
+
+    /// # Safety
+    /// It cannot be called.
+    pub(crate) unsafe fn repeat(self, _: &Pick, _: (*mut u8, *const u8), _: [isize; 2], _: usize) {
+        match self {}
+    }
 }
 
 struct Baseline;

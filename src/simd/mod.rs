@@ -5,14 +5,16 @@
 mod arch;
 mod cache;
 pub(crate) mod halves;
+mod pick;
 #[cfg(feature = "ops")]
 pub(crate) mod sort;
 mod vector;
 
 use std::mem::MaybeUninit;
 
-pub(crate) use arch::{prefetch, reads_need_prefetching};
+pub(crate) use arch::{Picker, prefetch, reads_need_prefetching};
 pub(crate) use cache::{Distance, Line, READ_AHEAD, Streaming, prefetch_all};
+pub(crate) use pick::Pick;
 pub(crate) use vector::{CACHE_LINE, Class, LANE, MAX_LANES, Simd, VectorOp, Vectorise};
 
 /// An instruction set that this processor has, as its place in `arch::LANES`.
@@ -45,6 +47,12 @@ impl Isa {
     #[inline]
     pub(crate) fn bytes(self) -> usize {
         arch::LANES[usize::from(self.0)] * LANE
+    }
+
+    /// The means to do a [`Pick`], if there is an instruction for that.
+    #[inline]
+    pub(crate) fn picker(self) -> Option<Picker> {
+        Picker::new(self.0)
     }
 
     #[inline]

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use bytemuck::cast;
 use half::f16;
 
-use super::vector::{Class, MAX_LANES, Simd, VectorOp, Vectorise};
+use super::pick::Pick;
+use super::vector::{CACHE_LINE, Class, MAX_LANES, Simd, VectorOp, Vectorise};
 
 pub(super) const LANES: [usize; 3] = [1, 2, 4];
 pub(super) const CAN_STREAM: bool = true;
@@ -84,6 +85,50 @@ fn avx2<V: Vectorise>(work: V, out: &mut [MaybeUninit<V::Item>]) {
 #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")]
 fn avx512<V: Vectorise>(work: V, out: &mut [MaybeUninit<V::Item>]) {
     work.run::<Avx512>(out);
+}
+
+/// Proof that the processor has AVX-512 with VBMI.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Picker(());
+
+impl Picker {
+    /// `level` is at most [`widest`].
+    #[inline]
+    pub(super) fn new(level: u8) -> Option<Self> {
+        (level == 2 && is_x86_feature_detected!("avx512vbmi")).then_some(Self(()))
+    }
+
+    /// Fills a pick's part of `count` arrays. The target and the source move by `steps` for each.
+    ///
+    /// # Safety
+    /// The arrays are writable, and the bytes at their offsets readable. No others are touched.
+    #[target_feature(enable = "avx512f,avx512bw,avx512vbmi")]
+    pub(crate) unsafe fn repeat(
+        self,
+        pick: &Pick,
+        (target, source): (*mut u8, *const u8),
+        steps: [isize; 2],
+        count: usize,
+    ) {
+        let (mut to, mut from) = (
+            target.wrapping_add(pick.to),
+            source.wrapping_offset(pick.from),
+        );
+        let (places, [low, high]) = (cast(pick.places), cast(pick.read));
+        for _ in 0..count {
+            // SAFETY: the caller's promise, and the masks have only those bytes.
+            unsafe {
+                let low = _mm512_maskz_loadu_epi8(low, from.cast());
+                let high = _mm512_maskz_loadu_epi8(high, from.wrapping_add(CACHE_LINE).cast());
+                _mm512_mask_storeu_epi8(
+                    to.cast(),
+                    pick.written,
+                    _mm512_permutex2var_epi8(low, places, high),
+                );
+            }
+            (to, from) = (to.wrapping_offset(steps[0]), from.wrapping_offset(steps[1]));
+        }
+    }
 }
 
 /// The methods that differ only in the names of their instructions.

@@ -13,7 +13,7 @@ pub(super) const SHORT_ROW: usize = 8;
 pub(super) const MAX_ELEMENT: usize = 4 * CACHE_LINE;
 
 /// A repeated element is copied in runs of about this many bytes.
-const REPEATED_BYTES: usize = 4096;
+pub(super) const REPEATED_BYTES: usize = 4096;
 
 /// For rows that are dense on both sides. To `STREAM`, the caller does what that asks.
 pub(super) struct Dense<const STREAM: bool>;
@@ -40,30 +40,31 @@ pub(super) struct Splat<T>(PhantomData<T>);
 impl<T: Copy> Mover for Splat<T> {
     #[inline(always)]
     unsafe fn copy<S: Simd>(plane: Plane) {
+        let len = plane.columns.len;
         macro_rules! in_steps_of {
-            ($count:literal) => {
+            ($count:literal, $between:expr) => {
                 for row in 0..plane.rows.len {
                     let (target, source) = plane.at(row, 0);
                     // SAFETY: each step is within the row, which has at least `$count` elements.
                     unsafe {
                         let copies = [source.cast::<T>().read_unaligned(); $count];
                         let step = |column| target.cast::<T>().add(column).cast::<[T; $count]>();
-                        let mut column = 0;
-                        while column + $count < plane.columns.len {
-                            step(column).write_unaligned(copies);
-                            column += $count;
+                        step(0).write_unaligned(copies);
+                        for index in $between {
+                            step(index * $count).write_unaligned(copies);
                         }
-                        step(plane.columns.len - $count).write_unaligned(copies);
+                        step(len - $count).write_unaligned(copies);
                     }
                 }
             };
         }
-        match plane.columns.len {
-            64.. if size_of::<T>() <= 2 => in_steps_of!(64),
-            16.. => in_steps_of!(16),
-            8.. => in_steps_of!(8),
-            4.. => in_steps_of!(4),
-            _ => in_steps_of!(2),
+        match len {
+            ..=4 => in_steps_of!(2, 0..0_usize),
+            ..=8 => in_steps_of!(4, 0..0_usize),
+            ..=16 => in_steps_of!(8, 0..0_usize),
+            ..=32 => in_steps_of!(16, 0..0_usize),
+            ..=64 => in_steps_of!(32, 0..0_usize),
+            _ => in_steps_of!(64, 1..(len - 1) / 64),
         }
     }
 }

@@ -181,7 +181,7 @@ impl Method {
     /// The plane is valid, and is like the one that `self` was chosen for. If that was to be streamed,
     /// the caller does what that asks.
     #[inline]
-    pub(super) unsafe fn copy(&self, plane: Plane) {
+    pub(super) unsafe fn copy(&self, plane: &Plane) {
         let (height, width) = (plane.rows.len, plane.columns.len);
         let is_one_block = height * width * plane.size <= SMALL_BYTES
             || self.block == WHOLE
@@ -197,17 +197,27 @@ impl Method {
     /// # Safety
     /// As for [`copy`](Self::copy), but the plane may be any part with the `least` rows and columns.
     #[inline]
-    pub(super) unsafe fn copy_block(&self, mut block: Plane) {
-        if self.is_sideways {
-            (block.rows, block.columns) = (block.columns, block.rows);
-        }
+    pub(super) unsafe fn copy_block(&self, block: &Plane) {
+        let (rows, columns) = (block.columns, block.rows);
         // SAFETY: the caller's promise, and the loop was chosen for these strides.
-        unsafe { (self.mover)(self.isa, &block) }
+        unsafe {
+            match self.is_sideways {
+                true => (self.mover)(
+                    self.isa,
+                    &Plane {
+                        rows,
+                        columns,
+                        ..*block
+                    },
+                ),
+                false => (self.mover)(self.isa, block),
+            }
+        }
     }
 
     /// # Safety
     /// As for [`copy`](Self::copy).
-    unsafe fn copy_in_blocks(&self, plane: Plane) {
+    unsafe fn copy_in_blocks(&self, plane: &Plane) {
         let (height, width) = self.block;
         for columns in cuts(plane.columns.len, width) {
             for rows in cuts(plane.rows.len, height) {
@@ -216,7 +226,7 @@ impl Method {
                     widen(columns.clone(), self.least.1),
                 );
                 // SAFETY: the caller's promise, for a part that is large enough for the loop.
-                unsafe { self.copy_block(plane.part(rows, columns)) };
+                unsafe { self.copy_block(&plane.part(rows, columns)) };
             }
         }
     }

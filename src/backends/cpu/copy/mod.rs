@@ -10,6 +10,7 @@ mod method;
 mod pixels;
 mod plane;
 mod route;
+mod shuffle;
 mod squares;
 mod streaming;
 #[cfg(test)]
@@ -45,6 +46,7 @@ pub(super) unsafe fn copy(
         return;
     }
     let route = Route::new(
+        Isa::best(),
         target_layout.copy_nest(source_layout),
         target_layout.element_size(),
     );
@@ -55,7 +57,7 @@ pub(super) unsafe fn copy(
         false => Stores::Cached,
     };
     // SAFETY: the route pairs the elements that the caller vouches for.
-    unsafe { share(Isa::best(), threads, &route, target, source, stores) }
+    unsafe { share(threads, &route, target, source, stores) }
 }
 
 /// Copies the elements of `size` bytes that `axes` pair, on this thread and through the cache.
@@ -70,26 +72,19 @@ pub(crate) unsafe fn copy_along(
     target: *mut u8,
     source: *const u8,
 ) {
-    let route = Route::new(Nest::of_copy(axes), size);
+    let route = Route::new(isa, Nest::of_copy(axes), size);
     // SAFETY: the caller's promise.
-    unsafe { route.prepare(isa).copy(target, source) }
+    unsafe { route.prepare().copy(target, source) }
 }
 
 /// # Safety
 /// The pointers are as for [`Route::copy_slices`].
-unsafe fn share(
-    isa: Isa,
-    threads: usize,
-    route: &Route,
-    target: *mut u8,
-    source: *const u8,
-    stores: Stores,
-) {
+unsafe fn share(threads: usize, route: &Route, target: *mut u8, source: *const u8, stores: Stores) {
     let (target, source) = (Address(target), Address(source.cast_mut()));
     let min_slices = MIN_BYTES_PER_THREAD.div_ceil(route.bytes() / route.slices());
     threads::split(threads, route.slices(), min_slices, |slices| {
         let _streaming = (stores == Stores::Streamed).then(|| simd::Streaming);
         // SAFETY: the caller's promise. Each thread has slices of its own, and a `Streaming`.
-        unsafe { route.copy_slices(isa, target.get(), source.get(), slices, stores) };
+        unsafe { route.copy_slices(target.get(), source.get(), slices, stores) };
     });
 }

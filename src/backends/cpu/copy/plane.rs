@@ -7,7 +7,7 @@ use std::ops::Range;
 use crate::layout::nest::{Axis, Pair};
 use crate::simd::{CACHE_LINE, Isa, Simd, Vectorise};
 
-/// A grid of elements to copy. A row runs along `columns`, the target's closest axis.
+/// A grid of elements to copy, or a stack of small ones. A row runs along `columns`, the target's closest axis.
 ///
 /// To be *valid*, every source element is readable, and the target's are writable and overlap
 /// neither each other, the source, nor anything that another thread uses. None need be aligned.
@@ -17,6 +17,8 @@ pub(super) struct Plane {
     pub(super) source: *const u8,
     /// The bytes in one element.
     pub(super) size: usize,
+    /// [`Mover::run`] goes through these, so a loop sees only one.
+    pub(super) layers: Axis<Pair>,
     pub(super) rows: Axis<Pair>,
     pub(super) columns: Axis<Pair>,
     /// Whether the source is better asked for ahead of its use.
@@ -35,6 +37,7 @@ impl Plane {
             target,
             source,
             size: 1,
+            layers: axis(1),
             rows: axis(1),
             columns: axis(len),
             prefetches: false,
@@ -51,6 +54,16 @@ impl Plane {
             self.target.wrapping_offset(offset(0)),
             self.source.wrapping_offset(offset(1)),
         )
+    }
+
+    #[inline(always)]
+    pub(super) fn skip_layers(&mut self, count: usize) {
+        let [to, from] = self
+            .layers
+            .strides
+            .map(|stride| stride.wrapping_mul(count as isize));
+        self.target = self.target.wrapping_offset(to);
+        self.source = self.source.wrapping_offset(from);
     }
 
     #[inline(always)]
@@ -91,8 +104,12 @@ impl<M: Mover> Vectorise for Moving<'_, M> {
 
     #[inline(always)]
     fn run<S: Simd>(self, _: &mut [MaybeUninit<()>]) {
-        // SAFETY: the contract of `Mover::run`.
-        unsafe { M::copy::<S>(*self.0) }
+        let mut plane = *self.0;
+        for _ in 0..plane.layers.len {
+            // SAFETY: the contract of `Mover::run`.
+            unsafe { M::copy::<S>(plane) };
+            plane.skip_layers(1);
+        }
     }
 }
 

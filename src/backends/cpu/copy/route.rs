@@ -5,45 +5,63 @@ use std::ops::Range;
 use super::lines::MAX_ELEMENT;
 use super::method::Method;
 use super::plane::{Plane, Stores};
+use super::shuffle::Shuffle;
 use crate::layout::nest::{Axis, Nest, Pair, SOURCE, passes};
-use crate::simd::{self, Isa};
+use crate::simd::{self, Isa, LANE};
 
 /// Threads that share out this many rows get nearly equal loads, and whole rows are the better cut.
 const ENOUGH_ROWS: usize = 1024;
 
-/// A plane of so few elements costs more to start than to copy.
+/// A plane of so few elements costs more to start than to copy, unless vectors transpose it.
 const FEW_ELEMENTS: usize = 32;
+
+/// Planes of up to this many bytes are stacked, so that one call does many.
+const STACKED_BYTES: usize = 2048;
 
 /// How to copy between two sets of strides, at any addresses.
 #[derive(Debug)]
 pub(in crate::backends::cpu) struct Route {
+    isa: Isa,
     size: usize,
     columns: Axis<Pair>,
     rows: Axis<Pair>,
+    layers: Axis<Pair>,
     outer: Nest<Pair>,
     prefetches: bool,
+    /// For planes whose elements are not dense runs of the source.
+    shuffle: Option<Box<Shuffle>>,
 }
 
 impl Route {
     /// `nest` is from [`Nest::of_copy`], for elements of `size` bytes.
-    pub(in crate::backends::cpu) fn new(mut nest: Nest<Pair>, mut size: usize) -> Self {
+    pub(in crate::backends::cpu) fn new(isa: Isa, mut nest: Nest<Pair>, mut size: usize) -> Self {
         if nest.axes.len() > 1 {
             size = nest.fold_into_element(size, MAX_ELEMENT);
         }
+        let shuffle = Shuffle::take(isa, &mut nest, &mut size);
         let columns = nest.take(0);
         let closer = nest.closer_than(&columns, SOURCE);
         let mut index = closer.unwrap_or(0);
-        if nest.axes.len() > 1 && columns.len * nest.axes[index].len <= FEW_ELEMENTS {
+        let is_tiny = |rows: &Axis<Pair>| {
+            let has_square = closer.is_some() && rows.len.min(columns.len) * size >= LANE;
+            rows.len * columns.len <= FEW_ELEMENTS && !has_square
+        };
+        if nest.axes.len() > 1 && is_tiny(&nest.axes[index]) {
             index = nest.longest();
         }
         let mut rows = nest.take(index);
         if closer.is_some() && rows.source() < 0 {
             rows.reverse(&mut nest.origin);
         }
+        let is_stacked = shuffle.is_none() && rows.len * columns.len * size <= STACKED_BYTES;
+        let layers = nest.take(if is_stacked { 0 } else { nest.axes.len() });
         Self {
+            isa,
             size,
             columns,
             rows,
+            layers,
+            shuffle,
             outer: nest,
             prefetches: simd::reads_need_prefetching(),
         }
@@ -57,19 +75,19 @@ impl Route {
 
     /// How many bytes are written.
     pub(super) fn bytes(&self) -> usize {
-        self.outer.len() * self.rows.len * self.columns.len * self.size
+        self.outer.len() * self.layers.len * self.rows.len * self.columns.len * self.size
     }
 
-    /// How many equal parts the copy has for threads to share: rows, or else columns.
+    /// How many equal parts the copy has for threads to share: layers, rows, or else columns.
     pub(super) fn slices(&self) -> usize {
         self.outer.len() * self.slices_per_plane()
     }
 
     /// Chooses the loop once, for a copy that is made many times.
     #[inline]
-    pub(in crate::backends::cpu) fn prepare(self, isa: Isa) -> FixedRoute {
+    pub(in crate::backends::cpu) fn prepare(self) -> FixedRoute {
         let plane = self.plane(std::ptr::null_mut(), std::ptr::null(), [0; 2]);
-        let method = Method::choose(isa, &plane, Stores::Cached);
+        let method = Method::choose(self.isa, &plane, Stores::Cached);
         FixedRoute {
             route: self,
             method,
@@ -83,24 +101,29 @@ impl Route {
     /// does what `stores` asks.
     pub(super) unsafe fn copy_slices(
         &self,
-        isa: Isa,
         target: *mut u8,
         source: *const u8,
         slices: Range<usize>,
         stores: Stores,
     ) {
         for (index, slices) in passes(slices, self.slices_per_plane()) {
-            let plane = self.plane(target, source, self.outer.at(index));
-            let part = match self.is_cut_into_rows() {
-                true => plane.part(slices, 0..self.columns.len),
-                false => plane.part(0..self.rows.len, slices),
-            };
-            let method = Method::choose(isa, &part, stores);
-            // SAFETY: the caller's promise, with the method that was chosen for this part.
+            let mut part = self.plane(target, source, self.outer.at(index));
+            if self.layers.len > 1 {
+                part.skip_layers(slices.start);
+                part.layers.len = slices.len();
+            } else if self.is_cut_into_rows() {
+                part = part.part(slices, 0..self.columns.len);
+            } else {
+                part = part.part(0..self.rows.len, slices);
+            }
+            let method = Method::choose(self.isa, &part, stores);
+            let streams = stores == Stores::Streamed && part.layers.len == 1;
+            // SAFETY: the caller's promise, with the loop that was chosen for this part.
             unsafe {
-                match stores {
-                    Stores::Streamed if method.transposes() => method.copy_streamed(part),
-                    _ => method.copy(part),
+                match &self.shuffle {
+                    Some(shuffle) => shuffle.copy(&part),
+                    None if streams && method.transposes() => method.copy_streamed(part),
+                    None => method.copy(&part),
                 }
             }
         }
@@ -112,6 +135,7 @@ impl Route {
             target: target.wrapping_offset(to),
             source: source.wrapping_offset(from),
             size: self.size,
+            layers: self.layers,
             rows: self.rows,
             columns: self.columns,
             prefetches: self.prefetches,
@@ -123,7 +147,9 @@ impl Route {
     }
 
     fn slices_per_plane(&self) -> usize {
-        if self.is_cut_into_rows() {
+        if self.layers.len > 1 {
+            self.layers.len
+        } else if self.is_cut_into_rows() {
             self.rows.len
         } else {
             self.columns.len
@@ -146,8 +172,14 @@ impl FixedRoute {
     pub(in crate::backends::cpu) unsafe fn copy(&self, target: *mut u8, source: *const u8) {
         let Self { route, method } = self;
         route.outer.for_each(0..route.outer.len(), |&offsets| {
+            let plane = &route.plane(target, source, offsets);
             // SAFETY: the caller's promise, and every plane is like the one that was prepared.
-            unsafe { method.copy(route.plane(target, source, offsets)) };
+            unsafe {
+                match &route.shuffle {
+                    Some(shuffle) => shuffle.copy(plane),
+                    None => method.copy(plane),
+                }
+            }
         });
     }
 }

@@ -22,7 +22,7 @@ impl Staging {
 
 impl Method {
     /// # Safety
-    /// The plane is valid, and `self` was chosen for it and transposes. The caller
+    /// The plane is valid and has one layer, and `self` was chosen for it and transposes. The caller
     /// finishes streaming.
     pub(super) unsafe fn copy_streamed(&self, plane: Plane) {
         let is_one_run = plane.columns.len <= self.block.1
@@ -137,6 +137,6 @@ impl Method {
             .cast();
         block.rows.strides[0] = pitch as isize;
         // SAFETY: the caller's promise for the source, and the target is the slice above.
-        unsafe { self.copy_block(block) }
+        unsafe { self.copy_block(&block) }
     }
 }

@@ -130,7 +130,8 @@ fn check(case: &Case, threads: usize) {
     let nest = Nest::of_copy(axes);
     for isa in Isa::best().and_narrower() {
         for stores in [Stores::Cached, Stores::Streamed] {
-            let route = Route::new(nest.clone(), *size).with_far_source(stores == Stores::Streamed);
+            let route =
+                Route::new(isa, nest.clone(), *size).with_far_source(stores == Stores::Streamed);
             // The destination starts `lead` bytes into a cache line, wherever it was allocated.
             let mut block = vec![0u8; dst.bytes + simd::CACHE_LINE];
             let start = block.as_ptr().addr().wrapping_neg() % simd::CACHE_LINE;
@@ -138,8 +139,21 @@ fn check(case: &Case, threads: usize) {
             actual.copy_from_slice(&before);
             let (target, source) = (actual.as_mut_ptr().wrapping_add(dst.first), source.as_ptr());
             // SAFETY: each side lies in a block of its own, and no destination step is zero.
-            unsafe { share(isa, threads, &route, target, source.add(src.first), stores) };
+            unsafe { share(threads, &route, target, source.add(src.first), stores) };
             assert!(*actual == *expected, "{isa:?}, {stores:?}: {case:?}");
+
+            // Threads may cut the work anywhere.
+            actual.copy_from_slice(&before);
+            let (target, slices) = (actual.as_mut_ptr().wrapping_add(dst.first), route.slices());
+            for part in [0..1, 1..slices.min(3), slices.min(3)..slices] {
+                let _streaming = simd::Streaming;
+                // SAFETY: as above.
+                unsafe { route.copy_slices(target, source.add(src.first), part, stores) };
+            }
+            assert!(
+                *actual == *expected,
+                "in parts, {isa:?}, {stores:?}: {case:?}"
+            );
         }
     }
 }
@@ -178,6 +192,12 @@ proptest! {
     #[test]
     fn batches_of_planes_are_copied(case in case((1..3usize, 1..80usize, 1..80usize).prop_map(|(a, b, c)| vec![a, b, c]))) {
         check(&case, 1);
+    }
+
+    #[test]
+    fn many_pixels_of_two_short_axes_are_copied(case in case((1..4usize, 1..700usize, 1..7usize, 1..7usize).prop_map(|(a, b, c, d)| vec![a, b, c, d]))) {
+        let dst = Side::dense(&case.shape, case.size, &[3, 2, 1, 0], case.dst.first % 64);
+        check(&Case { dst, ..case }, 1);
     }
 
     #[test]
@@ -228,6 +248,36 @@ fn every_small_step_is_gathered_and_every_short_repeat_spread() {
             let dst = Side::dense(&shape, size, &[1, 0], 0);
             let src = Side::new(&shape, size, &[1, 0], &spacing, 3);
             check_sides(&shape, size, dst, src);
+        }
+    }
+}
+
+#[test]
+fn pixels_are_thinned_mirrored_repeated_and_transposed_in_long_and_short_rows() {
+    let spacings: [(&[usize], [(isize, usize); 4]); 6] = [
+        (&[3, 2, 1, 0], [(1, 0), (1, 1), (1, 0), (1, 5)]),
+        (&[3, 2, 1, 0], [(2, 0), (-1, 0), (1, 0), (1, 0)]),
+        (&[3, 2, 1, 0], [(-1, 0), (1, 0), (-1, 0), (1, 1)]),
+        (&[3, 2, 1, 0], [(1, 0), (1, 0), (0, 0), (1, 0)]),
+        (&[3, 2, 1, 0], [(0, 0), (1, 0), (1, 0), (-1, 0)]),
+        (&[2, 3, 1, 0], [(1, 0), (1, 0), (1, 0), (1, 2)]),
+    ];
+    for size in [1, 2, 3, 4, 8] {
+        for shape in [
+            [2, 1501, 1, 3],
+            [131, 23, 2, 3],
+            [3, 70, 5, 5],
+            [70, 90, 1, 11],
+        ] {
+            for (order, spacing) in &spacings {
+                let dst = Side::dense(&shape, size, &[3, 2, 1, 0], 7);
+                check_sides(
+                    &shape,
+                    size,
+                    dst,
+                    Side::new(&shape, size, order, spacing, 3),
+                );
+            }
         }
     }
 }

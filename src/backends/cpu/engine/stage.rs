@@ -194,9 +194,9 @@ impl<'a, const N: usize> Stages<'a, N> {
             });
             stage.routes.push((
                 extent,
-                Route::new(Nest::of_copy(axes), operand.size)
+                Route::new(self.isa, Nest::of_copy(axes), operand.size)
                     .with_far_source(self.prefetches)
-                    .prepare(self.isa),
+                    .prepare(),
             ));
             stage.routes.len() - 1
         });
