@@ -5,6 +5,7 @@ use super::vector::CACHE_LINE;
 
 /// Work that reads and writes this much leaves no room in the last cache for what is done next.
 const CACHED_BYTES: usize = 24 << 20;
+const FULL_BYTES: usize = 32 << 20;
 
 /// Less than this may all be in the core's own cache, where prefetching only costs.
 const CORE_BYTES: usize = 2 << 20;
@@ -29,6 +30,16 @@ impl Distance {
             CACHED_BYTES.. => Self::Far,
             _ if bytes >= CACHED_BYTES / 2 => Self::Doubtful,
             _ => Self::Near,
+        }
+    }
+
+    /// For such work on some threads. Several get more from a cache that is nearly full than one does,
+    /// and no more from streaming.
+    #[inline]
+    pub(crate) fn of_shared(bytes: usize, threads: usize) -> Self {
+        match Self::of(bytes) {
+            Self::Far if threads > 1 && bytes < FULL_BYTES => Self::Doubtful,
+            distance => distance,
         }
     }
 

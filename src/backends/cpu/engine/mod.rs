@@ -81,7 +81,8 @@ impl Engine {
         let leader = nest.commonest_order();
         nest.run_forwards(leader);
         nest.follow(leader);
-        let (len, distance) = (nest.len(), distance(&nest, operands));
+        let len = nest.len();
+        let distance = distance(&nest, operands, self.threads_for(operands, len));
         let size = sizing::fitted(&nest, operands, self.cost, distance);
         // Gathering past a byte takes about as long as moving two.
         let cost = self.cost + 2 * skipped(&nest, operands);

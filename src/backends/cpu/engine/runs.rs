@@ -134,14 +134,16 @@ impl Engine {
             }
         }
 
-        let (len, distance) = (nest.len(), distance(&nest, &operands[..count]));
+        let len = nest.len();
+        let threads = self.threads_for(&operands[..count], len);
+        let distance = distance(&nest, &operands[..count], threads);
         let mut size = fitted(&nest, &operands[..count], self.cost, distance);
         let mut joined_row = size.short_row;
         if tracks.iter().any(|track| track.usage == Usage::Locate) {
             // An address has one stride along a run, so axes cannot be folded, nor rows joined.
             (size.short_row, joined_row) = (1, 0);
         }
-        if let threads @ 2.. = self.threads_for(&operands[..count], len) {
+        if threads > 1 {
             let most = (len / threads / PARTS_PER_THREAD / 2).max(1);
             (size.usual, size.large) = (size.usual.min(most), size.large.min(2 * most));
             size.crossing_rows = size.crossing_rows.min(most);

@@ -109,13 +109,13 @@ pub(super) fn prefetches(distance: Distance, run: usize, rows: usize) -> bool {
 pub(super) fn distance<const N: usize>(
     nest: &Nest<[isize; N]>,
     operands: &[Operand<'_>],
+    threads: usize,
 ) -> Distance {
     let bytes = |track| nest.distinct(track).saturating_mul(operands[track].size);
-    Distance::of(
-        (0..operands.len())
-            .map(bytes)
-            .fold(0, usize::saturating_add),
-    )
+    let bytes = (0..operands.len())
+        .map(bytes)
+        .fold(0, usize::saturating_add);
+    Distance::of_shared(bytes, threads)
 }
 
 /// The unused bytes between neighbouring elements, up to a line for each operand.
