@@ -10,6 +10,9 @@ const ROUND: usize = 64;
 /// The most rows that a tile has, unless it crosses an operand.
 const USUAL_ROWS: usize = 64;
 
+/// Two axes that hold no more than so many short rows are too little for a tile.
+const SMALL_PLANE: usize = 16;
+
 /// The axes of a box. Its *run* is all of `whole` and some steps along `cut`, and it has a run for
 /// each of some steps along `rows`. Those two axes have the lengths of the largest box.
 #[derive(Clone, Debug)]
@@ -114,7 +117,14 @@ impl<S: Tracks> Tiling<S> {
                 .into_iter()
                 .find_map(|track| nest.closer_than(inner, track))
         });
-        let (whole, cut) = nest.take_run(size.short_row - 1);
+        let short = size.short_row - 1;
+        let (whole, cut) = nest.take_run(match &nest.axes[..] {
+            // A tile would otherwise be no more than these two.
+            [row, rows, _, ..] if row.len * rows.len <= SMALL_PLANE * short => {
+                short.max(row.len * rows.len)
+            }
+            _ => short,
+        });
         let (depth, inside) = (whole.axes.len(), whole.len());
         let rows_index = crossing.and_then(|index| index.checked_sub(depth + 1));
         let rows = nest.take(rows_index.unwrap_or(0));
