@@ -143,6 +143,10 @@ fn scratch_memory_stays_under_a_mebibyte() -> Result<()> {
     let x = padded.view().slice(2, ..600)?;
     assert!(peak_bytes(|| x.sum().map(drop))? < LIMIT);
     assert!(peak_bytes(|| x.argmax().map(drop))? < LIMIT);
+    // Narrow columns of many planes are packed side by side.
+    let x = Buffer::<f64, _>::zeros(&cpu, &[100, 511, 2])?;
+    let sum = || x.zip_map_reduce_axis(&x, reduce::Sum, 1, |a, b| (a * b).exp());
+    assert!(peak_bytes(|| sum().map(drop))? < LIMIT);
     // A costly map folds a long axis into its run, and bytes make its tile tall.
     let across = Buffer::<f64, _>::zeros(&cpu, &[255, 3, 160])?;
     let plain = Buffer::<f64, _>::zeros(&cpu, &[160, 3, 255])?;

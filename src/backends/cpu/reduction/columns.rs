@@ -21,6 +21,9 @@ pub(in crate::backends::cpu) struct Partials {
 /// The columns that are kept in registers.
 pub(super) const COLUMNS: usize = 32;
 
+/// The fewest that are, beside an input that repeats.
+pub(super) const REPEATED_COLUMNS: usize = 16;
+
 /// The rows that they go down before they are stored. The processor follows only so many streams.
 pub(super) const PASS: usize = 8;
 
@@ -67,7 +70,9 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> Vectorise
                             && size_of::<[F::Partial; COLUMNS]>() <= 4 * S::BYTES
                 };
                 match len {
-                    // With a repeat, only the last columns of a row can be so few.
+                    REPEATED_COLUMNS..COLUMNS if const { REPEATED != NO_INPUT } => {
+                        this.pass::<S, REPEATED_COLUMNS>(first, turns, partials, len)
+                    }
                     FEW_LANES..COLUMNS if const { REPEATED == NO_INPUT } => {
                         this.pass::<S, FEW_LANES>(first, turns, partials, len)
                     }
@@ -88,7 +93,8 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> DownColumns<'_
     /// The widest instruction set whose vectors a group fills.
     pub(super) fn isa(&self, widest: Isa) -> Isa {
         let group = match self.joined_lanes() * self.tile.len {
-            ..COLUMNS => FEW_LANES,
+            ..COLUMNS if REPEATED == NO_INPUT => FEW_LANES,
+            ..COLUMNS => REPEATED_COLUMNS,
             _ => COLUMNS,
         };
         let bytes = group * size_of::<F::Partial>();
@@ -189,10 +195,11 @@ impl<F: Fold> Lanes<'_, F> {
         } = self;
         let mut half = values.len() / 2;
         while half >= out.len() {
-            let (values, tags) = (&mut values[..2 * half], &mut tags[..2 * half]);
+            let (values, upper_values) = values[..2 * half].split_at_mut(half);
+            let (tags, upper_tags) = tags[..2 * half].split_at_mut(half);
             for at in 0..half {
                 (values[at], tags[at]) =
-                    F::combine((values[at], tags[at]), (values[half + at], tags[half + at]));
+                    F::combine((values[at], tags[at]), (upper_values[at], upper_tags[at]));
             }
             half /= 2;
         }

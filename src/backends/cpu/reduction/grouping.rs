@@ -25,6 +25,9 @@ const MIN_PIECE: usize = 32 * BLOCK;
 /// From this length on, rows are read as fast as a longer run, and are searched along their length.
 const LONG_AXIS: usize = 64;
 
+/// So few planes are most likely the channels of pixels, whose other two axes follow each other.
+const CHANNELS: usize = 4;
+
 /// Fewer columns than this are too few for threads to share.
 const FEW_RESULTS: usize = 256;
 
@@ -163,7 +166,8 @@ fn split(axes: &Axes<Strides>, traits: &Traits) -> (usize, bool) {
     }
     // One axis can be followed in any layout, where a block of several may have to be transposed.
     let is_enough = axes[0].len >= LONG_AXIS && total / axes[0].len <= MAX_TOTALS;
-    if axes.len() > 2 && is_enough && !traits.finds_position {
+    let has_many_planes = axes.get(2).is_some_and(|planes| planes.len > CHANNELS);
+    if has_many_planes && is_enough && !traits.finds_position {
         return (1, false);
     }
     if let Some(count) = (1..axes.len()).find(|&count| has_long_rows(count)) {

@@ -10,6 +10,9 @@ use crate::compute::host::{OPERANDS, Room, Row, Source};
 use crate::layout::strip::{MAX_GROUP, Tile};
 use crate::simd::{self, Isa, Simd, Vectorise};
 
+/// The block of a search for a position, which is read again from the nearest cache.
+const SEARCHED_BYTES: usize = 16 << 10;
+
 pub(super) struct AlongRows<'a, F, I> {
     pub(super) source: &'a I,
     pub(super) tile: &'a Tile<OPERANDS>,
@@ -59,7 +62,11 @@ impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
     #[inline(always)]
     fn long<S: Simd>(&self, totals: &mut [MaybeUninit<F::Total>]) {
         let (tile, batch, copies) = (self.tile, self.batch, Room::new());
-        let block = if F::ANY_ORDER { tile.len } else { self.block };
+        let block = match self.block {
+            _ if F::ANY_ORDER => tile.len,
+            _ if F::FINDS_POSITION => SEARCHED_BYTES / size_of::<F::Value>(),
+            block => block,
+        };
         // While a block is searched, the processor's own prefetching stops.
         let prefetches = tile.streams && (F::FINDS_POSITION || simd::reads_need_prefetching());
         for (index, out) in totals.iter_mut().enumerate() {

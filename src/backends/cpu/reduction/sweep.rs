@@ -1,6 +1,6 @@
 //! Plans to take a reduction's values along rows or down columns, whichever follows their memory.
 
-use super::columns::{COLUMNS, PASS};
+use super::columns::{COLUMNS, PASS, REPEATED_COLUMNS};
 use super::folding::Folding;
 use super::grouping::{BLOCK, Grouping, Strides};
 use super::lanes::MANY_LANES;
@@ -85,10 +85,16 @@ impl<'a> Sweep<'a> {
             _ => kept.distinct(track) * step.len,
         };
         let leader = (0..OUTPUT).rev().max_by_key(distinct).unwrap_or(0);
-        if kept.distinct(leader) == kept.len() {
+        let is_read_once = kept.distinct(leader) == kept.len();
+        if is_read_once {
             kept.follow(leader);
-        } else if grouping.lanes > 1 && kept.axes[0].len < COLUMNS {
-            // Everything is read again and again anyway, so a call may as well have many rows.
+        }
+        let has_few_rows = kept.axes.first().is_some_and(|first| match is_read_once {
+            true => is_small(first.len, grouping) && first.spacing(leader) >= step.spacing(leader),
+            // Everything is read again and again anyway.
+            false => first.len < COLUMNS,
+        });
+        if has_few_rows && grouping.lanes > 1 {
             let longest = kept.longest();
             kept.axes.swap(0, longest);
         }
@@ -129,6 +135,20 @@ impl<'a> Sweep<'a> {
     }
 }
 
+/// Whether so few results have too few values to repay a call of their own.
+fn is_small(results: usize, grouping: &Grouping) -> bool {
+    results * grouping.len < BLOCK
+}
+
+/// How many results follow each other in every input, wherever they go in the output.
+fn row_of_inputs(kept: &Nest<Strides>) -> usize {
+    let of_inputs = kept.axes.iter().copied().map(|mut axis| {
+        axis.strides[OUTPUT] = 0;
+        axis
+    });
+    Nest::new([0; _], of_inputs).take(0).len
+}
+
 impl<'a> Survey<'a> {
     /// Whether an input has neighbouring results closer together than one result's values.
     fn crosses(&self, track: usize) -> bool {
@@ -137,8 +157,8 @@ impl<'a> Survey<'a> {
 
     /// Has the inputs packed whose repeats the folder would not take.
     fn limit_repeats(&mut self, goes_down: bool) {
-        let repeated =
-            (0..2).find(|&track| self.first.stride(track) == 0 && self.first.len >= COLUMNS);
+        let repeated = (0..2)
+            .find(|&track| self.first.stride(track) == 0 && self.first.len >= REPEATED_COLUMNS);
         for (track, input) in self.inputs.iter_mut().enumerate() {
             let may_repeat = self.folding.evaluator.is_some()
                 || self.folding.folder.traits().takes_repeats
@@ -153,35 +173,52 @@ impl<'a> Survey<'a> {
         self.folding.evaluator.is_none() && needs_no_packing(tile, &self.inputs)
     }
 
-    /// With `transposes`, the columns are short rows of the input, which are packed whole.
+    /// With `transposes`, the columns are short rows of the input.
     #[inline]
     fn down_columns(&self, kept: Nest<Strides>, transposes: bool) -> Sweep<'a> {
         let (traits, step, usual) = (self.folding.folder.traits(), self.step, self.size.usual);
-        let is_narrow = self.first.len < NARROW;
+        let row = row_of_inputs(&kept);
+        let folds = row < kept.len() && is_small(row, self.grouping);
+        let is_narrow = row < NARROW && !folds;
         let lanes = match traits.finds_position || traits.any_order && !is_narrow {
             true => 1,
             false => self.grouping.lanes,
         };
         let groups = if is_narrow && lanes > 1 {
-            Tiling::in_order(kept, 0, self.first.len)
+            Tiling::in_order(kept, row - 1, row)
         } else {
             // Columns are shared among threads if the pieces are too few for that.
             let share = kept
                 .len()
                 .div_ceil(self.threads.div_ceil(self.grouping.pieces));
-            let widest = match transposes {
-                true => (usual / step.len).clamp(2 * COLUMNS, BLOCK),
-                false => usual.min(PARTIALS / lanes / (traits.partial + traits.tag)),
+            let widest = match (transposes, folds) {
+                (false, false) => usual.min(PARTIALS / lanes / (traits.partial + traits.tag)),
+                // What is packed has every value of its results, if it can.
+                (false, true) => (usual / step.len).max(2 * COLUMNS),
+                (true, _) => (usual / 2 / step.len).max(2 * COLUMNS),
             };
             let share = share.next_multiple_of(2 * COLUMNS);
-            Tiling::in_order(kept, COLUMNS - 1, widest.min(MOST_COLUMNS).min(share))
+            let fold = if folds { row } else { NARROW.min(row - 1) };
+            Tiling::in_order(
+                kept,
+                fold.max(COLUMNS - 1),
+                widest.min(MOST_COLUMNS).min(share),
+            )
         };
 
         let mut tile = groups.shape.clone();
         let (run, is_in_place) = (tile.run(), self.is_in_place(&tile));
-        let together = if is_in_place || is_narrow { lanes } else { 1 };
+        let together = if is_in_place || is_narrow || folds {
+            lanes
+        } else {
+            1
+        };
         // Where a row's last group would mostly overlap the one before, a turn of every lane is one row.
-        let joins_rows = together > 1 && (!is_in_place || 2 * run < 3 * COLUMNS);
+        // That would pack an input that repeats, though.
+        let repeats =
+            |track: usize| self.inputs[track].role == Role::Input && tile.repeats_along_runs(track);
+        let overlaps = 2 * run < 3 * COLUMNS && !(0..OUTPUT).any(repeats);
+        let joins_rows = together > 1 && (!is_in_place || overlaps);
         let is_flat = |track: usize| {
             self.inputs[track].role == Role::Unused
                 || tile.has_dense_runs(track) && step.stride(track) == run as isize
@@ -189,7 +226,6 @@ impl<'a> Survey<'a> {
         let turns = match is_in_place {
             true if (0..OUTPUT).all(is_flat) => step.len,
             true if !joins_rows => MANY_LANES * PASS / lanes,
-            _ if transposes => step.len,
             _ => (usual / together / run).max(if together > 1 { 1 } else { 4 }),
         };
         let apart = (lanes / together) as isize;
