@@ -118,11 +118,10 @@ impl<S: Tracks> Tiling<S> {
                 .find_map(|track| nest.closer_than(inner, track))
         });
         let short = size.short_row - 1;
+        let small = (SMALL_PLANE * short).min(size.large / 2);
         let (whole, cut) = nest.take_run(match &nest.axes[..] {
             // A tile would otherwise be no more than these two.
-            [row, rows, _, ..] if row.len * rows.len <= SMALL_PLANE * short => {
-                short.max(row.len * rows.len)
-            }
+            [row, rows, _, ..] if row.len * rows.len <= small => short.max(row.len * rows.len),
             _ => short,
         });
         let (depth, inside) = (whole.axes.len(), whole.len());

@@ -4,6 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use devbuf::dlpack::Version;
+use devbuf::kernel::kernel;
 use devbuf::prelude::*;
 
 use crate::{CPU, counting};
@@ -97,10 +98,11 @@ fn peak_bytes(work: impl FnOnce() -> Result<()> + Send) -> Result<isize> {
     std::thread::scope(|scope| scope.spawn(measured).join().unwrap())
 }
 
+/// Leaves room for what is on the stack.
+const LIMIT: isize = 900 << 10;
+
 #[test]
 fn scratch_memory_stays_under_a_mebibyte() -> Result<()> {
-    // Leaves room for what is on the stack.
-    const LIMIT: isize = 900 << 10;
     let cpu = Cpu::new().with_threads(1);
     // Sides that are just over a tile's, and so are not cut.
     for shape in [
@@ -159,6 +161,34 @@ fn scratch_memory_stays_under_a_mebibyte() -> Result<()> {
             (a + b + c + d).exp().cast()
         })
     })?;
+    assert!(peak < LIMIT, "{peak}");
+    Ok(())
+}
+
+#[test]
+fn a_kernel_of_many_strided_outputs_has_as_little_scratch() -> Result<()> {
+    let cpu = Cpu::new().with_threads(1);
+    macro_rules! peak_with {
+        ($($out:ident)*) => {{
+            #[kernel]
+            fn grow($($out: &mut f64),*) {
+                $(*$out = (*$out).exp();)*
+            }
+            $(let mut $out = Buffer::<f64, _>::zeros(&cpu, &[4, 61, 69])?;)*
+            peak_bytes(|| grow($(&mut $out.view_mut().slice(1, ..60)?.slice(2, ..68)?),*))?
+        }};
+    }
+    let peak = peak_with!(a b c d e f g h i j k l m n o p q);
+    assert!(peak < LIMIT, "{peak}");
+
+    #[kernel]
+    fn grow_both(a: &mut f64, b: &mut f64) {
+        (*a, *b) = ((*a).exp(), (*b).exp());
+    }
+    let mut padded = Buffer::<f64, _>::zeros(&cpu, &[40, 30, 31])?;
+    let mut across = Buffer::<f64, _>::zeros(&cpu, &[30, 30, 40])?;
+    let mut a = padded.view_mut().slice(2, ..30)?;
+    let peak = peak_bytes(|| grow_both(&mut a, &mut across.view_mut().transpose()))?;
     assert!(peak < LIMIT, "{peak}");
     Ok(())
 }

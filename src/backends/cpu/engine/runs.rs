@@ -137,7 +137,7 @@ impl Engine {
         let len = nest.len();
         let threads = self.threads_for(&operands[..count], len);
         let distance = distance(&nest, &operands[..count], threads);
-        let mut size = fitted(&nest, &operands[..count], self.cost, distance);
+        let mut size = fitted(&nest, &operands[..sources.len()], self.cost, distance);
         let mut joined_row = size.short_row;
         if tracks.iter().any(|track| track.usage == Usage::Locate) {
             // An address has one stride along a run, so axes cannot be folded, nor rows joined.
