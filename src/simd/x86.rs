@@ -101,7 +101,7 @@ impl Picker {
     /// Fills a pick's part of `count` arrays. The target and the source move by `steps` for each.
     ///
     /// # Safety
-    /// The arrays are writable, and the bytes at their offsets readable. No others are touched.
+    /// The arrays are writable, and the bytes at their offsets initialised. No others are touched.
     #[target_feature(enable = "avx512f,avx512bw,avx512vbmi")]
     pub(crate) unsafe fn repeat(
         self,

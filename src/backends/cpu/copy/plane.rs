@@ -9,7 +9,7 @@ use crate::simd::{CACHE_LINE, Isa, Simd, Vectorise};
 
 /// A grid of elements to copy, or a stack of small ones. A row runs along `columns`, the target's closest axis.
 ///
-/// To be *valid*, every source element is readable, and the target's are writable and overlap
+/// To be *valid*, every source byte is initialised, and the target's are writable and overlap
 /// neither each other, the source, nor anything that another thread uses. None need be aligned.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Plane {
@@ -17,7 +17,6 @@ pub(super) struct Plane {
     pub(super) source: *const u8,
     /// The bytes in one element.
     pub(super) size: usize,
-    /// [`Mover::run`] goes through these, so a loop sees only one.
     pub(super) layers: Axis<Pair>,
     pub(super) rows: Axis<Pair>,
     pub(super) columns: Axis<Pair>,
@@ -85,10 +84,14 @@ pub(super) enum Stores {
 
 /// A loop that is compiled once for each instruction set.
 pub(super) trait Mover: Sized {
+    /// Does the first layer.
+    ///
     /// # Safety
     /// The plane is valid, and of the kind that the type describes for vectors of `S`.
     unsafe fn copy<S: Simd>(plane: Plane);
 
+    /// Does every layer.
+    ///
     /// # Safety
     /// As for [`copy`](Self::copy).
     unsafe fn run(isa: Isa, plane: &Plane) {

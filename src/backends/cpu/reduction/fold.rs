@@ -16,7 +16,7 @@ pub(super) trait Fold: Sync + 'static {
     /// both fill vectors.
     type Partial: Copy;
     type Tag: Copy;
-    /// What is known of some blocks.
+    /// What is known of some blocks. It has no padding, which the copy loops could not move.
     type Total: Copy;
     type Output: Register;
 
@@ -343,7 +343,8 @@ impl<R: Reduction, V: Register> Fold for Position<R, V> {
     type Value = V;
     type Partial = V;
     type Tag = u32;
-    type Total = (V, usize);
+    /// The value's bits and its position.
+    type Total = (u64, usize);
     type Output = i64;
 
     const FINDS_POSITION: bool = true;
@@ -370,10 +371,10 @@ impl<R: Reduction, V: Register> Fold for Position<R, V> {
     #[inline(always)]
     fn block<S: Simd, const N: usize>(
         rows: &RowBlocks<'_, impl Source<Value = V>, N>,
-        before: Option<(V, usize)>,
+        before: Option<Self::Total>,
     ) -> [(V, u32); N] {
         let best = Exact::<R, V>::block::<S, N>(rows, None).map(|(best, ())| best);
-        if before.is_some_and(|before| Self::matches(before.0, best[0])) {
+        if before.is_some_and(|before| Self::matches(V::from_raw(before.0), best[0])) {
             return [(best[0], 0); N];
         }
         if best.into_iter().any(is_nan) {
@@ -393,14 +394,15 @@ impl<R: Reduction, V: Register> Fold for Position<R, V> {
     }
 
     #[inline(always)]
-    fn widen((value, row): (V, u32), position: usize) -> (V, usize) {
-        (value, position + row as usize)
+    fn widen((value, row): (V, u32), position: usize) -> Self::Total {
+        (value.to_raw(), position + row as usize)
     }
 
     // Renumbered totals come in any order.
     #[inline(always)]
-    fn merge(a: (V, usize), b: (V, usize)) -> (V, usize) {
-        if Self::matches(a.0, b.0) & ((a.1 < b.1) | !Self::matches(b.0, a.0)) {
+    fn merge(a: Self::Total, b: Self::Total) -> Self::Total {
+        let (first, second) = (V::from_raw(a.0), V::from_raw(b.0));
+        if Self::matches(first, second) & ((a.1 < b.1) | !Self::matches(second, first)) {
             a
         } else {
             b
@@ -408,12 +410,12 @@ impl<R: Reduction, V: Register> Fold for Position<R, V> {
     }
 
     #[inline(always)]
-    fn renumber((value, position): (V, usize), scale: usize, shift: usize) -> (V, usize) {
+    fn renumber((value, position): Self::Total, scale: usize, shift: usize) -> Self::Total {
         (value, position * scale + shift)
     }
 
     #[inline(always)]
-    fn finish((_, position): (V, usize)) -> i64 {
+    fn finish((_, position): Self::Total) -> i64 {
         position as i64
     }
 }
