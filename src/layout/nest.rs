@@ -158,6 +158,12 @@ impl<S: Tracks> Nest<S> {
         if index < self.axes.len() {
             return self.axes.remove(index);
         }
+        self.unit()
+    }
+
+    /// An axis of length 1.
+    #[inline]
+    pub(crate) fn unit(&self) -> Axis<S> {
         Axis {
             len: 1,
             strides: self.origin.zeroed(),

@@ -42,7 +42,7 @@ impl<T: Copy> Mover for Splat<T> {
     unsafe fn copy<S: Simd>(plane: Plane) {
         let len = plane.columns.len;
         macro_rules! in_steps_of {
-            ($count:literal, $between:expr) => {
+            ($count:literal) => {
                 for row in 0..plane.rows.len {
                     let (target, source) = plane.at(row, 0);
                     // SAFETY: each step is within the row, which has at least `$count` elements.
@@ -50,7 +50,8 @@ impl<T: Copy> Mover for Splat<T> {
                         let copies = [source.cast::<T>().read_unaligned(); $count];
                         let step = |column| target.cast::<T>().add(column).cast::<[T; $count]>();
                         step(0).write_unaligned(copies);
-                        for index in $between {
+                        // Only the longest step has any between the two.
+                        for index in (1..(len - 1) / $count).take_while(|_| $count == 64) {
                             step(index * $count).write_unaligned(copies);
                         }
                         step(len - $count).write_unaligned(copies);
@@ -59,12 +60,12 @@ impl<T: Copy> Mover for Splat<T> {
             };
         }
         match len {
-            ..=4 => in_steps_of!(2, 0..0_usize),
-            ..=8 => in_steps_of!(4, 0..0_usize),
-            ..=16 => in_steps_of!(8, 0..0_usize),
-            ..=32 => in_steps_of!(16, 0..0_usize),
-            ..=64 => in_steps_of!(32, 0..0_usize),
-            _ => in_steps_of!(64, 1..(len - 1) / 64),
+            ..=4 => in_steps_of!(2),
+            5..=8 => in_steps_of!(4),
+            9..=16 => in_steps_of!(8),
+            17..=32 => in_steps_of!(16),
+            33..=64 => in_steps_of!(32),
+            _ => in_steps_of!(64),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::lines::MAX_ELEMENT;
+use super::loops::is_word;
 use super::method::Method;
 use super::plane::{Plane, Stores};
 use super::shuffle::Shuffle;
@@ -43,7 +44,8 @@ impl Route {
         let closer = nest.closer_than(&columns, SOURCE);
         let mut index = closer.unwrap_or(0);
         let is_tiny = |rows: &Axis<Pair>| {
-            let has_square = closer.is_some() && rows.len.min(columns.len) * size >= LANE;
+            let has_square =
+                closer.is_some() && is_word(size) && rows.len.min(columns.len) * size >= LANE;
             rows.len * columns.len <= FEW_ELEMENTS && !has_square
         };
         if nest.axes.len() > 1 && is_tiny(&nest.axes[index]) {
@@ -54,7 +56,11 @@ impl Route {
             rows.reverse(&mut nest.origin);
         }
         let is_stacked = shuffle.is_none() && rows.len * columns.len * size <= STACKED_BYTES;
-        let layers = nest.take(if is_stacked { 0 } else { nest.axes.len() });
+        let layers = if is_stacked {
+            nest.take(0)
+        } else {
+            nest.unit()
+        };
         Self {
             isa,
             size,
@@ -116,14 +122,17 @@ impl Route {
             } else {
                 part = part.part(0..self.rows.len, slices);
             }
+            if let Some(shuffle) = &self.shuffle {
+                // SAFETY: the caller's promise, and the shuffle was made for this route.
+                unsafe { shuffle.copy(&part) };
+                continue;
+            }
             let method = Method::choose(self.isa, &part, stores);
-            let streams = stores == Stores::Streamed && part.layers.len == 1;
             // SAFETY: the caller's promise, with the loop that was chosen for this part.
             unsafe {
-                match &self.shuffle {
-                    Some(shuffle) => shuffle.copy(&part),
-                    None if streams && method.transposes() => method.copy_streamed(part),
-                    None => method.copy(&part),
+                match stores == Stores::Streamed && part.layers.len == 1 && method.transposes() {
+                    true => method.copy_streamed(part),
+                    false => method.copy(&part),
                 }
             }
         }

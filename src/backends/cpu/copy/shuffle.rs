@@ -47,12 +47,8 @@ impl Shuffle {
         };
         let run = (CACHE_LINE / pixel).clamp(1, along.len);
         // Without a shuffle, each element or repeated word takes a move or two.
-        let element = *size
-            * if is_word(*size) && inner.source() == 0 {
-                inner.len
-            } else {
-                1
-            };
+        let repeats = is_word(*size) && inner.source() == 0;
+        let element = if repeats { *size * inner.len } else { *size };
         let moves = run * pixel / element * if is_word(element) { 1 } else { 2 };
         if has_vector_loop || moves <= PICK_COST || nest.len() * *size < RUNS * run * pixel {
             return None;
@@ -97,18 +93,20 @@ impl Shuffle {
             }
         };
         // Short rows, and the ends of long ones, are taken down the plane.
-        let along = Some(width / run)
-            .filter(|&runs| runs >= SHORT_ROW.min(height))
-            .unwrap_or(0);
+        let runs_along = match width / run {
+            runs if runs < SHORT_ROW.min(height) => 0,
+            runs => runs,
+        };
         let steps = plane
             .columns
             .strides
             .map(|stride| stride.wrapping_mul(run as isize));
-        for rows in cuts(height, if along > RUNS { 1 } else { RUNS }) {
+        for rows in cuts(height, if runs_along > RUNS { 1 } else { RUNS }) {
             for row in rows.clone() {
-                cuts(along, RUNS).for_each(|runs| repeat(row, runs.start * run, steps, runs.len()));
+                cuts(runs_along, RUNS)
+                    .for_each(|runs| repeat(row, runs.start * run, steps, runs.len()));
             }
-            for column in overlapping_steps(width, run).skip(along) {
+            for column in overlapping_steps(width, run).skip(runs_along) {
                 repeat(rows.start, column, plane.rows.strides, rows.len());
             }
         }

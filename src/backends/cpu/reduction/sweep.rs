@@ -108,10 +108,7 @@ impl<'a> Sweep<'a> {
             grouping,
             size: engine.tile_size(&operands),
             threads: engine.threads_for(inputs, kept.len() * grouping.len),
-            first: *kept.axes.first().unwrap_or(&Axis {
-                len: 1,
-                strides: [0; _],
-            }),
+            first: *kept.axes.first().unwrap_or(&kept.unit()),
             step,
         };
         let crosses = survey.crosses(leader);
@@ -173,11 +170,18 @@ impl<'a> Survey<'a> {
         self.folding.evaluator.is_none() && needs_no_packing(tile, &self.inputs)
     }
 
+    /// The most of these columns to take together. Threads share them if the pieces are too few for that.
+    fn share_of(&self, columns: usize) -> usize {
+        let share = columns.div_ceil(self.threads.div_ceil(self.grouping.pieces));
+        share.next_multiple_of(2 * COLUMNS).min(MOST_COLUMNS)
+    }
+
     /// With `transposes`, the columns are short rows of the input.
     #[inline]
     fn down_columns(&self, kept: Nest<Strides>, transposes: bool) -> Sweep<'a> {
         let (traits, step, usual) = (self.folding.folder.traits(), self.step, self.size.usual);
         let row = row_of_inputs(&kept);
+        // Rows of results that are too small for a call are packed side by side.
         let folds = row < kept.len() && is_small(row, self.grouping);
         let is_narrow = row < NARROW && !folds;
         let lanes = match traits.finds_position || traits.any_order && !is_narrow {
@@ -187,23 +191,15 @@ impl<'a> Survey<'a> {
         let groups = if is_narrow && lanes > 1 {
             Tiling::in_order(kept, row - 1, row)
         } else {
-            // Columns are shared among threads if the pieces are too few for that.
-            let share = kept
-                .len()
-                .div_ceil(self.threads.div_ceil(self.grouping.pieces));
             let widest = match (transposes, folds) {
                 (false, false) => usual.min(PARTIALS / lanes / (traits.partial + traits.tag)),
                 // What is packed has every value of its results, if it can.
                 (false, true) => (usual / step.len).max(2 * COLUMNS),
                 (true, _) => (usual / 2 / step.len).max(2 * COLUMNS),
             };
-            let share = share.next_multiple_of(2 * COLUMNS);
             let fold = if folds { row } else { NARROW.min(row - 1) };
-            Tiling::in_order(
-                kept,
-                fold.max(COLUMNS - 1),
-                widest.min(MOST_COLUMNS).min(share),
-            )
+            let width = widest.min(self.share_of(kept.len()));
+            Tiling::in_order(kept, fold.max(COLUMNS - 1), width)
         };
 
         let mut tile = groups.shape.clone();
