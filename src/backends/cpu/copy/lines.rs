@@ -1,5 +1,6 @@
 //! The loops that copy a plane line by line.
 
+use std::hint::black_box;
 use std::marker::PhantomData;
 use std::ptr::copy_nonoverlapping;
 
@@ -50,16 +51,19 @@ impl<T: Copy> Mover for Splat<T> {
                         let copies = [source.cast::<T>().read_unaligned(); $count];
                         let step = |column| target.cast::<T>().add(column).cast::<[T; $count]>();
                         step(0).write_unaligned(copies);
-                        // Only the longest step has any between the two.
-                        for index in (1..(len - 1) / $count).take_while(|_| $count == 64) {
+                        let is_longest = $count * size_of::<T>() == CACHE_LINE;
+                        for index in (1..(len - 1) / $count).take_while(|_| is_longest) {
                             step(index * $count).write_unaligned(copies);
+                            // The compiler would otherwise scatter several steps at once.
+                            black_box(());
                         }
                         step(len - $count).write_unaligned(copies);
                     }
                 }
             };
         }
-        match len {
+        // Two steps cover a row, until they are a cache line each.
+        match len.min(2 * CACHE_LINE / size_of::<T>()) {
             ..=4 => in_steps_of!(2),
             5..=8 => in_steps_of!(4),
             9..=16 => in_steps_of!(8),
