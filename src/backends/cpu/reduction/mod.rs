@@ -16,6 +16,7 @@ pub(super) use folder::{Folder, is_cheap, with_folder};
 pub(super) use folding::Folding;
 
 use super::engine::{FEW, Gathered, Operand, Role, as_one_row};
+use super::threads::PARTS_PER_THREAD;
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::device::staged::host_vec;
 use crate::error::Result;
@@ -79,7 +80,16 @@ unsafe fn sweep(
     output: Operand<'_>,
 ) -> Result<()> {
     let (folder, traits) = (folding.folder, folding.folder.traits());
-    let grouping = Grouping::new(shape, axis, inputs, traits);
+    let mut grouping = Grouping::new(shape, axis, inputs, traits);
+    if traits.finds_position {
+        // Pieces cannot change a position, and each starts its search again, so only threads need them.
+        let threads = folding.engine.threads_for(inputs, shape.iter().product());
+        grouping.pieces = grouping.pieces.min(if threads > 1 {
+            threads * PARTS_PER_THREAD
+        } else {
+            1
+        });
+    }
     let results = grouping.kept.len();
     if grouping.pieces == 1 && (axis.is_some() || results == 1) {
         // SAFETY: the caller's promise.
