@@ -97,7 +97,7 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> DownColumns<'_
             ..COLUMNS => REPEATED_COLUMNS,
             _ => COLUMNS,
         };
-        let bytes = group * size_of::<F::Partial>();
+        let bytes = group * size_of::<F::Partial>().max(size_of::<F::Tag>());
         widest.within(bytes).unwrap_or(widest)
     }
 
@@ -195,8 +195,10 @@ impl<F: Fold> Lanes<'_, F> {
         } = self;
         let mut half = values.len() / 2;
         while half >= out.len() {
-            let (values, upper_values) = values[..2 * half].split_at_mut(half);
-            let (tags, upper_tags) = tags[..2 * half].split_at_mut(half);
+            let (values, upper_values) = values.split_at_mut(half);
+            let (tags, upper_tags) = tags.split_at_mut(half);
+            // With a bounds check in the loop, the compiler leaves its last turn scalar.
+            let (upper_values, upper_tags) = (&upper_values[..half], &upper_tags[..half]);
             for at in 0..half {
                 (values[at], tags[at]) =
                     F::combine((values[at], tags[at]), (upper_values[at], upper_tags[at]));
