@@ -118,7 +118,12 @@ impl<S: Tracks> Tiling<S> {
                 .find_map(|track| nest.closer_than(inner, track))
         });
         let short = size.short_row - 1;
-        let small = (SMALL_PLANE * short).min(size.large / 2);
+        let small = match crossing {
+            // An operand whose planes are transposed is packed anyway.
+            Some(1) => 4 * SMALL_PLANE * short,
+            _ => SMALL_PLANE * short,
+        }
+        .min(size.large / 2);
         let (whole, cut) = nest.take_run(match &nest.axes[..] {
             // A tile would otherwise be no more than these two.
             [row, rows, _, ..] if row.len * rows.len <= small => short.max(row.len * rows.len),
