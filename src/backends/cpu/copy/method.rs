@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::lines::{Dense, MAX_ELEMENT, Repeat, SHORT_ROW, TwoWords};
+use super::lines::{Dense, MAX_ELEMENT, REPEATED_BYTES, Repeat, SHORT_ROW, TwoWords};
 use super::loops::{self, MoverFn, is_word};
 use super::plane::{Mover, Plane, Stores, cuts};
 use super::squares::Squares;
@@ -139,12 +139,18 @@ impl Method {
         let streams = stores == Stores::Streamed
             && (row_bytes >= MIN_STREAMED_RUN || ends.is_multiple_of(CACHE_LINE));
         let has_step = |step| columns.strides == [size as isize, step * size as isize];
+        // Doubling takes several calls, in which many elements of a lane or more could be moved.
+        let repeated_singly = if size < LANE {
+            MAX_ELEMENT
+        } else {
+            REPEATED_BYTES
+        };
         let mover = match (has_step(1), has_step(0), streams) {
             (true, _, true) => Dense::<true>::run,
             (true, _, false) => Dense::<false>::run,
             (_, true, false) if is_word(size) && columns.len > 1 => loops::splat(size),
             (_, true, true) if row_bytes > MAX_ELEMENT => Repeat::<true>::run,
-            (_, true, false) if row_bytes > MAX_ELEMENT => Repeat::<false>::run,
+            (_, true, false) if row_bytes > repeated_singly => Repeat::<false>::run,
             _ => return Self::by_elements(isa, plane),
         };
         Self::unblocked(mover, isa)
