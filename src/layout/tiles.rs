@@ -180,6 +180,22 @@ impl<S: Tracks> Tiling<S> {
         Self::new(TileShape { whole, cut, rows }, tile, nest)
     }
 
+    /// Stacks up to `height` tiles of one row, if `track` is dense along an axis outside their runs.
+    pub(crate) fn stack(&mut self, track: usize, height: usize) {
+        let (rows, is_dense) = (&mut self.shape.rows, |axis: &Axis<S>| {
+            axis.stride(track) == 1
+        });
+        if let Some(axis) = self.outer.axes.iter_mut().find(|axis| is_dense(axis)) {
+            rows.len = self.full.height;
+            std::mem::swap(axis, rows);
+            self.full.height = rows.len;
+        }
+        if is_dense(rows) {
+            rows.len = height.clamp(1, self.full.height);
+            self.grid[1] = self.full.height.div_ceil(rows.len);
+        }
+    }
+
     /// The width of `span` neighbouring tiles.
     pub(crate) fn width_of(&self, span: usize) -> usize {
         self.full.width.min(self.shape.cut.len.saturating_mul(span))

@@ -149,6 +149,13 @@ fn scratch_memory_stays_under_a_mebibyte() -> Result<()> {
     let x = Buffer::<f64, _>::zeros(&cpu, &[100, 511, 2])?;
     let sum = || x.zip_map_reduce_axis(&x, reduce::Sum, 1, |a, b| (a * b).exp());
     assert!(peak_bytes(|| sum().map(drop))? < LIMIT);
+    // Results that lie across the output are staged several groups at a time.
+    for shape in [[40, 70, 1500], [2, 40, 3072], [64, 33, 640]] {
+        let x = Buffer::<i64, _>::zeros(&cpu, &shape)?;
+        let (x, result) = (x.view().transpose(), (8 * shape[1] * shape[2]) as isize);
+        let sum = || x.zip_map_reduce_axis(&x, reduce::Product, 2, |a, b| a / b);
+        assert!(peak_bytes(|| sum().map(drop))? < LIMIT + result);
+    }
     // A costly map folds a long axis into its run, and bytes make its tile tall.
     let across = Buffer::<f64, _>::zeros(&cpu, &[255, 3, 160])?;
     let plain = Buffer::<f64, _>::zeros(&cpu, &[160, 3, 255])?;

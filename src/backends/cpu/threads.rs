@@ -18,6 +18,15 @@ use crate::process::PerProcess;
 /// Each thread's share is claimed in this many parts, so that a late one costs little.
 pub(super) const PARTS_PER_THREAD: usize = 8;
 
+/// How many parts some work should have, for so many threads to share it evenly.
+#[inline]
+pub(super) fn parts(threads: usize) -> usize {
+    match threads {
+        ..2 => 1,
+        _ => threads * PARTS_PER_THREAD,
+    }
+}
+
 /// How long to wait for the last parts without sleeping. Waking takes about as long.
 const SPIN: Duration = Duration::from_micros(100);
 

@@ -16,7 +16,7 @@ pub(super) use folder::{Folder, is_cheap, with_folder};
 pub(super) use folding::Folding;
 
 use super::engine::{FEW, Gathered, Operand, Role, as_one_row};
-use super::threads::PARTS_PER_THREAD;
+use super::threads;
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::device::staged::host_vec;
 use crate::error::Result;
@@ -84,11 +84,7 @@ unsafe fn sweep(
     if traits.finds_position {
         // Pieces cannot change a position, and each starts its search again, so only threads need them.
         let threads = folding.engine.threads_for(inputs, shape.iter().product());
-        grouping.pieces = grouping.pieces.min(if threads > 1 {
-            threads * PARTS_PER_THREAD
-        } else {
-            1
-        });
+        grouping.pieces = grouping.pieces.min(threads::parts(threads));
     }
     let results = grouping.kept.len();
     if grouping.pieces == 1 && (axis.is_some() || results == 1) {

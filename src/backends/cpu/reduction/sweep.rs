@@ -5,7 +5,7 @@ use super::folding::Folding;
 use super::grouping::{BLOCK, Grouping, Strides};
 use super::lanes::MANY_LANES;
 use crate::backends::cpu::engine::{Operand, Role, needs_no_packing, should_join};
-use crate::backends::cpu::threads::PARTS_PER_THREAD;
+use crate::backends::cpu::threads;
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::layout::nest::{Axis, Nest};
 use crate::layout::tiles::{TileShape, TileSize, Tiling};
@@ -29,6 +29,10 @@ const MOST_COLUMNS: usize = 3 * BLOCK;
 
 /// The most bytes of partial results.
 const PARTIALS: usize = 384 << 10;
+
+/// The most groups of results that are written together, and the most bytes of them.
+const STACKED_GROUPS: usize = 32;
+const STACKED_BYTES: usize = 256 << 10;
 
 /// How to go down columns. A tile's runs are results, and its rows are values.
 #[derive(Clone, Copy)]
@@ -125,6 +129,11 @@ impl<'a> Sweep<'a> {
             true => survey.down_columns(kept, !crosses),
             false => survey.along_rows(kept),
         };
+        // Results that lie across the output's memory are written in squares.
+        let group = sweep.groups.shape.run() * folding.folder.traits().total;
+        let share = sweep.groups.count() / threads::parts(survey.threads);
+        let height = (STACKED_BYTES / group).min(STACKED_GROUPS).min(share);
+        sweep.groups.stack(OUTPUT, height);
         let rows = if goes_down { step } else { survey.first }.len;
         sweep.joins_rows |= folding.evaluator.is_some()
             && should_join(&sweep.tile, inputs, survey.size.short_row, rows);
@@ -184,9 +193,11 @@ impl<'a> Survey<'a> {
         // Rows of results that are too small for a call are packed side by side.
         let folds = row < kept.len() && is_small(row, self.grouping);
         let is_narrow = row < NARROW && !folds;
-        let lanes = match traits.finds_position || traits.any_order && !is_narrow {
-            true => 1,
-            false => self.grouping.lanes,
+        let lanes = match self.grouping.lanes {
+            _ if traits.finds_position || traits.any_order && !is_narrow => 1,
+            // Then lanes only serve to make a row long.
+            lanes if traits.any_order => lanes.min((4 * NARROW / row).next_power_of_two()),
+            lanes => lanes,
         };
         let groups = if is_narrow && lanes > 1 {
             Tiling::in_order(kept, row - 1, row)
@@ -275,10 +286,7 @@ impl<'a> Survey<'a> {
             true => SHARED_BYTES / BLOCK / value,
             false => BLOCKS_IN_PLACE,
         };
-        let share = match self.threads {
-            2.. => results / (self.threads * PARTS_PER_THREAD),
-            _ => results,
-        };
+        let share = results / threads::parts(self.threads);
         (span, share.min(ROWS_IN_PLACE))
     }
 

@@ -50,27 +50,25 @@ pub(super) unsafe fn run(
         outputs.attach(start, Distance::Near);
         for (piece, part) in passes(parts, count) {
             let blocks = grouping.piece(piece);
-            groups.for_each(part, 1, |&group, extent| {
+            groups.for_each(part, 1, |&(mut group), extent| {
                 let mut place = group;
                 place[OUTPUT] += (piece * results) as isize;
-                // SAFETY: the caller's promise, and this piece of these results is only this
-                // thread's. `reduce` writes the totals that are then read.
-                unsafe {
-                    outputs.with_tile(&place, extent, |tile| {
-                        let out = tile.strips[OUTPUT].first;
+                let fill = |tile: &mut Tile<OPERANDS>| {
+                    for out in (0..tile.height).map(|row| tile.strips[OUTPUT].row(row)) {
                         let totals = if finish { walker.totals } else { out };
-                        walker.reduce(
-                            group,
-                            extent.width,
-                            blocks.clone(),
-                            totals,
-                            skips_totals.then_some(out),
-                        );
-                        if finish && !skips_totals {
-                            folding.finish(totals, out, tile.len);
+                        let outputs = skips_totals.then_some(out);
+                        // SAFETY: the caller's promise. `reduce` writes the totals that are then read.
+                        unsafe {
+                            walker.reduce(group, extent.width, blocks.clone(), totals, outputs);
+                            if finish && !skips_totals {
+                                folding.finish(totals, out, tile.len);
+                            }
                         }
-                    });
-                }
+                        group.advance(&groups.shape.rows.strides, 1);
+                    }
+                };
+                // SAFETY: the caller's promise, and this piece of these results is only this thread's.
+                unsafe { outputs.with_tile(&place, extent, fill) };
             });
         }
         Ok(())
