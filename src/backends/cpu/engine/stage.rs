@@ -258,10 +258,10 @@ pub(in crate::backends::cpu) fn should_join<const N: usize>(
         // A few rows would not repay packing one that they share.
         0 if has_runs_in_place(shape, operands, track) => are_few,
         stride if has_runs_in_place(shape, operands, track) => stride != run as isize,
-        // Rows of whole groups lose nothing at their ends.
+        // Unless much of a row's last group overlaps, that costs less than packing the repeats.
         _ => {
             has_repeats_in_place(shape, operands, track)
-                && (are_few || run.is_multiple_of(short_row))
+                && (are_few || 2 * run.next_multiple_of(short_row) <= 3 * run)
         }
     };
     run < short_row || run < JOINED * short_row && !(0..N).any(stays)
