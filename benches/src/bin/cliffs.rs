@@ -1,12 +1,14 @@
 //! Looks for sizes at which devbuf falls behind the best of NumPy, PyTorch and jitted JAX: every last
-//! axis up to 70, and both sides of each threshold. An argument chooses the sweeps that contain it.
+//! axis up to 70, both sides of each threshold, and every order of three axes. An argument chooses the
+//! sweeps that contain it.
 //!
 //! The rows give each sweep's mean and worst. Every point goes to standard error.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use devbuf::prelude::*;
-use devbuf_benches::Contest;
+use devbuf_benches::{Contest, Timing};
 
 /// The elements of each operand.
 const LEN: usize = 400_000;
@@ -18,6 +20,22 @@ const LONG_AXES: [usize; 12] = [
 /// Around where a sum gets a second block or piece, threads begin, and stores are streamed.
 const LENGTHS: [usize; 12] = [
     31, 32, 1280, 1281, 65_535, 65_536, 262_143, 262_144, 524_287, 524_288, 4_194_303, 4_194_304,
+];
+
+/// An image, a batch of small planes, a batch of sequences and a cube.
+const BOXES: [[usize; 3]; 4] = [
+    [480, 640, 3],
+    [2000, 17, 24],
+    [128, 100, 64],
+    [97, 101, 103],
+];
+const ORDERS: [[usize; 3]; 6] = [
+    [0, 1, 2],
+    [0, 2, 1],
+    [1, 0, 2],
+    [1, 2, 0],
+    [2, 0, 1],
+    [2, 1, 0],
 ];
 
 type Matrix<T = f32> = Buffer<T, Cpu>;
@@ -142,7 +160,47 @@ fn main() -> Result<()> {
         })?;
     }
     contest.summarise("lengths", false);
+
+    permuted(contest, "permuted + b", "$a + $b", |a, b| add(a, b.view()))?;
+    permuted(contest, "sum of permuted", "$a.sum()", |a, _| {
+        Ok(a.reduce(reduce::Sum)?.into_buffer())
+    })?;
+    permuted(contest, "middle sums of permuted", "$a.sum(1)", |a, _| {
+        a.sum_axis(1)
+    })
+}
+
+/// Times `work` on each box `a` with its axes in each order, and a row-major `b` of that shape.
+fn permuted(
+    contest: &Contest,
+    name: &str,
+    code: &str,
+    work: impl Fn(View<'_, f32, Cpu>, &Matrix) -> Result<Matrix>,
+) -> Result<()> {
+    for shape in BOXES.into_iter().filter(|_| contest.wants(name)) {
+        let a = contest.array('a', &shape)?;
+        for order in ORDERS {
+            let b = contest.array('b', &order.map(|axis| shape[axis]))?;
+            let code = ["transpose", "permute"]
+                .map(|method| code.replace("$a", &format!("$a.{method}({order:?})")));
+            let point = format!("{shape:?} as {order:?}");
+            let timings = contest.compare(&point, &[&code[0], &code[1]], || {
+                work(a.view().permute(&order)?, &b)
+            })?;
+            print_point(name, point, timings);
+        }
+    }
+    contest.summarise(name, false);
     Ok(())
+}
+
+fn print_point(sweep: &str, point: impl Display, [ours, peer]: [Timing; 2]) {
+    eprintln!(
+        "{sweep}, {point}: {:.2} of {}, {:.0} µs",
+        peer.seconds / ours.seconds,
+        peer.name,
+        ours.seconds * 1e6
+    );
 }
 
 /// Times `work` on a matrix `a`, and a `b` whose shape follows from its rows and columns.
@@ -159,13 +217,8 @@ fn sweep<T: Number, U: Number>(
             contest.array('a', &[rows, columns])?,
             contest.array('b', &shape_of_b(rows, columns))?,
         );
-        let [ours, peer] = contest.compare(&format!("{rows}×{columns}"), code, || work(&a, &b))?;
-        eprintln!(
-            "{name}, {columns}: {:.2} of {}, {:.0} µs",
-            peer.seconds / ours.seconds,
-            peer.name,
-            ours.seconds * 1e6
-        );
+        let timings = contest.compare(&format!("{rows}×{columns}"), code, || work(&a, &b))?;
+        print_point(name, columns, timings);
     }
     contest.summarise(name, false);
     Ok(())
