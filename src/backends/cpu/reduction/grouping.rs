@@ -8,7 +8,7 @@ use super::folder::Traits;
 use super::lanes::{FEW_LANES, MANY_LANES, SHORT_VECTOR};
 use crate::backends::cpu::engine::{FEW, Operand, axes_of};
 use crate::compute::host::{OPERANDS, OUTPUT};
-use crate::layout::nest::{Axes, Nest};
+use crate::layout::nest::{Axes, Axis, Nest};
 use crate::layout::tiles::{Tiling, rounded};
 
 pub(super) type Strides = [isize; OPERANDS];
@@ -25,7 +25,7 @@ const MIN_PIECE: usize = 32 * BLOCK;
 /// From this length on, rows are read as fast as a longer run, and are searched along their length.
 const LONG_AXIS: usize = 64;
 
-/// So few planes are most likely the channels of pixels, whose other two axes follow each other.
+/// So few planes may be the channels of pixels, whose other two axes follow each other.
 const CHANNELS: usize = 4;
 
 /// Fewer columns than this are too few for threads to share.
@@ -166,8 +166,9 @@ fn split(axes: &Axes<Strides>, traits: &Traits) -> (usize, bool) {
     }
     // One axis can be followed in any layout, where a block of several may have to be transposed.
     let is_enough = axes[0].len >= LONG_AXIS && total / axes[0].len <= MAX_TOTALS;
-    let has_many_planes = axes.get(2).is_some_and(|planes| planes.len > CHANNELS);
-    if has_many_planes && is_enough && !traits.finds_position {
+    // Unless it is a row of pixels that is too small to repay a call.
+    let suits = |planes: &Axis<Strides>| planes.len > CHANNELS || planes.len * axes[0].len >= BLOCK;
+    if axes.get(2).is_some_and(suits) && is_enough && !traits.finds_position {
         return (1, false);
     }
     if let Some(count) = (1..axes.len()).find(|&count| has_long_rows(count)) {
