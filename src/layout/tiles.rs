@@ -70,6 +70,10 @@ pub(crate) struct TileSize {
     pub(crate) usual: usize,
     /// For a tile that crosses an operand's memory, and so must be long in two directions.
     pub(crate) large: usize,
+    /// What no tile may much exceed.
+    pub(crate) most: usize,
+    /// The side of the smallest square that is transposed in vectors.
+    pub(crate) square: usize,
 }
 
 /// A nest as tiles, numbered along `cut`, then along `rows`, then along the other axes.
@@ -117,6 +121,23 @@ impl<S: Tracks> Tiling<S> {
                 .into_iter()
                 .find_map(|track| nest.closer_than(inner, track))
         });
+        // Channels that are too few for a square make one with some of the pixels that they belong to.
+        if let Some(channels @ 2..) = crossing {
+            let inside = nest.axes[..channels - 1]
+                .iter()
+                .map(|axis| axis.len)
+                .product();
+            let (width, height) = (size.square, nest.axes[channels].len);
+            let may_fold = (2..=inside).contains(&size.short_row);
+            if may_fold && height < width && inside * height <= size.most / width {
+                let ((whole, cut), rows) = (nest.take_run(inside), nest.take(0));
+                return Self::new(
+                    TileShape { whole, cut, rows },
+                    Extent { width, height },
+                    nest,
+                );
+            }
+        }
         let short = size.short_row - 1;
         let small = match crossing {
             // An operand whose planes are transposed is packed anyway.

@@ -60,7 +60,7 @@ fn shapes() -> impl Iterator<Item = Vec<usize>> {
         1, 2, 3, 4, 5, 7, 8, 11, 12, 16, 17, 31, 32, 33, 47, 48, 63, 64, 70,
     ]
     .map(|len| [vec![150, len], vec![len, 41]]);
-    let others: [&[usize]; 31] = [
+    let others: [&[usize]; 33] = [
         &[1, 1],
         &[3, 3],
         &[4, 40],
@@ -92,6 +92,8 @@ fn shapes() -> impl Iterator<Item = Vec<usize>> {
         &[5, 301, 2],
         &[300, 5, 5],
         &[2, 3, 9, 70],
+        &[3, 19, 70],
+        &[3, 18, 9, 8],
     ];
     short.into_iter().flatten().chain(others.map(<[_]>::to_vec))
 }

@@ -3,7 +3,7 @@
 use super::lines::{Pattern, Splat, Words};
 use super::pixels::Pixels;
 use super::plane::{Mover, Plane};
-use super::squares::Squares;
+use super::squares::{Squares, Woven};
 use crate::layout::nest::{Axis, Pair};
 use crate::simd::Isa;
 
@@ -89,5 +89,14 @@ pub(super) fn squares<const TALL: bool, const WIDE: bool>(size: usize) -> MoverF
         2 => Squares::<8, TALL, WIDE>::run,
         4 => Squares::<4, TALL, WIDE>::run,
         _ => Squares::<2, TALL, WIDE>::run,
+    }
+}
+
+pub(super) fn woven<const TALL: bool>(size: usize) -> MoverFn {
+    match size {
+        1 => Woven::<16, TALL>::run,
+        2 => Woven::<8, TALL>::run,
+        4 => Woven::<4, TALL>::run,
+        _ => Woven::<2, TALL>::run,
     }
 }

@@ -6,6 +6,7 @@ use super::lines::{Dense, MAX_ELEMENT, REPEATED_BYTES, Repeat, SHORT_ROW, TwoWor
 use super::loops::{self, MoverFn, is_word};
 use super::plane::{Mover, Plane, Stores, cuts};
 use super::squares::Squares;
+use crate::layout::nest::{Axis, Pair, SOURCE, TARGET};
 use crate::simd::{CACHE_LINE, Isa, LANE};
 
 /// A block of squares that is streamed is this many bytes long each way, but no more than `MAX_BLOCK_ROWS` rows.
@@ -53,7 +54,8 @@ impl Method {
     pub(super) fn choose(isa: Isa, plane: &Plane, stores: Stores) -> Self {
         match loops::pattern(plane) {
             Some(mover) => Self::unblocked(mover, isa),
-            None => Self::transposing(isa, plane, stores)
+            None => Self::weaving(isa, plane)
+                .or_else(|| Self::transposing(isa, plane, stores))
                 .unwrap_or_else(|| Self::by_lines(isa, plane, stores)),
         }
     }
@@ -128,6 +130,29 @@ impl Method {
             _ => (loops::squares::<false, true>(size), (short, long)),
         };
         Some(Self::new(mover, isa, block, least))
+    }
+
+    /// Transposes pixels whose channels are the layers.
+    #[inline]
+    fn weaving(isa: Isa, plane: &Plane) -> Option<Self> {
+        let Plane {
+            size,
+            layers,
+            rows,
+            columns,
+            ..
+        } = *plane;
+        let is_tall = is_woven(size, [layers, columns, rows], TARGET);
+        if !is_tall && !is_woven(size, [layers, rows, columns], SOURCE) {
+            return None;
+        }
+        let isa = isa.within(size * if is_tall { rows } else { columns }.len)?;
+        let (short, long) = (LANE / size, isa.bytes() / size);
+        let block = (BLOCK_BYTES / size, BAND);
+        Some(match is_tall {
+            true => Self::new(loops::woven::<true>(size), isa, block, (long, short)),
+            false => Self::new(loops::woven::<false>(size), isa, block, (short, long)),
+        })
     }
 
     /// Goes line by line, which does for any plane.
@@ -236,6 +261,26 @@ impl Method {
             }
         }
     }
+}
+
+/// Whether `channels` are too few words for a square, but make one with the `pixels` that follow them
+/// on this side, and an axis that is `dense` on the other.
+#[inline]
+pub(super) fn is_woven(
+    size: usize,
+    [channels, pixels, dense]: [Axis<Pair>; 3],
+    side: usize,
+) -> bool {
+    let strides = [
+        channels.stride(side),
+        dense.stride(1 - side),
+        pixels.stride(side),
+    ];
+    is_word(size)
+        && channels.len > 1
+        && channels.len * size < LANE
+        && pixels.len.min(dense.len) * size >= LANE
+        && strides == [size, size, channels.len * size].map(|bytes| bytes as isize)
 }
 
 /// Moves the start of a range back until it is `least` long.

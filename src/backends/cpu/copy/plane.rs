@@ -84,7 +84,9 @@ pub(super) enum Stores {
 
 /// A loop that is compiled once for each instruction set.
 pub(super) trait Mover: Sized {
-    /// Does the first layer.
+    const TAKES_LAYERS: bool = false;
+
+    /// Does the first layer, unless it takes them all.
     ///
     /// # Safety
     /// The plane is valid, and of the kind that the type describes for vectors of `S`.
@@ -108,7 +110,7 @@ impl<M: Mover> Vectorise for Moving<'_, M> {
     #[inline(always)]
     fn run<S: Simd>(self, _: &mut [MaybeUninit<()>]) {
         let mut plane = *self.0;
-        for _ in 0..plane.layers.len {
+        for _ in 0..if M::TAKES_LAYERS { 1 } else { plane.layers.len } {
             // SAFETY: the contract of `Mover::run`.
             unsafe { M::copy::<S>(plane) };
             plane.skip_layers(1);

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::lines::MAX_ELEMENT;
 use super::loops::is_word;
-use super::method::Method;
+use super::method::{Method, is_woven};
 use super::plane::{Plane, Stores};
 use super::shuffle::Shuffle;
-use crate::layout::nest::{Axis, Nest, Pair, SOURCE, passes};
+use crate::layout::nest::{Axis, Nest, Pair, SOURCE, TARGET, passes};
 use crate::simd::{self, Isa, LANE};
 
 /// Threads that share out this many rows get nearly equal loads, and whole rows are the better cut.
@@ -27,6 +27,8 @@ pub(in crate::backends::cpu) struct Route {
     columns: Axis<Pair>,
     rows: Axis<Pair>,
     layers: Axis<Pair>,
+    /// Whether threads take layers, and not parts of a plane.
+    shares_layers: bool,
     outer: Nest<Pair>,
     prefetches: bool,
     /// For planes whose elements are not dense runs of the source.
@@ -41,32 +43,30 @@ impl Route {
         }
         let shuffle = Shuffle::take(isa, &mut nest, &mut size);
         let columns = nest.take(0);
-        let closer = nest.closer_than(&columns, SOURCE);
-        let mut index = closer.unwrap_or(0);
-        let is_tiny = |rows: &Axis<Pair>| {
-            let has_square =
-                closer.is_some() && is_word(size) && rows.len.min(columns.len) * size >= LANE;
-            rows.len * columns.len <= FEW_ELEMENTS && !has_square
-        };
-        if nest.axes.len() > 1 && is_tiny(&nest.axes[index]) {
-            index = nest.longest();
-        }
-        let mut rows = nest.take(index);
-        if closer.is_some() && rows.source() < 0 {
-            rows.reverse(&mut nest.origin);
-        }
-        let is_stacked = shuffle.is_none() && rows.len * columns.len * size <= STACKED_BYTES;
-        let layers = if is_stacked {
-            nest.take(0)
-        } else {
-            nest.unit()
-        };
+        let woven = shuffle
+            .is_none()
+            .then(|| take_woven(&mut nest, size, columns))
+            .flatten();
+        let [layers, rows, columns] = woven.unwrap_or_else(|| {
+            let rows = take_rows(&mut nest, size, columns);
+            let is_stacked = shuffle.is_none() && rows.len * columns.len * size <= STACKED_BYTES;
+            [
+                if is_stacked {
+                    nest.take(0)
+                } else {
+                    nest.unit()
+                },
+                rows,
+                columns,
+            ]
+        });
         Self {
             isa,
             size,
             columns,
             rows,
             layers,
+            shares_layers: layers.len > 1 && woven.is_none(),
             shuffle,
             outer: nest,
             prefetches: simd::reads_need_prefetching(),
@@ -114,7 +114,7 @@ impl Route {
     ) {
         for (index, slices) in passes(slices, self.slices_per_plane()) {
             let mut part = self.plane(target, source, self.outer.at(index));
-            if self.layers.len > 1 {
+            if self.shares_layers {
                 part.skip_layers(slices.start);
                 part.layers.len = slices.len();
             } else if self.is_cut_into_rows() {
@@ -156,7 +156,7 @@ impl Route {
     }
 
     fn slices_per_plane(&self) -> usize {
-        if self.layers.len > 1 {
+        if self.shares_layers {
             self.layers.len
         } else if self.is_cut_into_rows() {
             self.rows.len
@@ -164,6 +164,45 @@ impl Route {
             self.columns.len
         }
     }
+}
+
+/// The axis that makes the best plane with `columns`.
+fn take_rows(nest: &mut Nest<Pair>, size: usize, columns: Axis<Pair>) -> Axis<Pair> {
+    let closer = nest.closer_than(&columns, SOURCE);
+    let mut index = closer.unwrap_or(0);
+    let is_tiny = |rows: &Axis<Pair>| {
+        let has_square =
+            closer.is_some() && is_word(size) && rows.len.min(columns.len) * size >= LANE;
+        rows.len * columns.len <= FEW_ELEMENTS && !has_square
+    };
+    if nest.axes.len() > 1 && is_tiny(&nest.axes[index]) {
+        index = nest.longest();
+    }
+    let mut rows = nest.take(index);
+    if closer.is_some() && rows.source() < 0 {
+        rows.reverse(&mut nest.origin);
+    }
+    rows
+}
+
+/// The layers, rows and columns of a transpose, if one side has a square only with the pixels that
+/// its channels belong to.
+fn take_woven(nest: &mut Nest<Pair>, size: usize, columns: Axis<Pair>) -> Option<[Axis<Pair>; 3]> {
+    let closer = nest.closer_than(&columns, SOURCE)?;
+    let rows = nest.axes[closer];
+    let (channels, dense, side) = match rows.len < columns.len {
+        true => (rows, columns, SOURCE),
+        false => (columns, rows, TARGET),
+    };
+    let is_pixels = |&axis: &Axis<Pair>| is_woven(size, [channels, axis, dense], side);
+    let index =
+        (0..nest.axes.len()).find(|&index| index != closer && is_pixels(&nest.axes[index]))?;
+    let pixels = nest.take(index);
+    nest.take(closer - usize::from(index < closer));
+    Some(match side {
+        SOURCE => [channels, pixels, dense],
+        _ => [channels, dense, pixels],
+    })
 }
 
 /// A route with its loop, which writes through the cache.

@@ -1,13 +1,17 @@
-//! The loop that transposes squares in registers.
+//! The loops that transpose squares in registers.
 //!
-//! It needs elements of 1, 2, 4 or 8 bytes, dense target rows and dense source columns.
+//! They need elements of 1, 2, 4 or 8 bytes, and the squares' target rows and source columns to be dense.
 
 use std::hint::black_box;
 
 use bytemuck::Zeroable;
 
 use super::plane::{Mover, Plane, overlapping_steps};
+use crate::layout::nest::{SOURCE, TARGET};
 use crate::simd::{CACHE_LINE, LANE, MAX_LANES, READ_AHEAD, Simd, prefetch, prefetch_all};
+
+/// How far ahead a far source is asked for, where each pixel's channels are columns of their own.
+const PIXELS_AHEAD: isize = 16;
 
 /// For a plane that is a vector high if it is `TALL`, a vector wide if it is `WIDE`, and otherwise a
 /// lane. `N` elements fill a lane.
@@ -48,7 +52,64 @@ impl<const N: usize, const TALL: bool, const WIDE: bool> Mover for Squares<N, TA
                     match TALL && WIDE {
                         // The compiler would set up an address for each column, for a loop of one turn.
                         true => vector_square::<S, N>(target, down, black_box(source), across),
-                        false => lane_squares::<S, N, TALL>(target, down, source, across),
+                        false => lane_squares::<S, N, TALL>(
+                            |row| target.offset(row as isize * down),
+                            |column| source.offset(column as isize * across),
+                            N as isize * if TALL { down } else { across },
+                        ),
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// For a plane whose layers are the channels of pixels, which are dense along the target's rows if it is
+/// `TALL`, and otherwise along the source's columns. It has `N` pixels that way, and a vector the other.
+pub(super) struct Woven<const N: usize, const TALL: bool>;
+
+impl<const N: usize, const TALL: bool> Mover for Woven<N, TALL> {
+    const TAKES_LAYERS: bool = true;
+
+    #[inline(always)]
+    unsafe fn copy<S: Simd>(plane: Plane) {
+        let (pixels, dense, side) = match TALL {
+            true => (plane.columns, plane.rows, SOURCE),
+            false => (plane.rows, plane.columns, TARGET),
+        };
+        let (channels, apart) = (plane.layers, N as isize * dense.strides[1 - side]);
+        for first in overlapping_steps(pixels.len, N) {
+            let (mut pixel, mut channel) = (0, 0);
+            for square in 0..channels.len {
+                // Where the square's lines are on the side that has no pixels.
+                let lines: [isize; N] = std::array::from_fn(|_| {
+                    let offset = pixel * pixels.stride(side) + channel * channels.stride(side);
+                    channel += 1;
+                    if channel == channels.len as isize {
+                        (pixel, channel) = (pixel + 1, 0);
+                    }
+                    offset
+                });
+                for start in overlapping_steps(dense.len, S::BYTES * N / LANE) {
+                    let (target, source) = if TALL {
+                        plane.at(start, first)
+                    } else {
+                        plane.at(first, start)
+                    };
+                    let offset = |at: usize, line: usize| match at == side {
+                        true => lines[line],
+                        false => (square * LANE) as isize + line as isize * dense.stride(at),
+                    };
+                    for line in lines.iter().filter(|_| TALL && plane.prefetches) {
+                        prefetch(source.wrapping_offset(line + PIXELS_AHEAD * pixels.source()));
+                    }
+                    // SAFETY: the squares are in the plane.
+                    unsafe {
+                        lane_squares::<S, N, TALL>(
+                            |row| target.offset(offset(TARGET, row)),
+                            |column| source.offset(offset(SOURCE, column)),
+                            apart,
+                        );
                     }
                 }
             }
@@ -93,32 +154,30 @@ unsafe fn vector_square<S: Simd, const N: usize>(
     }
 }
 
-/// Transposes a square in each lane. They are side by side, or with `TALL` one above another.
+/// Transposes a square in each lane, given the first's rows and columns. The others are `apart` bytes
+/// further in the source, or with `TALL` in the target, and follow it on the other side.
 ///
 /// # Safety
-/// As for [`vector_square`], for all of them.
+/// Every square's columns are readable, and its rows writable.
 #[inline(always)]
 unsafe fn lane_squares<S: Simd, const N: usize, const TALL: bool>(
-    target: *mut u8,
-    down: isize,
-    source: *const u8,
-    across: isize,
+    row: impl Fn(usize) -> *mut u8,
+    column: impl Fn(usize) -> *const u8,
+    apart: isize,
 ) {
     let mut lines = [S::Vector::zeroed(); N];
     // SAFETY: the caller's promise. Each lane is a column of one square, and then a row of it.
     unsafe {
-        for (column, line) in (0..).zip(&mut lines) {
-            let source = source.offset(column * across);
+        for (index, line) in lines.iter_mut().enumerate() {
             *line = match TALL {
-                true => source.cast::<S::Vector>().read_unaligned(),
-                false => S::load_lanes(source, N as isize * across),
+                true => column(index).cast::<S::Vector>().read_unaligned(),
+                false => S::load_lanes(column(index), apart),
             };
         }
-        for (row, line) in (0..).zip(transposed::<S, N>(lines)) {
-            let target = target.offset(row * down);
+        for (index, line) in transposed::<S, N>(lines).into_iter().enumerate() {
             match TALL {
-                true => S::store_lanes(target, N as isize * down, line),
-                false => target.cast::<S::Vector>().write_unaligned(line),
+                true => S::store_lanes(row(index), apart, line),
+                false => row(index).cast::<S::Vector>().write_unaligned(line),
             }
         }
     }

@@ -240,6 +240,25 @@ fn every_number_of_channels_is_packed_and_unpacked() {
 }
 
 #[test]
+fn images_of_few_channels_are_transposed_whole() {
+    for size in [1, 2, 4, 8] {
+        for (channels, pixels, len) in [
+            (2, 16, 16),
+            (3, 17, 67),
+            (3, 301, 33),
+            (7, 35, 290),
+            (15, 19, 64),
+        ] {
+            for shape in [[channels, pixels, len], [len, pixels, channels]] {
+                let dst = Side::dense(&shape, size, &[2, 1, 0], 5);
+                let src = Side::dense(&shape, size, &[0, 1, 2], 3);
+                check_sides(&shape, size, dst, src);
+            }
+        }
+    }
+}
+
+#[test]
 fn every_small_step_is_gathered_and_every_short_repeat_spread() {
     for size in [1, 2, 4, 8] {
         let steps = (-3..=9).map(|step| (vec![2, 203], [(step, 1), (1, 0)]));
@@ -254,7 +273,7 @@ fn every_small_step_is_gathered_and_every_short_repeat_spread() {
 
 #[test]
 fn pixels_are_thinned_mirrored_repeated_and_transposed_in_long_and_short_rows() {
-    let spacings: [(&[usize], [(isize, usize); 4]); 6] = [
+    let spacings = [
         (&[3, 2, 1, 0], [(1, 0), (1, 1), (1, 0), (1, 5)]),
         (&[3, 2, 1, 0], [(2, 0), (-1, 0), (1, 0), (1, 0)]),
         (&[3, 2, 1, 0], [(-1, 0), (1, 0), (-1, 0), (1, 1)]),

@@ -4,7 +4,7 @@ use super::operand::{Operand, Role};
 use crate::layout::nest::Nest;
 use crate::layout::strip::MAX_GROUP;
 use crate::layout::tiles::TileSize;
-use crate::simd::{CACHE_LINE, Distance};
+use crate::simd::{CACHE_LINE, Distance, LANE};
 
 /// What all the operands of a tile may take: much of the nearest cache, or of the next.
 const TILE_BYTES: usize = 32 << 10;
@@ -36,6 +36,7 @@ pub(super) fn usual(operands: &[Operand<'_>], cost: usize) -> TileSize {
         footprint(operands).next_power_of_two().ilog2(),
         narrowest(operands),
     );
+    let most = (LARGE_TILE_BYTES >> shift).max(1);
     TileSize {
         short_row: match cost {
             COSTLY.. => 4 * MAX_GROUP,
@@ -44,7 +45,9 @@ pub(super) fn usual(operands: &[Operand<'_>], cost: usize) -> TileSize {
         },
         crossing_rows: (2 * CACHE_LINE / narrowest).max(32),
         usual: (TILE_BYTES >> shift).max(1),
-        large: (LARGE_TILE_BYTES >> shift).max(1),
+        large: most,
+        most,
+        square: LANE / narrowest,
     }
 }
 
