@@ -94,7 +94,13 @@ impl Engine {
                 self.isa,
                 &tiling.shape,
                 operands,
-                should_join(&tiling.shape, operands, size.short_row, tiling.rows()),
+                should_join(
+                    &tiling.shape,
+                    operands,
+                    size.short_row,
+                    tiling.rows(),
+                    distance.streams(),
+                ),
                 &mut scratch,
             );
             stages.attach(scratch.allocate()?, distance);

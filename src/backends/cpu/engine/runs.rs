@@ -160,7 +160,7 @@ impl Engine {
                 self.isa,
                 &tiling.shape,
                 &operands,
-                should_join(&tiling.shape, &operands, joined_row, tiling.rows()),
+                should_join(&tiling.shape, &operands, joined_row, tiling.rows(), false),
                 &mut scratch,
             );
             stages.attach(scratch.allocate()?, distance);

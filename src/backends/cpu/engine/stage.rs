@@ -244,13 +244,14 @@ pub(in crate::backends::cpu) fn needs_no_packing<const N: usize>(
 }
 
 /// Whether `rows` rows are so short that they are better joined. Somewhat longer ones are too, unless
-/// that would pack an operand that is better left in place.
+/// that would pack an operand that is better left in place. Only long rows can be streamed.
 #[inline]
 pub(in crate::backends::cpu) fn should_join<const N: usize>(
     shape: &Shape<N>,
     operands: &[Operand<'_>; N],
     short_row: usize,
     rows: usize,
+    streams: bool,
 ) -> bool {
     let run = shape.run();
     let are_few = rows < 2 * run;
@@ -261,10 +262,11 @@ pub(in crate::backends::cpu) fn should_join<const N: usize>(
         // Unless much of a row's last group overlaps, that costs less than packing the repeats.
         _ => {
             has_repeats_in_place(shape, operands, track)
-                && (are_few || 2 * run.next_multiple_of(short_row) <= 3 * run)
+                && (are_few || !streams && 2 * run.next_multiple_of(short_row) <= 3 * run)
         }
     };
-    run < short_row || run < JOINED * short_row && !(0..N).any(stays)
+    let longest = JOINED * short_row * if streams { 2 } else { 1 };
+    run < short_row || run < longest && !(0..N).any(stays)
 }
 
 #[inline]

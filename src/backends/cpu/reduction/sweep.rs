@@ -136,7 +136,7 @@ impl<'a> Sweep<'a> {
         sweep.groups.stack(OUTPUT, height);
         let rows = if goes_down { step } else { survey.first }.len;
         sweep.joins_rows |= folding.evaluator.is_some()
-            && should_join(&sweep.tile, inputs, survey.size.short_row, rows);
+            && should_join(&sweep.tile, inputs, survey.size.short_row, rows, false);
         sweep
     }
 }
