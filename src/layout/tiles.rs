@@ -129,7 +129,7 @@ impl<S: Tracks> Tiling<S> {
                 .product();
             let (width, height) = (size.square, nest.axes[channels].len);
             let may_fold = (2..=inside).contains(&size.short_row);
-            if may_fold && height < width && inside * height <= size.most / width {
+            if may_fold && height < width && (inside * height).saturating_mul(width) <= size.most {
                 let ((whole, cut), rows) = (nest.take_run(inside), nest.take(0));
                 return Self::new(
                     TileShape { whole, cut, rows },

@@ -156,6 +156,8 @@ fn scratch_memory_stays_under_a_mebibyte() -> Result<()> {
         let sum = || x.zip_map_reduce_axis(&x, reduce::Product, 2, |a, b| a / b);
         assert!(peak_bytes(|| sum().map(drop))? < LIMIT + result);
     }
+    let x = Buffer::<f64, _>::zeros(&cpu, &[512, 8, 1920])?;
+    assert!(peak_bytes(|| x.view().transpose().sum().map(drop))? < LIMIT);
     // A costly map folds a long axis into its run, and bytes make its tile tall.
     let across = Buffer::<f64, _>::zeros(&cpu, &[255, 3, 160])?;
     let plain = Buffer::<f64, _>::zeros(&cpu, &[160, 3, 255])?;

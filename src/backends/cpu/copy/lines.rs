@@ -51,11 +51,12 @@ impl<T: Copy> Mover for Splat<T> {
                         let copies = [source.cast::<T>().read_unaligned(); $count];
                         let step = |column| target.cast::<T>().add(column).cast::<[T; $count]>();
                         step(0).write_unaligned(copies);
-                        let is_longest = $count * size_of::<T>() == CACHE_LINE;
-                        for index in (1..(len - 1) / $count).take_while(|_| is_longest) {
-                            step(index * $count).write_unaligned(copies);
-                            // The compiler would otherwise scatter several steps at once.
-                            black_box(());
+                        if const { $count * size_of::<T>() == CACHE_LINE } {
+                            for index in 1..(len - 1) / $count {
+                                step(index * $count).write_unaligned(copies);
+                                // The compiler would otherwise scatter several steps at once.
+                                black_box(());
+                            }
                         }
                         step(len - $count).write_unaligned(copies);
                     }

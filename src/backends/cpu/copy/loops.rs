@@ -92,11 +92,11 @@ pub(super) fn squares<const TALL: bool, const WIDE: bool>(size: usize) -> MoverF
     }
 }
 
+/// For words of 1, 2 or 4 bytes. Any two of 8 fill a lane.
 pub(super) fn woven<const TALL: bool>(size: usize) -> MoverFn {
     match size {
         1 => Woven::<16, TALL>::run,
         2 => Woven::<8, TALL>::run,
-        4 => Woven::<4, TALL>::run,
-        _ => Woven::<2, TALL>::run,
+        _ => Woven::<4, TALL>::run,
     }
 }

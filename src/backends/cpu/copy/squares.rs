@@ -73,17 +73,17 @@ impl<const N: usize, const TALL: bool> Mover for Woven<N, TALL> {
 
     #[inline(always)]
     unsafe fn copy<S: Simd>(plane: Plane) {
-        let (pixels, dense, side) = match TALL {
+        let (pixels, dense, planar) = match TALL {
             true => (plane.columns, plane.rows, SOURCE),
             false => (plane.rows, plane.columns, TARGET),
         };
-        let (channels, apart) = (plane.layers, N as isize * dense.strides[1 - side]);
+        let (channels, apart) = (plane.layers, N as isize * dense.strides[1 - planar]);
         for first in overlapping_steps(pixels.len, N) {
             let (mut pixel, mut channel) = (0, 0);
             for square in 0..channels.len {
                 // Where the square's lines are on the side that has no pixels.
                 let lines: [isize; N] = std::array::from_fn(|_| {
-                    let offset = pixel * pixels.stride(side) + channel * channels.stride(side);
+                    let offset = pixel * pixels.stride(planar) + channel * channels.stride(planar);
                     channel += 1;
                     if channel == channels.len as isize {
                         (pixel, channel) = (pixel + 1, 0);
@@ -96,7 +96,7 @@ impl<const N: usize, const TALL: bool> Mover for Woven<N, TALL> {
                     } else {
                         plane.at(first, start)
                     };
-                    let offset = |at: usize, line: usize| match at == side {
+                    let offset = |at: usize, line: usize| match at == planar {
                         true => lines[line],
                         false => (square * LANE) as isize + line as isize * dense.stride(at),
                     };

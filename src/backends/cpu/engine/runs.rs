@@ -138,15 +138,16 @@ impl Engine {
         let threads = self.threads_for(&operands[..count], len);
         let distance = distance(&nest, &operands[..count], threads);
         let mut size = fitted(&nest, &operands[..sources.len()], self.cost, distance);
-        let mut joined_row = size.short_row;
-        if tracks.iter().any(|track| track.usage == Usage::Locate) {
-            // An address has one stride along a run, so axes cannot be folded, nor rows joined.
-            (size.short_row, joined_row) = (1, 0);
+        // An address has one stride along a run, so axes cannot be folded, nor rows joined.
+        let may_join = tracks.iter().all(|track| track.usage != Usage::Locate);
+        if !may_join {
+            size.short_row = 1;
         }
         if threads > 1 {
             let most = (len / threads / PARTS_PER_THREAD / 2).max(1);
             (size.usual, size.large) = (size.usual.min(most), size.large.min(2 * most));
-            size.crossing_rows = size.crossing_rows.min(most);
+            (size.crossing_rows, size.most) =
+                (size.crossing_rows.min(most), size.most.min(2 * most));
         }
         let tiling = Tiling::of_any_order(nest, size);
         let steps: [isize; N] = std::array::from_fn(|at| match operands[at].role {
@@ -160,7 +161,14 @@ impl Engine {
                 self.isa,
                 &tiling.shape,
                 &operands,
-                should_join(&tiling.shape, &operands, joined_row, tiling.rows(), false),
+                may_join
+                    && should_join(
+                        &tiling.shape,
+                        &operands,
+                        size.short_row,
+                        tiling.rows(),
+                        false,
+                    ),
                 &mut scratch,
             );
             stages.attach(scratch.allocate()?, distance);

@@ -23,7 +23,7 @@ const FEW_ROWS: usize = 8;
 /// Addresses a multiple of this apart share a few places in a cache.
 const ALIASED_BYTES: usize = 2048;
 
-/// Rows up to this many times a short one may be joined.
+/// Rows up to this many times a short one may be joined, or twice as long if that lets them stream.
 pub(super) const JOINED: usize = 4;
 
 /// From this cost on, packing short rows is cheaper than computing some elements twice at each end.

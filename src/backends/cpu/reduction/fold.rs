@@ -344,7 +344,7 @@ impl<R: Reduction, V: Register> Fold for Position<R, V> {
     type Partial = V;
     type Tag = u32;
     /// The value's bits and its position.
-    type Total = (u64, usize);
+    type Total = (u64, u64);
     type Output = i64;
 
     const FINDS_POSITION: bool = true;
@@ -395,7 +395,7 @@ impl<R: Reduction, V: Register> Fold for Position<R, V> {
 
     #[inline(always)]
     fn widen((value, row): (V, u32), position: usize) -> Self::Total {
-        (value.to_raw(), position + row as usize)
+        (value.to_raw(), position as u64 + u64::from(row))
     }
 
     // Renumbered totals come in any order.
@@ -411,7 +411,7 @@ impl<R: Reduction, V: Register> Fold for Position<R, V> {
 
     #[inline(always)]
     fn renumber((value, position): Self::Total, scale: usize, shift: usize) -> Self::Total {
-        (value, position * scale + shift)
+        (value, position * scale as u64 + shift as u64)
     }
 
     #[inline(always)]

@@ -30,7 +30,7 @@ const MOST_COLUMNS: usize = 3 * BLOCK;
 /// The most bytes of partial results.
 const PARTIALS: usize = 384 << 10;
 
-/// The most groups of results that are written together, and the most bytes of them.
+/// The most groups of results that are written together, and the most bytes of them and their partials.
 const STACKED_GROUPS: usize = 32;
 const STACKED_BYTES: usize = 256 << 10;
 
@@ -129,11 +129,7 @@ impl<'a> Sweep<'a> {
             true => survey.down_columns(kept, !crosses),
             false => survey.along_rows(kept),
         };
-        // Results that lie across the output's memory are written in squares.
-        let group = sweep.groups.shape.run() * folding.folder.traits().total;
-        let share = sweep.groups.count() / threads::parts(survey.threads);
-        let height = (STACKED_BYTES / group).min(STACKED_GROUPS).min(share);
-        sweep.groups.stack(OUTPUT, height);
+        sweep.groups.stack(OUTPUT, survey.stacked_groups(&sweep));
         let rows = if goes_down { step } else { survey.first }.len;
         sweep.joins_rows |= folding.evaluator.is_some()
             && should_join(&sweep.tile, inputs, survey.size.short_row, rows, false);
@@ -177,6 +173,17 @@ impl<'a> Survey<'a> {
 
     fn is_in_place(&self, tile: &TileShape<Strides>) -> bool {
         self.folding.evaluator.is_none() && needs_no_packing(tile, &self.inputs)
+    }
+
+    /// How many groups to write together if their results lie across the output's memory.
+    fn stacked_groups(&self, sweep: &Sweep<'_>) -> usize {
+        let (traits, results) = (self.folding.folder.traits(), sweep.groups.shape.run());
+        let lanes = sweep.columns.map_or(0, |columns| columns.lanes);
+        let room = STACKED_BYTES.saturating_sub(lanes * results * (traits.partial + traits.tag));
+        let share = sweep.groups.count() / threads::parts(self.threads);
+        (room / (results * traits.total))
+            .min(STACKED_GROUPS)
+            .min(share)
     }
 
     /// The most of these columns to take together. Threads share them if the pieces are too few for that.
