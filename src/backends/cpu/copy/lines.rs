@@ -25,11 +25,21 @@ impl<const STREAM: bool> Mover for Dense<STREAM> {
         for row in 0..plane.rows.len {
             let ((target, source), bytes) = (plane.at(row, 0), plane.columns.len * plane.size);
             // SAFETY: the row is dense on both sides.
-            unsafe {
-                match STREAM {
-                    true => stream::<S>(target, source, bytes),
-                    false => copy_nonoverlapping(source, target, bytes),
-                }
+            unsafe { Self::copy_run::<S>(target, source, bytes) };
+        }
+    }
+}
+
+impl<const STREAM: bool> Dense<STREAM> {
+    /// # Safety
+    /// As for `copy_nonoverlapping`, and for what `STREAM` asks.
+    #[inline(always)]
+    unsafe fn copy_run<S: Simd>(target: *mut u8, source: *const u8, bytes: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match STREAM {
+                true => stream::<S>(target, source, bytes),
+                false => copy_nonoverlapping(source, target, bytes),
             }
         }
     }
@@ -95,11 +105,7 @@ impl<const STREAM: bool> Mover for Repeat<STREAM> {
                     run += more;
                 }
                 for part in cuts(len, run).skip(1) {
-                    Dense::<STREAM>::copy::<S>(Plane::of_bytes(
-                        target.add(part.start),
-                        target,
-                        part.len(),
-                    ));
+                    Dense::<STREAM>::copy_run::<S>(target.add(part.start), target, part.len());
                 }
             }
         }

@@ -117,6 +117,8 @@ impl Method {
         let (side, short, long) = (elements(BLOCK_BYTES), elements(LANE), elements(isa.bytes()));
         let block = match stores {
             Stores::Streamed => (side.min(MAX_BLOCK_ROWS), side),
+            // A few lines of each column are best fetched together.
+            _ if plane.prefetches && height <= side => WHOLE,
             // Rows that are far apart may compete for one place in the cache, so few are written at once.
             _ if rows.target().unsigned_abs() >= FAR_APART => (elements(CACHE_LINE), BAND),
             _ => (side.min(MAX_BLOCK_ROWS), BAND),

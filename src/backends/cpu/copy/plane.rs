@@ -25,24 +25,6 @@ pub(super) struct Plane {
 }
 
 impl Plane {
-    /// One dense run.
-    #[inline]
-    pub(super) fn of_bytes(target: *mut u8, source: *const u8, len: usize) -> Self {
-        let axis = |len| Axis {
-            len,
-            strides: [1; 2],
-        };
-        Self {
-            target,
-            source,
-            size: 1,
-            layers: axis(1),
-            rows: axis(1),
-            columns: axis(len),
-            prefetches: false,
-        }
-    }
-
     /// The target and the source of one element.
     #[inline(always)]
     pub(super) fn at(&self, row: usize, column: usize) -> (*mut u8, *const u8) {

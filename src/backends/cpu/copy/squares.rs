@@ -10,7 +10,11 @@ use super::plane::{Mover, Plane, overlapping_steps};
 use crate::layout::nest::{SOURCE, TARGET};
 use crate::simd::{CACHE_LINE, LANE, MAX_LANES, READ_AHEAD, Simd, prefetch, prefetch_all};
 
-/// How far ahead a far source is asked for, where each pixel's channels are columns of their own.
+/// How far ahead a far source is asked for, in a plane so wide that its first columns matter little.
+const COLUMNS_AHEAD: isize = 32;
+const WIDE_PLANE: usize = 384;
+
+/// The same where each pixel's channels are columns of their own.
 const PIXELS_AHEAD: isize = 16;
 
 /// For a plane that is a vector high if it is `TALL`, a vector wide if it is `WIDE`, and otherwise a
@@ -22,31 +26,17 @@ impl<const N: usize, const TALL: bool, const WIDE: bool> Mover for Squares<N, TA
     unsafe fn copy<S: Simd>(plane: Plane) {
         let (size, long) = (LANE / N, S::BYTES * N / LANE);
         let (height, width) = (if TALL { long } else { N }, if WIDE { long } else { N });
-        let per_line = CACHE_LINE / size / height;
         let (across, down) = (plane.columns.source(), plane.rows.target());
-        // There are more source columns than the processor follows, so the block below is asked for,
-        // unless they follow each other.
-        let (below, mut next) = (plane.rows.len * size, plane.source);
-        let is_one_run = across == below as isize && width * below <= READ_AHEAD;
+        let Prefetches { ahead, runs, bytes } = Prefetches::new(&plane, size, width);
+        let share = runs.div_ceil(plane.rows.len.div_ceil(height));
         for column in overlapping_steps(plane.columns.len, width) {
-            if plane.prefetches && is_one_run {
-                prefetch_all(
-                    plane.at(0, column).1.wrapping_add(READ_AHEAD),
-                    width * below,
-                );
-            }
-            for (turn, row) in overlapping_steps(plane.rows.len, height).enumerate() {
-                let (target, source) = plane.at(row, column);
-                // The squares that read the same cache lines share out the prefetches.
-                if WIDE && plane.prefetches && !is_one_run {
-                    if turn % per_line == 0 {
-                        next = source.wrapping_add(below);
-                    }
-                    for _ in 0..width.div_ceil(per_line) {
-                        prefetch(next);
-                        next = next.wrapping_offset(across);
-                    }
+            let (mut next, mut left) = (plane.at(0, column).1.wrapping_offset(ahead), runs);
+            for row in overlapping_steps(plane.rows.len, height) {
+                for _ in 0..share.min(left) {
+                    prefetch_all(next, bytes);
+                    (next, left) = (next.wrapping_offset(across), left - 1);
                 }
+                let (target, source) = plane.at(row, column);
                 // SAFETY: the squares are in the plane.
                 unsafe {
                     match TALL && WIDE {
@@ -61,6 +51,35 @@ impl<const N: usize, const TALL: bool, const WIDE: bool> Mover for Squares<N, TA
                 }
             }
         }
+    }
+}
+
+/// What is asked for while squares go down some columns, since there are more of those than the
+/// processor follows: `runs` of `bytes`, a column apart, from `ahead` of the first column.
+struct Prefetches {
+    ahead: isize,
+    runs: usize,
+    bytes: usize,
+}
+
+impl Prefetches {
+    #[inline(always)]
+    fn new(plane: &Plane, size: usize, width: usize) -> Self {
+        let (column, across) = (plane.rows.len * size, plane.columns.source());
+        // A column may start anywhere in a cache line.
+        let reach = column + CACHE_LINE - 1;
+        let (ahead, runs, bytes) = if !plane.prefetches {
+            (0, 0, 0)
+        } else if across == column as isize && width * column <= READ_AHEAD {
+            (READ_AHEAD as isize, 1, width * column)
+        } else if column > CACHE_LINE && plane.columns.len >= WIDE_PLANE {
+            // Memory gives a few lines of one column faster than one line of a few.
+            (across.wrapping_mul(COLUMNS_AHEAD), width, reach)
+        } else {
+            // The block below comes next.
+            (reach as isize, width, column)
+        };
+        Self { ahead, runs, bytes }
     }
 }
 

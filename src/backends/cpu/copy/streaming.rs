@@ -2,10 +2,9 @@
 
 use std::mem::MaybeUninit;
 
-use super::lines::Dense;
 use super::method::{BLOCK_BYTES, MAX_BLOCK_ROWS, Method, widen};
-use super::plane::{Mover, Plane, cuts};
-use crate::simd::CACHE_LINE;
+use super::plane::{Plane, cuts, stream};
+use crate::simd::{CACHE_LINE, Simd, Vectorise};
 
 /// Where a block is put together before it is streamed out, after one spare cache line.
 #[repr(align(64))]
@@ -17,6 +16,23 @@ impl Staging {
     #[inline(always)]
     fn new() -> Self {
         Self([const { MaybeUninit::uninit() }; STAGING_BYTES])
+    }
+}
+
+type Run<'a> = (*mut u8, &'a [MaybeUninit<u8>]);
+
+/// Only [`Method::stream`] makes one, so its contract holds.
+struct Runs<I>(I);
+
+impl<'a, I: Iterator<Item = Run<'a>>> Vectorise for Runs<I> {
+    type Item = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, _: &mut [MaybeUninit<()>]) {
+        for (target, bytes) in self.0 {
+            // SAFETY: the contract of `Method::stream`.
+            unsafe { stream::<S>(target, bytes.as_ptr().cast(), bytes.len()) };
+        }
     }
 }
 
@@ -37,12 +53,10 @@ impl Method {
     }
 
     /// # Safety
-    /// `target` is writable for these bytes, which are initialised. The caller finishes streaming.
+    /// Each target is writable for its bytes, which are initialised. The caller finishes streaming.
     #[inline]
-    unsafe fn stream(&self, target: *mut u8, bytes: &[MaybeUninit<u8>]) {
-        let run = Plane::of_bytes(target, bytes.as_ptr().cast(), bytes.len());
-        // SAFETY: the caller's promise.
-        unsafe { Dense::<true>::run(self.isa, &run) }
+    unsafe fn stream<'a>(&self, runs: impl IntoIterator<Item = Run<'a>>) {
+        self.isa.run(Runs(runs.into_iter()), &mut []);
     }
 
     /// Builds each block in the cache and streams it out up to the last line boundary. The bytes
@@ -75,7 +89,7 @@ impl Method {
             }
             let bytes = &staging.0[start + written - rows.start * pitch..][..ready - written];
             // SAFETY: these are bytes `written..ready` of the dense target.
-            unsafe { self.stream(plane.target.add(written), bytes) };
+            unsafe { self.stream([(plane.target.add(written), bytes)]) };
             written = ready;
         }
     }
@@ -105,7 +119,7 @@ impl Method {
                 let taken_rows = widen(rows.clone(), self.least.0);
                 // SAFETY: the caller's promise, for a part that is large enough for the loop.
                 unsafe { self.stage(plane.part(taken_rows.clone(), taken.clone()), &mut staging) };
-                for row in rows {
+                let runs = rows.map(|row| {
                     let (target, _) = plane.at(row, taken.start);
                     let cut = |column: usize| {
                         let offset = (column - taken.start) * size;
@@ -119,9 +133,10 @@ impl Method {
                     let (start, end) = (cut(columns.start), cut(columns.end));
                     let bytes =
                         &staging.0[CACHE_LINE + (row - taken_rows.start) * pitch..][start..end];
-                    // SAFETY: `end <= pitch`, the length of the dense row at `target`.
-                    unsafe { self.stream(target.add(start), bytes) };
-                }
+                    (target.wrapping_add(start), bytes)
+                });
+                // SAFETY: each run ends within `pitch`, the length of the dense row at its `target`.
+                unsafe { self.stream(runs) };
             }
         }
     }
