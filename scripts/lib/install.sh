@@ -120,10 +120,19 @@ create_vulkan() {
 
 # The peer of examples/gpt2. Only that needs it, so it has a folder of its own, put on the path here.
 use_transformers() {
-    local package='transformers>=5'
-    install_once transformers "$package $("$tools/python/bin/python" --version)" \
-        pip_install --upgrade --target "$tools/transformers" "$package"
+    local package='transformers>=5' installed
+    install_tools
+    installed=$("$tools/python/bin/python" -I -m pip list --format=freeze)
+    install_once transformers "$package $("$tools/python/bin/python" --version) $installed" \
+        create_transformers "$package" "$installed"
     export PYTHONPATH=$tools/transformers${PYTHONPATH:+:$PYTHONPATH}
+}
+
+# The folder's copies of packages hide the environment's, so they must be the same versions:
+# a newer NumPy there stops Numba from loading.
+create_transformers() {
+    rm -rf "$tools/transformers"
+    pip_install --target "$tools/transformers" --constraint <(echo "$2") "$1"
 }
 
 intel_opencl_packages=(intel-opencl-rt intel-cmplr-lib-rt)
