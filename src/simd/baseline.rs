@@ -19,6 +19,11 @@ pub(crate) fn reads_need_prefetching() -> bool {
 }
 
 #[inline]
+pub(super) fn last_cache_bytes() -> Option<usize> {
+    None
+}
+
+#[inline]
 pub(crate) fn prefetch(_address: *const u8) {}
 
 #[inline]

@@ -3,9 +3,8 @@
 use super::arch::{self, prefetch, reads_need_prefetching};
 use super::vector::CACHE_LINE;
 
-/// Work that reads and writes this much leaves no room in the last cache for what is done next.
-const CACHED_BYTES: usize = 24 << 20;
-const FULL_BYTES: usize = 32 << 20;
+/// The most of the last cache to count on. A larger one belongs to many cores, or to other machines.
+const MOST_CACHED: usize = 32 << 20;
 
 /// Less than this may all be in the core's own cache, where prefetching only costs.
 const CORE_BYTES: usize = 2 << 20;
@@ -26,9 +25,11 @@ impl Distance {
     /// For work that reads and writes these bytes in all.
     #[inline]
     pub(crate) fn of(bytes: usize) -> Self {
+        // This much leaves no room for what is done next.
+        let most = cached_bytes() / 4 * 3;
         match bytes {
-            CACHED_BYTES.. => Self::Far,
-            _ if bytes >= CACHED_BYTES / 2 => Self::Doubtful,
+            _ if bytes >= most => Self::Far,
+            _ if bytes >= most / 2 => Self::Doubtful,
             _ => Self::Near,
         }
     }
@@ -38,7 +39,7 @@ impl Distance {
     #[inline]
     pub(crate) fn of_shared(bytes: usize, threads: usize) -> Self {
         match Self::of(bytes) {
-            Self::Far if threads > 1 && bytes < FULL_BYTES => Self::Doubtful,
+            Self::Far if threads > 1 && bytes < cached_bytes() => Self::Doubtful,
             distance => distance,
         }
     }
@@ -63,6 +64,11 @@ impl Distance {
     pub(crate) fn streams(self) -> bool {
         arch::CAN_STREAM && self == Self::Far
     }
+}
+
+#[inline]
+fn cached_bytes() -> usize {
+    arch::last_cache_bytes().map_or(MOST_CACHED, |bytes| bytes.clamp(CORE_BYTES, MOST_CACHED))
 }
 
 /// The unit of scratch memory.

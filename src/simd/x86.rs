@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use bytemuck::cast;
 use half::f16;
+use raw_cpuid::CpuId;
 
 use super::pick::Pick;
 use super::vector::{CACHE_LINE, Class, MAX_LANES, Simd, VectorOp, Vectorise};
@@ -39,10 +40,26 @@ pub(super) fn widest() -> u8 {
 #[inline]
 pub(crate) fn reads_need_prefetching() -> bool {
     static IS_INTEL: AtomicU8 = AtomicU8::new(u8::MAX);
-    #[allow(unused_unsafe, reason = "safe only in later versions of Rust")]
-    // SAFETY: every x86-64 has the instruction.
-    let find = || u8::from(unsafe { __cpuid(0) }.ebx.to_le_bytes() == *b"Genu");
-    remembered(&IS_INTEL, find) == 1
+    remembered(&IS_INTEL, || {
+        let vendor = CpuId::new().get_vendor_info();
+        u8::from(vendor.is_some_and(|vendor| vendor.as_str() == "GenuineIntel"))
+    }) == 1
+}
+
+/// The largest cache that one core reaches, if the processor says. The C library may give the sum of
+/// all that the package has.
+#[inline]
+pub(super) fn last_cache_bytes() -> Option<usize> {
+    static MEBIBYTES: AtomicU8 = AtomicU8::new(u8::MAX);
+    let mebibytes = remembered(&MEBIBYTES, || {
+        let caches = CpuId::new().get_cache_parameters().into_iter().flatten();
+        let sizes = caches.map(|cache| {
+            let lines = cache.sets() * cache.associativity() * cache.physical_line_partitions();
+            lines * cache.coherency_line_size()
+        });
+        (sizes.max().unwrap_or(0) >> 20).min(usize::from(u8::MAX - 1)) as u8
+    });
+    (mebibytes > 0).then_some(usize::from(mebibytes) << 20)
 }
 
 /// Hints that an address, which need not be valid, will be read soon.
