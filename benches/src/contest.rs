@@ -93,6 +93,21 @@ impl Contest {
         Ok(())
     }
 
+    /// Prints one point of a sweep to standard error.
+    pub fn point<T: Number>(
+        &self,
+        sweep: &str,
+        name: &str,
+        code: &[&str],
+        work: impl Fn() -> Result<Buffer<T, Cpu>>,
+    ) -> Result<()> {
+        let [ours, peer] = self.compare(name, code, work)?;
+        let (ratio, micros) = (peer.seconds / ours.seconds, ours.seconds * 1e6);
+        let (label, peer) = (&self.label, peer.name);
+        eprintln!("{sweep}, {label}, {name}: {ratio:.2} of {peer}, {micros:.1} µs");
+        Ok(())
+    }
+
     /// Prints the geometric mean and the worst of the ratios since the last call.
     pub fn summarise(&self, subject: &str, has_mean_target: bool) {
         let ratios = self.ratios.take();

@@ -4,11 +4,10 @@
 //!
 //! The rows give each sweep's mean and worst. Every point goes to standard error.
 
-use std::fmt::Display;
 use std::time::Duration;
 
 use devbuf::prelude::*;
-use devbuf_benches::{Contest, Timing};
+use devbuf_benches::{Contest, thread_counts};
 
 /// The elements of each operand.
 const LEN: usize = 400_000;
@@ -18,8 +17,9 @@ const LONG_AXES: [usize; 12] = [
 ];
 
 /// Around where a sum gets a second block or piece, threads begin, and stores are streamed.
-const LENGTHS: [usize; 12] = [
-    31, 32, 1280, 1281, 65_535, 65_536, 262_143, 262_144, 524_287, 524_288, 4_194_303, 4_194_304,
+const LENGTHS: [usize; 14] = [
+    31, 32, 1280, 1281, 65_535, 65_536, 131_071, 131_072, 262_143, 262_144, 524_287, 524_288,
+    4_194_303, 4_194_304,
 ];
 
 /// An image, a batch of small planes, a batch of sequences and a cube.
@@ -41,7 +41,12 @@ const ORDERS: [[usize; 3]; 6] = [
 type Matrix<T = f32> = Buffer<T, Cpu>;
 
 fn main() -> Result<()> {
-    let contest = &Contest::new(1, Duration::ZERO);
+    thread_counts()
+        .into_iter()
+        .try_for_each(|threads| sweeps(&Contest::new(threads, Duration::ZERO)))
+}
+
+fn sweeps(contest: &Contest) -> Result<()> {
     let add = |a: View<'_, f32, Cpu>, b: View<'_, f32, Cpu>| a.zip_map(&b, |a, b| a + b);
     let (matrix, row, column) = (|r, c| vec![r, c], |_, c| vec![c], |r, _| vec![r, 1]);
 
@@ -152,10 +157,10 @@ fn main() -> Result<()> {
 
     for len in LENGTHS.into_iter().filter(|_| contest.wants("lengths")) {
         let a = contest.array::<f32>('a', &[len])?;
-        contest.compare(&format!("a + a of {len}"), &["$a + $a"], || {
+        contest.point("lengths", &format!("a + a of {len}"), &["$a + $a"], || {
             add(a.view(), a.view())
         })?;
-        contest.compare(&format!("sum of {len}"), &["$a.sum()"], || {
+        contest.point("lengths", &format!("sum of {len}"), &["$a.sum()"], || {
             Ok(a.reduce(reduce::Sum)?.into_buffer())
         })?;
     }
@@ -184,23 +189,13 @@ fn permuted(
             let code = ["transpose", "permute"]
                 .map(|method| code.replace("$a", &format!("$a.{method}({order:?})")));
             let point = format!("{shape:?} as {order:?}");
-            let timings = contest.compare(&point, &[&code[0], &code[1]], || {
+            contest.point(name, &point, &[&code[0], &code[1]], || {
                 work(a.view().permute(&order)?, &b)
             })?;
-            print_point(name, point, timings);
         }
     }
     contest.summarise(name, false);
     Ok(())
-}
-
-fn print_point(sweep: &str, point: impl Display, [ours, peer]: [Timing; 2]) {
-    eprintln!(
-        "{sweep}, {point}: {:.2} of {}, {:.0} µs",
-        peer.seconds / ours.seconds,
-        peer.name,
-        ours.seconds * 1e6
-    );
 }
 
 /// Times `work` on a matrix `a`, and a `b` whose shape follows from its rows and columns.
@@ -217,8 +212,7 @@ fn sweep<T: Number, U: Number>(
             contest.array('a', &[rows, columns])?,
             contest.array('b', &shape_of_b(rows, columns))?,
         );
-        let timings = contest.compare(&format!("{rows}×{columns}"), code, || work(&a, &b))?;
-        print_point(name, columns, timings);
+        contest.point(name, &format!("{rows}×{columns}"), code, || work(&a, &b))?;
     }
     contest.summarise(name, false);
     Ok(())
