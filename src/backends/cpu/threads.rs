@@ -5,6 +5,8 @@
 //! A rayon `scope` would run other jobs on the caller's stack, under whatever locks it holds.
 
 use std::any::Any;
+use std::cell::Cell;
+use std::iter::{from_fn, once};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -14,6 +16,18 @@ use std::time::{Duration, Instant};
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
 use crate::process::PerProcess;
+
+/// The work that repays a thread that is awake, and how many times that repays waking one.
+const WORK_PER_THREAD: usize = 1 << 19;
+const WAKING: usize = 3;
+
+/// About how long an idle rayon worker looks for work before it sleeps.
+const AWAKE: Duration = Duration::from_micros(10);
+
+thread_local! {
+    /// When this thread last finished work that could have been shared.
+    static LAST_END: Cell<Option<Instant>> = const { Cell::new(None) };
+}
 
 /// Each thread's share is claimed in this many parts, so that a late one costs little.
 pub(super) const PARTS_PER_THREAD: usize = 8;
@@ -30,8 +44,10 @@ pub(super) fn parts(threads: usize) -> usize {
 /// How long to wait for the last parts without sleeping. Waking takes about as long.
 const SPIN: Duration = Duration::from_micros(100);
 
-/// Does one range of the work.
-type Part<'a> = dyn Fn(Range<usize>) + Sync + 'a;
+/// The ranges of some work that fall to one thread, which claims each as it comes to it.
+pub(super) type Parts<'a> = &'a mut dyn Iterator<Item = Range<usize>>;
+
+type Job<'a> = dyn Fn(Parts<'_>) + Sync + 'a;
 
 /// A pointer that the threads of one job may share.
 #[derive(Clone, Copy)]
@@ -48,18 +64,35 @@ impl Address {
     }
 }
 
-/// Calls `job` on disjoint ranges that together cover `0..len`, and returns when all are done.
+/// Calls `job` once on each thread that takes part, and returns when all are done. Their ranges are
+/// disjoint, and together cover `0..len`.
 ///
-/// At most `threads` threads take part (0 means one for each core), and at most one for each
-/// `min_len` of the work. Work too small to share runs here and never touches a pool.
+/// At most `threads` threads take part (0 means one for each core), and no more than the `work`
+/// repays. Work too small to share runs here and never touches a pool.
 #[inline]
-pub(super) fn split(threads: usize, len: usize, min_len: usize, job: impl Fn(Range<usize>) + Sync) {
-    let worthwhile = len / min_len.max(1);
-    match threads {
-        _ if threads == 1 || worthwhile < 2 => job(0..len),
-        0 => share(worthwhile, len, &job),
-        _ => share(worthwhile.min(threads), len, &job),
+pub(super) fn split(threads: usize, len: usize, work: usize, job: impl Fn(Parts<'_>) + Sync) {
+    let most = if threads == 0 { len } else { threads.min(len) };
+    if worthwhile(work).min(most) < 2 {
+        return job(&mut once(0..len));
     }
+    // Work in quick succession finds the helpers awake, or wakes them for what follows.
+    let is_in_succession = LAST_END.get().is_some_and(|end| end.elapsed() < AWAKE);
+    let work = if is_in_succession {
+        work
+    } else {
+        work / WAKING
+    };
+    match worthwhile(work).min(most) {
+        ..2 => job(&mut once(0..len)),
+        threads => share(threads, len, &job),
+    }
+    LAST_END.set(Some(Instant::now()));
+}
+
+/// How many threads so many simple operations could repay. Moving a byte is one.
+#[inline]
+pub(super) fn worthwhile(work: usize) -> usize {
+    work / WORK_PER_THREAD
 }
 
 /// The most threads that [`split`] would use with this limit.
@@ -74,7 +107,7 @@ pub(super) fn available(threads: usize) -> usize {
     }
 }
 
-fn share(threads: usize, len: usize, job: &Part<'_>) {
+fn share(threads: usize, len: usize, job: &Job<'_>) {
     if let Some(has_backlog) = rayon_core::current_thread_has_pending_tasks() {
         // The caller's own pool knows which cores are free: only an idle worker takes an offer.
         let threads = if has_backlog {
@@ -90,7 +123,7 @@ fn share(threads: usize, len: usize, job: &Part<'_>) {
     let others = workers.busy.fetch_add(1, Relaxed);
     let _caller = Busy(workers);
     let Some(pool) = &workers.pool else {
-        return job(0..len);
+        return job(&mut once(0..len));
     };
     let free = (pool.current_num_threads() + 1).saturating_sub(others);
     offer(threads.min(free), len, job, |offer, home| {
@@ -101,14 +134,14 @@ fn share(threads: usize, len: usize, job: &Part<'_>) {
 }
 
 /// Has `spawn` invite `threads - 1` helpers, and works alongside those that come.
-fn offer(threads: usize, len: usize, job: &Part<'_>, spawn: impl Fn(Arc<Offer>, usize)) {
+fn offer(threads: usize, len: usize, job: &Job<'_>, spawn: impl Fn(Arc<Offer>, usize)) {
     if threads < 2 {
-        return job(0..len);
+        return job(&mut once(0..len));
     }
     let work = Shares {
         job,
         len,
-        claimed: (0..threads).map(|_| AtomicUsize::new(0)).collect(),
+        claimed: (0..threads).map(|_| Claimed::default()).collect(),
         panic: Mutex::new(None),
     };
     {
@@ -125,25 +158,32 @@ fn offer(threads: usize, len: usize, job: &Part<'_>, spawn: impl Fn(Arc<Offer>, 
 }
 
 struct Shares<'a> {
-    job: &'a Part<'a>,
+    job: &'a Job<'a>,
     len: usize,
-    /// How many parts of each thread's share have been claimed.
-    claimed: Vec<AtomicUsize>,
+    claimed: Vec<Claimed>,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
+
+/// How many parts of one thread's share have been claimed, on cache lines that no other count shares.
+#[derive(Default)]
+#[repr(align(128))]
+struct Claimed(AtomicUsize);
 
 impl Shares<'_> {
     /// Starts with the share `home`, which this core's cache may hold from an earlier call.
     fn claim_all(&self, home: usize) {
         let parts = self.claimed.len() * PARTS_PER_THREAD;
         let start = |part: usize| (part as u128 * self.len as u128 / parts as u128) as usize;
-        for share in (home..self.claimed.len()).chain(0..home) {
-            while let within @ ..PARTS_PER_THREAD = self.claimed[share].fetch_add(1, Relaxed) {
-                let part = share * PARTS_PER_THREAD + within;
-                if start(part) < start(part + 1) {
-                    (self.job)(start(part)..start(part + 1));
-                }
-            }
+        let claim = |share: usize| {
+            let within = self.claimed[share].0.fetch_add(1, Relaxed);
+            let part = share * PARTS_PER_THREAD + within;
+            (within < PARTS_PER_THREAD).then(|| start(part)..start(part + 1))
+        };
+        let shares = (home..self.claimed.len()).chain(0..home);
+        let ranges = shares.flat_map(|share| from_fn(move || claim(share)));
+        let mut ranges = ranges.filter(|range| !range.is_empty()).peekable();
+        if ranges.peek().is_some() {
+            (self.job)(&mut ranges);
         }
     }
 }
@@ -235,10 +275,12 @@ mod tests {
         let check = || {
             for threads in [0, 1, 2, 3, 64] {
                 for len in [0, 1, 2, 7, 100, 101, usize::MAX] {
-                    for min_len in [0, 1, 50, 51] {
+                    for work in [0, 2 * WORK_PER_THREAD - 1, 2 * WORK_PER_THREAD, usize::MAX] {
                         let calls = Mutex::new(Vec::new());
-                        split(threads, len, min_len, |range| {
-                            calls.lock().unwrap().push((range, thread::current().id()))
+                        split(threads, len, work, |parts| {
+                            for range in parts {
+                                calls.lock().unwrap().push((range, thread::current().id()));
+                            }
                         });
                         let mut calls = calls.into_inner().unwrap();
                         calls.sort_by_key(|call| call.0.start);
@@ -251,7 +293,7 @@ mod tests {
                                 .all(|pair| pair[0].0.end == pair[1].0.start)
                         );
                         assert!(threads == 0 || used <= threads);
-                        assert!(used == 1 || used * min_len <= len);
+                        assert!(used == 1 || used <= worthwhile(work));
                     }
                 }
             }
@@ -265,12 +307,24 @@ mod tests {
         in_pool(3, || {
             let (caller, all_three) = (thread::current().id(), Barrier::new(3));
             let result = catch_unwind(AssertUnwindSafe(|| {
-                split(0, 3, 1, |_| {
+                split(0, 3, usize::MAX, |_| {
                     all_three.wait();
                     assert_eq!(thread::current().id(), caller);
                 })
             }));
             assert!(result.is_err());
+        });
+    }
+
+    #[test]
+    fn small_work_wakes_nobody_after_a_pause() {
+        in_pool(2, || {
+            for _ in 0..2 {
+                thread::sleep(AWAKE);
+                split(0, 1000, 2 * WORK_PER_THREAD, |parts| {
+                    assert_eq!(parts.next(), Some(0..1000))
+                });
+            }
         });
     }
 
@@ -283,7 +337,9 @@ mod tests {
                 started.wait();
                 scope.spawn(|_| {});
                 let calls = AtomicUsize::new(0);
-                split(0, 1000, 1, |_| _ = calls.fetch_add(1, Relaxed));
+                split(0, 1000, usize::MAX, |parts| {
+                    _ = calls.fetch_add(parts.count(), Relaxed)
+                });
                 finished.wait();
                 assert_eq!(calls.into_inner(), 1);
             });

@@ -26,9 +26,6 @@ use crate::layout::nest::{Axis, Nest, Pair};
 use crate::simd::{self, Distance, Isa};
 use plane::Stores;
 
-/// Where a plain copy, the cheapest kind, was measured to repay the waking of a thread.
-const MIN_BYTES_PER_THREAD: usize = 256 << 10;
-
 /// Copies every element of `source` to the same index of `target`, on at most `threads` threads.
 /// With no source layout, `source` is one element, which is repeated.
 ///
@@ -81,10 +78,12 @@ pub(crate) unsafe fn copy_along(
 /// The pointers are as for [`Route::copy_slices`].
 unsafe fn share(threads: usize, route: &Route, target: *mut u8, source: *const u8, stores: Stores) {
     let (target, source) = (Address(target), Address(source.cast_mut()));
-    let min_slices = MIN_BYTES_PER_THREAD.div_ceil(route.bytes() / route.slices());
-    threads::split(threads, route.slices(), min_slices, |slices| {
+    let moved = route.bytes().saturating_mul(2);
+    threads::split(threads, route.slices(), moved, |parts| {
         let _streaming = (stores == Stores::Streamed).then(|| simd::Streaming);
-        // SAFETY: the caller's promise. Each thread has slices of its own, and a `Streaming`.
-        unsafe { route.copy_slices(target.get(), source.get(), slices, stores) };
+        for slices in parts {
+            // SAFETY: the caller's promise. Each thread has slices of its own, and a `Streaming`.
+            unsafe { route.copy_slices(target.get(), source.get(), slices, stores) };
+        }
     });
 }

@@ -10,7 +10,6 @@ mod sizing;
 mod stage;
 mod unplanned;
 
-use std::ops::Range;
 use std::sync::OnceLock;
 
 pub(super) use operand::{Operand, Role, axes_of};
@@ -19,15 +18,12 @@ use sizing::{distance, footprint, skipped};
 pub(super) use stage::{Stages, needs_no_packing, should_join};
 pub(super) use unplanned::{FEW, Gathered, as_one_row};
 
-use super::threads;
+use super::threads::{self, Parts};
 use crate::error::Result;
 use crate::layout::nest::Nest;
 use crate::layout::strip::Tile;
 use crate::layout::tiles::{TileSize, Tiling};
 use crate::simd::{Isa, Streaming};
-
-/// The simple operations that a thread must have to do to repay waking it. Moving a byte is one.
-const WORK_PER_THREAD: usize = 1 << 20;
 
 /// What one operation may use.
 #[derive(Clone, Copy)]
@@ -59,7 +55,7 @@ impl Engine {
         // SAFETY: the caller's promise.
         unsafe {
             match as_one_row(shape, None, operands, &mut gathered) {
-                Some(firsts) if len < self.positions_per_thread(operands) => {
+                Some(firsts) if self.worthwhile_threads(operands, len) < 2 => {
                     inner(&Tile::of_row(&firsts, len))
                 }
                 _ => self.for_each_tile(shape, operands, inner)?,
@@ -88,7 +84,7 @@ impl Engine {
         let cost = self.cost + 2 * skipped(&nest, operands);
         let tiling = Tiling::of_any_order(nest, size);
 
-        Self { cost, ..*self }.split(operands, len, tiling.count(), &|tiles| {
+        Self { cost, ..*self }.split(operands, len, tiling.count(), &|parts| {
             let mut scratch = Scratch::new();
             let mut stages = Stages::new(
                 self.isa,
@@ -105,65 +101,27 @@ impl Engine {
             );
             stages.attach(scratch.allocate()?, distance);
             let _streaming = distance.streams().then(|| Streaming);
-            tiling.for_each(tiles, 1, |offsets, extent| {
-                // SAFETY: the tile is within the operands, and only this thread has it.
-                unsafe { stages.with_tile(offsets, extent, |tile| inner(tile)) }
-            });
+            for tiles in parts {
+                tiling.for_each(tiles, 1, |offsets, extent| {
+                    // SAFETY: the tile is within the operands, and only this thread has it.
+                    unsafe { stages.with_tile(offsets, extent, |tile| inner(tile)) }
+                });
+            }
             Ok(())
         })
     }
 
-    /// Shares out `count` equal parts of some work on `len` positions.
+    /// Shares out `count` equal parts of some work on `len` positions, and gives the first error.
     #[inline]
     pub(super) fn split(
         &self,
         operands: &[Operand<'_>],
         len: usize,
         count: usize,
-        work: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
+        work: &(dyn Fn(Parts<'_>) -> Result<()> + Sync),
     ) -> Result<()> {
-        self.share_among(len / self.positions_per_thread(operands), count, work)
-    }
-
-    /// Shares out `count` parts that each take the engine's cost, and gives the first error.
-    #[cfg(feature = "ops")]
-    #[inline]
-    pub(crate) fn share(
-        &self,
-        count: usize,
-        work: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
-    ) -> Result<()> {
-        self.share_among(self.worthwhile_threads(count), count, work)
-    }
-
-    /// How many threads [`share`](Self::share) could use.
-    #[cfg(feature = "ops")]
-    #[inline]
-    pub(crate) fn sharers(&self, count: usize) -> usize {
-        match self.worthwhile_threads(count) {
-            ..2 => 1,
-            worthwhile => worthwhile.min(threads::available(self.threads)),
-        }
-    }
-
-    #[cfg(feature = "ops")]
-    #[inline]
-    fn worthwhile_threads(&self, count: usize) -> usize {
-        (count.saturating_mul(self.cost) / WORK_PER_THREAD).min(count)
-    }
-
-    #[inline]
-    fn share_among(
-        &self,
-        worthwhile: usize,
-        count: usize,
-        work: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
-    ) -> Result<()> {
-        if worthwhile < 2 {
-            return work(0..count);
-        }
         let failure = OnceLock::new();
-        threads::split(self.threads, count, count / worthwhile, |parts| {
+        threads::split(self.threads, count, self.work(operands, len), |parts| {
             if let Err(error) = work(parts) {
                 failure.get_or_init(|| error);
             }
@@ -171,24 +129,48 @@ impl Engine {
         failure.into_inner().map_or(Ok(()), Err)
     }
 
+    /// The same for `count` parts that each take the engine's cost.
+    #[cfg(feature = "ops")]
+    #[inline]
+    pub(crate) fn share(
+        &self,
+        count: usize,
+        work: &(dyn Fn(std::ops::Range<usize>) -> Result<()> + Sync),
+    ) -> Result<()> {
+        self.split(&[], count, count, &|mut parts| {
+            (&mut parts).try_for_each(work)
+        })
+    }
+
+    /// How many threads [`share`](Self::share) could use.
+    #[cfg(feature = "ops")]
+    #[inline]
+    pub(crate) fn sharers(&self, count: usize) -> usize {
+        self.threads_for(&[], count)
+    }
+
     /// How many threads some work on `len` positions could use.
     #[inline]
     pub(super) fn threads_for(&self, operands: &[Operand<'_>], len: usize) -> usize {
-        match len / self.positions_per_thread(operands) {
+        match self.worthwhile_threads(operands, len) {
             ..2 => 1,
             worthwhile => worthwhile.min(threads::available(self.threads)),
         }
+    }
+
+    #[inline]
+    fn worthwhile_threads(&self, operands: &[Operand<'_>], len: usize) -> usize {
+        threads::worthwhile(self.work(operands, len)).min(len)
+    }
+
+    #[inline]
+    fn work(&self, operands: &[Operand<'_>], len: usize) -> usize {
+        len.saturating_mul(self.cost.saturating_add(footprint(operands)))
     }
 
     /// The tiles that suit these operands.
     #[inline]
     pub(super) fn tile_size(&self, operands: &[Operand<'_>]) -> TileSize {
         sizing::usual(operands, self.cost)
-    }
-
-    /// The fewest positions that are worth a thread.
-    #[inline]
-    fn positions_per_thread(&self, operands: &[Operand<'_>]) -> usize {
-        (WORK_PER_THREAD >> (self.cost + footprint(operands)).ilog2()).max(1)
     }
 }

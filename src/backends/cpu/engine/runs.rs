@@ -2,11 +2,11 @@
 
 use smallvec::SmallVec;
 
+use super::Engine;
 use super::operand::{Operand, Role};
 use super::scratch::Scratch;
 use super::sizing::{distance, fitted};
 use super::stage::{Stages, should_join};
-use super::{Engine, WORK_PER_THREAD};
 use crate::backends::cpu::threads::PARTS_PER_THREAD;
 use crate::error::Result;
 use crate::layout::PerAxis;
@@ -61,7 +61,7 @@ impl Engine {
     /// Whether `len` instances are too few to share between threads.
     #[inline]
     pub(crate) fn is_small(&self, len: usize) -> bool {
-        len.saturating_mul(self.cost) < WORK_PER_THREAD
+        self.worthwhile_threads(&[], len) < 2
     }
 
     /// Puts each index of `shape` in one run.
@@ -155,7 +155,7 @@ impl Engine {
             _ => 1,
         });
 
-        self.split(&operands[..count], len, tiling.count(), &|tiles| {
+        self.split(&operands[..count], len, tiling.count(), &|parts| {
             let (mut scratch, mut inner) = (Scratch::new(), start()?);
             let mut stages = Stages::new(
                 self.isa,
@@ -201,11 +201,13 @@ impl Engine {
                     });
                 }
             };
-            tiling.for_each(tiles, 1, |offsets, extent| {
-                // SAFETY: the tile is within the operands, and only this thread has it. Every
-                // output is written, by its twin if not by `inner`.
-                unsafe { stages.with_tile(offsets, extent, &mut visit) }
-            });
+            for tiles in parts {
+                tiling.for_each(tiles, 1, |offsets, extent| {
+                    // SAFETY: the tile is within the operands, and only this thread has it. Every
+                    // output is written, by its twin if not by `inner`.
+                    unsafe { stages.with_tile(offsets, extent, &mut visit) }
+                });
+            }
             Ok(())
         })
     }

@@ -132,11 +132,10 @@ pub(super) fn skipped<const N: usize>(nest: &Nest<[isize; N]>, operands: &[Opera
     (0..operands.len()).map(gap).sum()
 }
 
-/// The bytes at each position, or 1.
+/// The bytes at each position.
 #[inline]
 pub(super) fn footprint(operands: &[Operand<'_>]) -> usize {
-    let sizes = operands.iter().map(|operand| operand.size);
-    sizes.sum::<usize>().max(1)
+    operands.iter().map(|operand| operand.size).sum()
 }
 
 /// The smallest element, in bytes.

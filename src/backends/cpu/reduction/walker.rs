@@ -9,6 +9,7 @@ use super::grouping::{Grouping, Strides};
 use super::lanes::Batch;
 use super::sweep::{Columns, Sweep};
 use crate::backends::cpu::engine::{Operand, Scratch, Stages};
+use crate::backends::cpu::threads::Parts;
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::error::Result;
 use crate::layout::nest::{Tracks, passes};
@@ -37,7 +38,7 @@ pub(super) unsafe fn run(
     let mut outputs = [Operand::UNUSED; OPERANDS];
     outputs[OUTPUT] = output;
 
-    let work = |parts| {
+    let work = |parts: Parts<'_>| {
         let mut scratch = Scratch::new();
         let mut outputs = Stages::new(
             folding.engine.isa,
@@ -48,7 +49,7 @@ pub(super) unsafe fn run(
         );
         let (mut walker, start) = Walker::new(folding, grouping, sweep, &mut scratch)?;
         outputs.attach(start, Distance::Near);
-        for (piece, part) in passes(parts, count) {
+        for (piece, part) in parts.flat_map(|parts| passes(parts, count)) {
             let blocks = grouping.piece(piece);
             groups.for_each(part, 1, |&(mut group), extent| {
                 let mut place = group;
