@@ -114,22 +114,33 @@ pub(super) fn distance<const N: usize>(
     operands: &[Operand<'_>],
     threads: usize,
 ) -> Distance {
-    let bytes = |track| nest.distinct(track).saturating_mul(operands[track].size);
+    let bytes = |track: usize| {
+        let first = |track: usize| operands[track].at(0).addr();
+        let each = operands[track].size + gap(nest, track, operands[track].size);
+        // Views of one array, such as a stencil's, bring little more into the cache than one does.
+        let apart = (0..track).map(|other| first(other).abs_diff(first(track)));
+        apart.fold(nest.distinct(track).saturating_mul(each), usize::min)
+    };
     let bytes = (0..operands.len())
         .map(bytes)
         .fold(0, usize::saturating_add);
     Distance::of_shared(bytes, threads)
 }
 
-/// The unused bytes between neighbouring elements, up to a line for each operand.
+/// The unused bytes between neighbouring elements, in all.
 #[inline]
 pub(super) fn skipped<const N: usize>(nest: &Nest<[isize; N]>, operands: &[Operand<'_>]) -> usize {
-    let gap = |track: usize| {
-        let moving = nest.axes.iter().filter(|axis| axis.stride(track) != 0);
-        let gap = moving.map(|axis| axis.spacing(track)).min().unwrap_or(0);
-        gap.saturating_mul(operands[track].size).min(CACHE_LINE)
-    };
-    (0..operands.len()).map(gap).sum()
+    let gaps = operands.iter().enumerate();
+    gaps.map(|(track, operand)| gap(nest, track, operand.size))
+        .sum()
+}
+
+/// The unused bytes between a track's neighbouring elements, up to a line.
+#[inline]
+fn gap<const N: usize>(nest: &Nest<[isize; N]>, track: usize, size: usize) -> usize {
+    let moving = nest.axes.iter().filter(|axis| axis.stride(track) != 0);
+    let gap = moving.map(|axis| axis.spacing(track)).min().unwrap_or(0);
+    gap.saturating_mul(size).min(CACHE_LINE)
 }
 
 /// The bytes at each position.
