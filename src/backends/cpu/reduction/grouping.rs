@@ -31,6 +31,9 @@ const CHANNELS: usize = 4;
 /// Fewer columns than this are too few for threads to share.
 const FEW_RESULTS: usize = 256;
 
+/// A result takes as long to start and finish as so many values take to combine.
+const RESULT_EFFORT: usize = 16;
+
 /// The nests have a track for each input, and the output's counts their own positions.
 pub(super) struct Grouping {
     /// The axes that tell the results apart.
@@ -95,7 +98,7 @@ impl Grouping {
         let worthwhile = match axis {
             _ if are_columns => together,
             // In another layout these rows are columns, and only pieces can be shared.
-            None if results < FEW_RESULTS => alone.max(together.min(len / (4 * BLOCK)).min(8)),
+            None if results < FEW_RESULTS => alone.max(together.min(len / BLOCK).min(8)),
             _ => alone,
         };
         let pieces = worthwhile.min(MAX_TOTALS / results).min(blocks.count());
@@ -122,6 +125,12 @@ impl Grouping {
             (_, ..=BLOCK) => Some(len),
             _ => (len < 2 * MIN_PIECE && shape.contains(&len)).then(|| rounded(BLOCK, len)),
         }
+    }
+
+    /// How many values take as long as the whole reduction does, for threads to be weighed against.
+    #[inline]
+    pub(super) fn effort(&self) -> usize {
+        self.kept.len().saturating_mul(self.len + RESULT_EFFORT)
     }
 
     /// The blocks of one piece.

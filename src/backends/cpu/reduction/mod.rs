@@ -83,7 +83,7 @@ unsafe fn sweep(
     let mut grouping = Grouping::new(shape, axis, inputs, traits);
     if traits.finds_position {
         // Pieces cannot change a position, and each starts its search again, so only threads need them.
-        let threads = folding.engine.threads_for(inputs, shape.iter().product());
+        let threads = folding.engine.threads_for(inputs, grouping.effort());
         grouping.pieces = grouping.pieces.min(threads::parts(threads));
     }
     let results = grouping.kept.len();
@@ -97,28 +97,22 @@ unsafe fn sweep(
     unsafe {
         let staged = Operand::row_major(totals, traits.total, Role::Output);
         walker::run(folding, inputs, &grouping, staged, false)?;
-        for result in (0..results).filter(|_| grouping.pieces > 1) {
-            folder.merge(
-                totals.add(result * traits.total),
-                grouping.pieces,
-                results,
-                1,
-                0,
-            );
-        }
+        let (total, pieces) = (|index| totals.add(index * traits.total), grouping.pieces);
         if axis.is_none() {
             let (scale, shift) = if grouping.keeps_inner {
                 (results, 1)
             } else {
                 (1, grouping.len)
             };
-            folder.merge(totals, results, 1, scale, shift);
+            for piece in 0..pieces {
+                folder.merge(total(piece * results), results, 1, scale, shift);
+            }
         }
-        folding.finish(
-            totals,
-            output.at(0),
-            if axis.is_some() { results } else { 1 },
-        );
+        let outputs = if axis.is_some() { results } else { 1 };
+        for output in 0..outputs {
+            folder.merge(total(output), pieces, results, 1, 0);
+        }
+        folding.finish(totals, output.at(0), outputs);
     }
     Ok(())
 }

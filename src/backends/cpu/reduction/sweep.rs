@@ -111,7 +111,7 @@ impl<'a> Sweep<'a> {
             inputs: *inputs,
             grouping,
             size: engine.tile_size(&operands),
-            threads: engine.threads_for(inputs, kept.len() * grouping.len),
+            threads: engine.threads_for(inputs, grouping.effort()),
             first: *kept.axes.first().unwrap_or(&kept.unit()),
             step,
         };

@@ -74,8 +74,10 @@ pub(super) unsafe fn run(
         }
         Ok(())
     };
-    let (len, parts) = (results * grouping.len, grouping.pieces * count);
-    folding.engine.split(inputs, len, parts, &work)
+    let parts = grouping.pieces * count;
+    folding
+        .engine
+        .split(inputs, grouping.effort(), parts, &work)
 }
 
 /// One thread's part in a sweep. The pointers are its scratch memory.
