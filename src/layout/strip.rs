@@ -11,6 +11,8 @@ pub(crate) struct Strip {
     pub(crate) pitch: isize,
     /// Whether each row has only its first element, which stands for all its columns.
     pub(crate) repeats: bool,
+    /// The bytes from an element to one that is worth asking for then, or 0 if all are in the cache.
+    pub(crate) ahead: i32,
 }
 
 impl Strip {
@@ -22,6 +24,7 @@ impl Strip {
             first,
             pitch,
             repeats: false,
+            ahead: 0,
         }
     }
 

@@ -1,7 +1,7 @@
 //! What the caches hold, and how to work past them.
 
 use super::arch::{self, prefetch, reads_need_prefetching};
-use super::vector::CACHE_LINE;
+use super::vector::{CACHE_LINE, Simd};
 
 /// The most of the last cache to count on. A larger one belongs to many cores, or to other machines.
 const MOST_CACHED: usize = 32 << 20;
@@ -9,8 +9,9 @@ const MOST_CACHED: usize = 32 << 20;
 /// Less than this may all be in the core's own cache, where prefetching only costs.
 const CORE_BYTES: usize = 2 << 20;
 
-/// How far ahead of its use a run that is only read is asked for, in bytes.
-pub(crate) const READ_AHEAD: usize = 16 << 10;
+/// How far ahead of its use a run is asked for, in bytes. One core reads no more than this in the time
+/// that memory takes to answer.
+pub(crate) const READ_AHEAD: usize = 8 << 10;
 
 /// Where some work's elements are likely to come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,6 +83,35 @@ impl Drop for Streaming {
     #[inline]
     fn drop(&mut self) {
         arch::finish_streaming();
+    }
+}
+
+/// Copies `len` bytes, streaming the whole cache lines: part of one is slower than not streaming.
+///
+/// # Safety
+/// As for `copy_nonoverlapping`, and nothing touches the target again until this thread has dropped a
+/// [`Streaming`].
+#[inline(always)]
+pub(crate) unsafe fn stream<S: Simd>(target: *mut u8, source: *const u8, len: usize) {
+    let head = len.min(target.addr().wrapping_neg() % CACHE_LINE);
+    let tail = len - (len - head) % CACHE_LINE;
+    // SAFETY: the three parts make up `0..len`, and the streamed one is aligned.
+    unsafe {
+        if head != 0 {
+            target.copy_from_nonoverlapping(source, head);
+        }
+        for vector in 0..(tail - head) / S::BYTES {
+            let at = head + vector * S::BYTES;
+            S::stream(
+                target.add(at),
+                source.add(at).cast::<S::Vector>().read_unaligned(),
+            );
+        }
+        if tail != len {
+            target
+                .add(tail)
+                .copy_from_nonoverlapping(source.add(tail), len - tail);
+        }
     }
 }
 

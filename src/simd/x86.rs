@@ -62,11 +62,11 @@ pub(super) fn last_cache_bytes() -> Option<usize> {
     (mebibytes > 0).then_some(usize::from(mebibytes) << 20)
 }
 
-/// Hints that an address, which need not be valid, will be read soon.
+/// Starts loading an address, which need not be valid, into the nearest cache.
 #[inline(always)]
 pub(crate) fn prefetch(address: *const u8) {
     // SAFETY: every x86-64 has SSE, and a prefetch never faults.
-    unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) };
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) };
 }
 
 /// Orders this thread's streamed stores, which locks and atomics do not.

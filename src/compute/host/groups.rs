@@ -58,6 +58,7 @@ impl<T: Primitive, R: Register, N: Tree> Vectorise for Groups<'_, T, R, N> {
         // SAFETY: the contract of `run`. Without it, the compiler makes a loop for empty rows.
         unsafe { assert_unchecked(tile.len >= group) };
         let (last, copies, mut row) = (tile.len - group, Room::new(), 0);
+        let mut ends = [Group::UNINIT; 2];
         while row < tile.height {
             let mut inputs = Row::new(&tile, row, const { N::READS.sizes() });
             let output = OutputRow::<T>::new(&tile, row);
@@ -69,14 +70,14 @@ impl<T: Primitive, R: Register, N: Tree> Vectorise for Groups<'_, T, R, N> {
                 inputs.spread_all(&tile, group, &copies);
                 loop {
                     let fresh = compute::<S, T, R, N>(&node, inputs.at(column));
-                    output.write::<S>(waiting, &values, &inputs);
+                    output.write::<S>(waiting, &values, &inputs, &mut ends);
                     (waiting, values) = (column, fresh);
                     if column == last {
                         break;
                     }
                     (column, next) = (last.min(next), next + group);
                 }
-                output.write::<S>(last, &values, &inputs);
+                output.finish::<S>(&values, &mut ends);
             }
             row += 1;
         }

@@ -3,13 +3,11 @@
 //! The first group starts the row, and the last ends it. Those between follow each other, and start
 //! cache lines if they can. So the second and the last may step back over a neighbour, but no further.
 
-use std::ops::Range;
-
 use super::row::{Group, OPERANDS, OUTPUT, Row};
 use crate::compute::Primitive;
 use crate::compute::ir::Type;
 use crate::layout::strip::{MAX_GROUP, Tile};
-use crate::simd::{CACHE_LINE, Simd, prefetch_all};
+use crate::simd::{CACHE_LINE, Simd, prefetch, stream};
 
 /// Stands for the group before the first, which is not written.
 pub(super) const NO_COLUMN: usize = usize::MAX;
@@ -17,8 +15,8 @@ pub(super) const NO_COLUMN: usize = usize::MAX;
 /// In a row of this many groups, one more is worth computing to have the others start cache lines.
 const ALIGNED_GROUPS: usize = 8;
 
-/// How far ahead of its use an input is asked for while the output is streamed, in bytes.
-const AHEAD: usize = 2048;
+/// How long before their use the ends of streamed rows are asked for.
+const ROWS_AHEAD: usize = 4;
 
 /// The elements in a group. With half as many, the compiler unrolls the loop over them first, and
 /// then vectorises some expressions badly. They fill whole cache lines of the output.
@@ -31,14 +29,16 @@ pub(super) const fn group_len(output: Type) -> usize {
     }
 }
 
+/// The first and last groups of a row that is streamed, which start no cache line and are written last.
+pub(super) type Ends<T> = [Group<T>; 2];
+
 pub(super) struct OutputRow<T> {
     first: *mut T,
+    len: usize,
     /// How far the second group steps back.
     back: usize,
-    /// Every group before this column is written through the cache.
+    /// The columns that are written through the cache: all, or none.
     cached: usize,
-    /// The groups that start here are streamed: they start cache lines, and overlap no other.
-    streamed: Range<usize>,
 }
 
 impl<T: Primitive> OutputRow<T> {
@@ -55,26 +55,27 @@ impl<T: Primitive> OutputRow<T> {
         );
         // A short row may step back only if that adds no group, which could overlap two others.
         let is_free = back <= len.wrapping_neg() % group;
-        let mut this = Self {
-            first,
-            back: if is_long || is_free { back } else { 0 },
-            cached: len,
-            streamed: 0..0,
-        };
-        if tile.streams && is_long {
-            // The ends of a row go through the cache, and a miss there would hold up every store.
+        let streams = tile.streams && is_long;
+        if streams {
+            // A line that a row only partly fills goes through the cache, and a miss would hold up every store.
+            let later = strip.row(row + ROWS_AHEAD).cast::<T>();
             for end in [
-                first.wrapping_add(len - 2 * group).cast(),
-                strip.row(row + 1),
+                later,
+                later.wrapping_add(len),
+                first,
+                first.wrapping_add(len),
             ] {
-                prefetch_all(end, 2 * group * size_of::<T>());
+                if !end.addr().is_multiple_of(CACHE_LINE) {
+                    prefetch(end.cast());
+                }
             }
-            let start = if back == 0 { 0 } else { group };
-            let last_fits = (len + back).is_multiple_of(group);
-            (this.cached, this.streamed) =
-                (start, start..if last_fits { len } else { len - 2 * group });
         }
-        this
+        Self {
+            first,
+            len,
+            back: if is_long || is_free { back } else { 0 },
+            cached: if streams { 0 } else { len },
+        }
     }
 
     /// Where the second group starts, unless it is the last.
@@ -85,32 +86,65 @@ impl<T: Primitive> OutputRow<T> {
 
     /// # Safety
     /// The row is aligned and writable, and if its tile streams, the caller finishes that. `column` is
-    /// [`NO_COLUMN`], or starts one of the row's groups, which has these values.
+    /// [`NO_COLUMN`], or starts one of the row's groups but the last, which has these values.
     #[inline(always)]
-    pub(super) unsafe fn write<S: Simd>(&self, column: usize, values: &Group<T>, inputs: &Row) {
+    pub(super) unsafe fn write<S: Simd>(
+        &self,
+        column: usize,
+        values: &Group<T>,
+        inputs: &Row,
+        ends: &mut Ends<T>,
+    ) {
         let (from, to) = (
             values.0.as_ptr().cast::<T>(),
             self.first.wrapping_add(column),
         );
-        // SAFETY: the caller's promise, and what `streamed` says of its groups.
+        // SAFETY: the caller's promise. A streamed row is long, so the groups between its ends start lines.
         unsafe {
-            if column >= self.cached {
-                cold();
-                if column == NO_COLUMN {
-                    return;
-                }
-                if self.streamed.contains(&column) {
-                    inputs.prefetch(column, Self::GROUP, AHEAD);
+            if column < self.cached {
+                return to.copy_from_nonoverlapping(from, Self::GROUP);
+            }
+            cold();
+            match column {
+                NO_COLUMN => return,
+                0 => ends[0].0[..Self::GROUP].copy_from_slice(&values.0[..Self::GROUP]),
+                _ => {
                     for at in 0..Self::GROUP * size_of::<T>() / S::BYTES {
                         S::stream(
                             to.cast::<S::Vector>().add(at).cast(),
                             *from.cast::<S::Vector>().add(at),
                         );
                     }
-                    return;
                 }
             }
-            to.copy_from_nonoverlapping(from, Self::GROUP);
+            inputs.prefetch(column, Self::GROUP);
+        }
+    }
+
+    /// # Safety
+    /// Every other group was given to [`write`](Self::write), with these `ends`. The last has these values.
+    #[inline(always)]
+    pub(super) unsafe fn finish<S: Simd>(&self, values: &Group<T>, ends: &mut Ends<T>) {
+        let (group, last) = (Self::GROUP, self.len - Self::GROUP);
+        // SAFETY: the caller's promise. The two parts are what the groups between the ends have left.
+        unsafe {
+            if self.cached > 0 {
+                let from = values.0.as_ptr().cast::<T>();
+                return self.first.add(last).copy_from_nonoverlapping(from, group);
+            }
+            cold();
+            ends[1].0[..group].copy_from_slice(&values.0[..group]);
+            let tail = self.len - 1 - (self.len - 1 + self.back) % group;
+            for (column, part) in [
+                (0, &ends[0].0[..self.second_column()]),
+                (tail, &ends[1].0[tail - last..group]),
+            ] {
+                stream::<S>(
+                    self.first.add(column).cast(),
+                    part.as_ptr().cast(),
+                    size_of_val(part),
+                );
+            }
         }
     }
 }

@@ -41,6 +41,7 @@ pub(crate) struct Row {
     sizes: Sizes,
     /// All ones, or 0 for an input that is spread.
     masks: [usize; OUTPUT],
+    ahead: [isize; OUTPUT],
 }
 
 impl Row {
@@ -48,13 +49,16 @@ impl Row {
     #[inline(always)]
     pub(crate) fn new(tile: &Tile<OPERANDS>, row: usize, sizes: Sizes) -> Self {
         let (mut firsts, mut slot): (Inputs, _) = ([std::ptr::null(); _], 0);
+        let mut ahead = [0; OUTPUT];
         while slot < OUTPUT {
             firsts[slot] = tile.strips[slot].row(row);
+            ahead[slot] = tile.strips[slot].ahead as isize;
             slot += 1;
         }
         Self {
             firsts,
             sizes,
+            ahead,
             masks: [usize::MAX; _],
         }
     }
@@ -99,12 +103,15 @@ impl Row {
         inputs
     }
 
-    /// Asks for what is `ahead` bytes after the `len` elements at `column`.
+    /// Asks for what comes well after the `len` elements at `column`.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, column: usize, len: usize, ahead: usize) {
+    pub(crate) fn prefetch(&self, column: usize, len: usize) {
         let (inputs, mut slot) = (self.at(column), 0);
         while slot < MAX_INPUTS {
-            prefetch_all(inputs[slot].wrapping_add(ahead), len * self.sizes[slot]);
+            prefetch_all(
+                inputs[slot].wrapping_offset(self.ahead[slot]),
+                len * self.sizes[slot],
+            );
             slot += 1;
         }
     }

@@ -12,7 +12,6 @@ use super::element;
 use super::instances::{Instances, Manner};
 use super::lanes::Lanes;
 use super::stencil::Interior;
-use crate::backends::cpu::copy::stream;
 use crate::compute::host::Register;
 use crate::compute::ir::{BinaryOp, Type};
 use crate::kernel::fault::{Failure, Fault};
@@ -22,14 +21,13 @@ use crate::kernel::support::parts::Parts;
 use crate::kernel::support::scalar::{Numeric, Scalar, Whole};
 use crate::kernel::support::target::{Kernel, Machine, Place, Scope, Size, Target};
 use crate::kernel::support::value::{Arithmetic, Value};
-use crate::simd::{CACHE_LINE, Line, Simd, Streaming, prefetch_all};
+use crate::simd::{CACHE_LINE, Line, READ_AHEAD, Simd, Streaming, prefetch_all, stream};
 
 /// How many coordinates the loop keeps a copy of.
 const NEAR_AXES: usize = 4;
 const UNROLLED: usize = 8;
-/// The instances whose results are streamed together, and the bytes by which inputs are asked for early.
+/// The instances whose results are streamed together.
 const STREAMED: usize = 64;
-const AHEAD: usize = 2048;
 
 /// Room for that many results of the widest type.
 type Results = [Line; STREAMED * 16 / CACHE_LINE];
@@ -163,7 +161,7 @@ impl<I: Simd> Host<'_, I> {
             if matches!(parameter.kind, Kind::Element) {
                 let size = parameter.loop_format().size();
                 prefetch_all(
-                    slot.first.wrapping_add(instance * size + AHEAD),
+                    slot.first.wrapping_add(instance * size + READ_AHEAD),
                     STREAMED * size,
                 );
             }

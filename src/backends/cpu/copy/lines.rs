@@ -4,8 +4,8 @@ use std::hint::black_box;
 use std::marker::PhantomData;
 use std::ptr::copy_nonoverlapping;
 
-use super::plane::{Mover, Plane, cuts, overlapping_steps, stream};
-use crate::simd::{CACHE_LINE, Simd};
+use super::plane::{Mover, Plane, cuts, overlapping_steps};
+use crate::simd::{CACHE_LINE, Simd, stream};
 
 /// A row with fewer elements costs more to start than to copy.
 pub(super) const SHORT_ROW: usize = 8;

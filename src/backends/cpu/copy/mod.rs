@@ -16,7 +16,6 @@ mod streaming;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use plane::stream;
 pub(super) use route::{FixedRoute, Route};
 
 use super::threads::{self, Address};

@@ -5,10 +5,9 @@ use std::marker::PhantomData;
 
 use super::plane::{Mover, Plane, cuts};
 use crate::layout::nest::{SOURCE, TARGET};
-use crate::simd::{Simd, prefetch_all};
+use crate::simd::{READ_AHEAD, Simd, prefetch_all};
 
-/// A far source is asked for this many bytes ahead, and so much of each channel at a time.
-const AHEAD: usize = 8 << 10;
+/// A far source is asked for so much of each channel at a time.
 const STEP: usize = 256;
 
 /// For `N` dense channels of `T`s. With `PACK` they are the source's columns, and there is no gap between
@@ -37,7 +36,10 @@ impl<T: Copy, const PACK: bool, const N: usize> Mover for Pixels<T, PACK, N> {
                     true => planar(run.start, channel),
                     false => packed(run.start, 0) + (channel * STEP) as isize,
                 };
-                prefetch_all(plane.source.wrapping_offset(next).wrapping_add(AHEAD), STEP);
+                prefetch_all(
+                    plane.source.wrapping_offset(next).wrapping_add(READ_AHEAD),
+                    STEP,
+                );
             }
             for pixel in run {
                 let places = |channel| match PACK {

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use crate::layout::nest::{Axis, Pair};
-use crate::simd::{CACHE_LINE, Isa, Simd, Vectorise};
+use crate::simd::{Isa, Simd, Vectorise};
 
 /// A grid of elements to copy, or a stack of small ones. A row runs along `columns`, the target's closest axis.
 ///
@@ -96,34 +96,6 @@ impl<M: Mover> Vectorise for Moving<'_, M> {
             // SAFETY: the contract of `Mover::run`.
             unsafe { M::copy::<S>(plane) };
             plane.skip_layers(1);
-        }
-    }
-}
-
-/// Copies `len` bytes, streaming the whole cache lines: part of one is slower than not streaming.
-///
-/// # Safety
-/// As for `copy_nonoverlapping`, and for [`Stores::Streamed`].
-#[inline(always)]
-pub(crate) unsafe fn stream<S: Simd>(target: *mut u8, source: *const u8, len: usize) {
-    let head = len.min(target.addr().wrapping_neg() % CACHE_LINE);
-    let tail = len - (len - head) % CACHE_LINE;
-    // SAFETY: the three parts make up `0..len`, and the streamed one is aligned.
-    unsafe {
-        if head != 0 {
-            target.copy_from_nonoverlapping(source, head);
-        }
-        for vector in 0..(tail - head) / S::BYTES {
-            let at = head + vector * S::BYTES;
-            S::stream(
-                target.add(at),
-                source.add(at).cast::<S::Vector>().read_unaligned(),
-            );
-        }
-        if tail != len {
-            target
-                .add(tail)
-                .copy_from_nonoverlapping(source.add(tail), len - tail);
         }
     }
 }

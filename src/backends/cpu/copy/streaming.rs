@@ -3,8 +3,8 @@
 use std::mem::MaybeUninit;
 
 use super::method::{BLOCK_BYTES, MAX_BLOCK_ROWS, Method, widen};
-use super::plane::{Plane, cuts, stream};
-use crate::simd::{CACHE_LINE, Simd, Vectorise};
+use super::plane::{Plane, cuts};
+use crate::simd::{CACHE_LINE, Simd, Vectorise, stream};
 
 /// Where a block is put together before it is streamed out, after one spare cache line.
 #[repr(align(64))]

@@ -4,7 +4,7 @@ use super::operand::{Operand, Role};
 use crate::layout::nest::Nest;
 use crate::layout::strip::MAX_GROUP;
 use crate::layout::tiles::TileSize;
-use crate::simd::{CACHE_LINE, Distance, LANE};
+use crate::simd::{CACHE_LINE, Distance, LANE, READ_AHEAD};
 
 /// What all the operands of a tile may take: much of the nearest cache, or of the next.
 const TILE_BYTES: usize = 32 << 10;
@@ -106,6 +106,17 @@ pub(super) fn prefetches(distance: Distance, run: usize, rows: usize) -> bool {
         Distance::Doubtful => run <= NEAR_CROSSING || rows < FEW_ROWS,
         Distance::Far => true,
     }
+}
+
+/// How far ahead to ask for `rows` runs that are read in place: along a long one, or else some rows down.
+/// Asking for what follows a run that they all share would only hold up the other inputs.
+#[inline]
+pub(super) fn ahead(run_bytes: usize, pitch: isize, rows: usize) -> i32 {
+    if rows == 1 || pitch != 0 && run_bytes >= READ_AHEAD {
+        return READ_AHEAD as i32;
+    }
+    let down = (READ_AHEAD >> run_bytes.ilog2()) as isize;
+    pitch.saturating_mul(down).try_into().unwrap_or(0)
 }
 
 #[inline]

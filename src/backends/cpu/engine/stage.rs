@@ -2,7 +2,7 @@
 
 use super::operand::{Operand, Role};
 use super::scratch::Scratch;
-use super::sizing::{JOINED, prefetches};
+use super::sizing::{JOINED, ahead, prefetches};
 use crate::backends::cpu::copy::{FixedRoute, Route};
 use crate::layout::nest::{Axis, Nest, Pair};
 use crate::layout::strip::{Strip, Tile};
@@ -63,6 +63,9 @@ impl<'a, const N: usize> Stages<'a, N> {
                 !is_dense && !joins_rows && has_repeats_in_place(shape, operands, track);
             if strip.repeats || is_dense && (!joins_rows || stride == run as isize) {
                 strip.pitch = stride.wrapping_mul(size as isize);
+                if is_dense {
+                    strip.ahead = ahead(run * size, strip.pitch, height);
+                }
                 continue;
             }
             let row = run * size;

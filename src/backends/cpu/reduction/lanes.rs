@@ -7,7 +7,7 @@
 use crate::compute::host::vectors::{Combiner, MAX_VECTORS, replace_front, vector};
 use crate::compute::host::{Inputs, Register, Room, Row, Source};
 use crate::layout::strip::MAX_GROUP;
-use crate::simd::{READ_AHEAD, Simd};
+use crate::simd::Simd;
 
 pub(super) const FEW_LANES: usize = 8;
 pub(super) const MANY_LANES: usize = 32;
@@ -84,7 +84,7 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         let mut at = 0;
         // The loop is spelt out twice, since a test in it would be much of its work.
         while N == 1 && self.prefetches && at + lanes <= self.len {
-            self.rows[0].prefetch(self.start + at, lanes, READ_AHEAD);
+            self.rows[0].prefetch(self.start + at, lanes);
             take_turn!(at, |values, index| values);
             at += lanes;
         }

@@ -67,8 +67,10 @@ impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
             _ if F::FINDS_POSITION => SEARCHED_BYTES / size_of::<F::Value>(),
             block => block,
         };
-        // While a block is searched, the processor's own prefetching stops.
-        let prefetches = tile.streams && (F::FINDS_POSITION || simd::reads_need_prefetching());
+        // The processor's own prefetching stops while a block is searched, and lags beside a shared row.
+        let lags = F::FINDS_POSITION
+            || I::TAKES_REPEATS && tile.strips[..2].iter().any(|strip| strip.ahead == 0);
+        let prefetches = tile.streams && (lags || simd::reads_need_prefetching());
         for (index, out) in totals.iter_mut().enumerate() {
             let (mut row, mut start) = (Row::new(tile, index, I::SIZES), 0);
             if I::TAKES_REPEATS {
