@@ -17,9 +17,6 @@ const PACKED_BYTES: usize = 16 << 10;
 const NEAR_CROSSING: usize = 256;
 const WHOLE_CROSSING: usize = 2048;
 
-/// Fewer rows than this are channels, which are read as one run.
-const FEW_ROWS: usize = 8;
-
 /// Addresses a multiple of this apart share a few places in a cache.
 const ALIASED_BYTES: usize = 2048;
 
@@ -85,7 +82,11 @@ pub(super) fn fitted<const N: usize>(
     };
     // From a cache, one line of a crossed operand will do, and keeps the tile small. Memory gives
     // longer runs better, and so do columns that compete for a few places in the cache.
-    let lines = if is_far || is_aliased { 4 } else { 1 };
+    let lines = if is_far {
+        4
+    } else {
+        1 + usize::from(is_aliased)
+    };
     size.crossing_rows = (lines * CACHE_LINE).div_ceil(narrowest(operands));
     let run = match distance {
         Distance::Far => return size,
@@ -95,17 +96,6 @@ pub(super) fn fitted<const N: usize>(
     };
     size.large = size.large.min(size.crossing_rows * run);
     size
-}
-
-/// Whether to ask early for what is packed. From a cache that only costs, and a tile that is long both
-/// ways has many loads under way by itself.
-#[inline]
-pub(super) fn prefetches(distance: Distance, run: usize, rows: usize) -> bool {
-    match distance {
-        Distance::Near => false,
-        Distance::Doubtful => run <= NEAR_CROSSING || rows < FEW_ROWS,
-        Distance::Far => true,
-    }
 }
 
 /// How far ahead to ask for `rows` runs that are read in place: along a long one, or else some rows down.

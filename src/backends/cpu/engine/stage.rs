@@ -2,7 +2,7 @@
 
 use super::operand::{Operand, Role};
 use super::scratch::Scratch;
-use super::sizing::{JOINED, ahead, prefetches};
+use super::sizing::{JOINED, ahead};
 use crate::backends::cpu::copy::{FixedRoute, Route};
 use crate::layout::nest::{Axis, Nest, Pair};
 use crate::layout::strip::{Strip, Tile};
@@ -104,14 +104,14 @@ impl<'a, const N: usize> Stages<'a, N> {
     /// `scratch` is what the [`Scratch`] that was given to `new` allocated. If the operands are far, and
     /// every output is written where it lies and not read first, tiles [stream](Tile::streams).
     pub(in crate::backends::cpu) fn attach(&mut self, scratch: *mut u8, distance: Distance) {
-        let (shape, operands) = (self.shape, self.operands);
+        let operands = self.operands;
         let stages_output = self
             .stages
             .iter()
             .any(|stage| operands[stage.track].is_output());
         let is_update = operands[N - 1].is_output() && operands[N - 1].at(0) == operands[0].at(0);
         self.scratch = scratch;
-        self.prefetches = prefetches(distance, shape.run(), shape.rows.len);
+        self.prefetches = distance != Distance::Near;
         self.tile.streams = distance == Distance::Far && !stages_output && !is_update;
     }
 
