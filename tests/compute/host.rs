@@ -46,6 +46,25 @@ fn float_sums_have_the_same_bits_for_any_threads_path_or_strides() -> Result<()>
 }
 
 #[test]
+fn threads_that_take_a_block_each_merge_them_in_the_same_order() -> Result<()> {
+    // What is added before these two cancel is lost, so the order shows even in a wide total.
+    let value = |i: usize| match i % 7000 {
+        1500 => 1e30,
+        2500 => -1e30,
+        _ => noise(i) as f32,
+    };
+    let values: Vec<f32> = (0..50 * 7000).map(value).collect();
+    let sums = |x: View<'_, f32, Cpu>| -> Result<_> { Ok((x.sum()?, x.sum_axis(1)?.to_vec()?)) };
+    let expected = sums(shaped(&Cpu::new().with_threads(1), &values, &[50, 7000])?.view())?;
+    for cpu in configurations() {
+        let x = shaped(&cpu, &values, &[50, 7000])?;
+        let column_major = x.view().transpose().to_contiguous()?;
+        assert_eq!(sums(column_major.view().transpose())?, expected, "{cpu:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn threads_share_a_map_without_gaps_or_overlaps() -> Result<()> {
     let (rows, columns) = (701, 1003);
     let mut x = Buffer::<i64, _>::zeros(&Cpu::new(), &[rows, columns])?;

@@ -102,9 +102,12 @@ pub(in crate::backends::cpu) trait Folder: Sync {
         len: usize,
     );
 
-    /// Merges `count` totals into the first. Each is `step` after the one before, and its positions
-    /// are first multiplied by `scale`, and moved on by `shift` more than that one's.
-    unsafe fn merge(&self, totals: *mut u8, count: usize, step: usize, scale: usize, shift: usize);
+    /// Merges the `len` totals of each later piece, in turn, into those of the first.
+    unsafe fn merge_pieces(&self, totals: *mut u8, pieces: usize, len: usize);
+
+    /// Merges `count` totals into the first. Each one's positions are first multiplied by `scale`, and
+    /// moved on by `shift` more than those of the one before.
+    unsafe fn merge(&self, totals: *mut u8, count: usize, scale: usize, shift: usize);
 
     unsafe fn finish(&self, isa: Isa, totals: *const u8, outputs: *mut u8, len: usize);
 }
@@ -218,11 +221,22 @@ impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
         }
     }
 
-    unsafe fn merge(&self, totals: *mut u8, count: usize, step: usize, scale: usize, shift: usize) {
+    unsafe fn merge_pieces(&self, totals: *mut u8, pieces: usize, len: usize) {
+        // SAFETY: the trait's contract.
+        let totals = unsafe { slice::from_raw_parts_mut(totals.cast(), pieces * len) };
+        let (first, later) = totals.split_at_mut(len);
+        for piece in later.chunks_exact(len) {
+            for (total, &next) in first.iter_mut().zip(piece) {
+                *total = F::merge(*total, next);
+            }
+        }
+    }
+
+    unsafe fn merge(&self, totals: *mut u8, count: usize, scale: usize, shift: usize) {
         let totals = totals.cast::<F::Total>();
         // SAFETY: the trait's contract.
         unsafe {
-            let total = |index: usize| F::renumber(*totals.add(index * step), scale, index * shift);
+            let total = |index: usize| F::renumber(*totals.add(index), scale, index * shift);
             // In fours, so that few merges wait for the one before.
             let pair = |index: usize| F::merge(total(index), total(index + 1));
             let fours =

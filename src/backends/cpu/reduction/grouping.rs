@@ -7,6 +7,7 @@
 use super::folder::Traits;
 use super::lanes::{FEW_LANES, MANY_LANES, SHORT_VECTOR};
 use crate::backends::cpu::engine::{FEW, Operand, axes_of};
+use crate::backends::cpu::threads;
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::layout::nest::{Axes, Axis, Nest};
 use crate::layout::tiles::{Tiling, rounded};
@@ -27,9 +28,6 @@ const LONG_AXIS: usize = 64;
 
 /// So few planes may be the channels of pixels, whose other two axes follow each other.
 const CHANNELS: usize = 4;
-
-/// Fewer columns than this are too few for threads to share.
-const FEW_RESULTS: usize = 256;
 
 /// A result takes as long to start and finish as so many values take to combine.
 const RESULT_EFFORT: usize = 16;
@@ -94,13 +92,7 @@ impl Grouping {
         let blocks = Tiling::in_order(reduced, BLOCK, BLOCK);
         let are_columns = keeps_inner || has_later_axes(shape, axis);
         // Row-major rows are read one after another, and columns all together.
-        let (alone, together) = (len / MIN_PIECE, results * len / MIN_PIECE);
-        let worthwhile = match axis {
-            _ if are_columns => together,
-            // In another layout these rows are columns, and only pieces can be shared.
-            None if results < FEW_RESULTS => alone.max(together.min(len / BLOCK).min(8)),
-            _ => alone,
-        };
+        let worthwhile = if are_columns { results * len } else { len } / MIN_PIECE;
         let pieces = worthwhile.min(MAX_TOTALS / results).min(blocks.count());
         let lanes = lanes_for(blocks.shape.run(), traits, are_columns);
         debug_assert!(lanes == MANY_LANES || blocks.count() == 1);
@@ -124,6 +116,33 @@ impl Grouping {
                 .filter(|row| (LONG_AXIS..=BLOCK).contains(row) && len <= FEW * LONG_AXIS),
             (_, ..=BLOCK) => Some(len),
             _ => (len < 2 * MIN_PIECE && shape.contains(&len)).then(|| rounded(BLOCK, len)),
+        }
+    }
+
+    /// Changes the pieces to suit so many threads, where that cannot change a result.
+    pub(super) fn fit(&mut self, threads: usize, traits: &Traits) {
+        let (blocks, results) = (self.blocks.count(), self.kept.len());
+        let step = self
+            .blocks
+            .shape
+            .whole
+            .axes
+            .first()
+            .unwrap_or(&self.blocks.shape.cut);
+        let crosses = |first: &Axis<Strides>| {
+            (0..OUTPUT).any(|track| first.spacing(track) < step.spacing(track))
+        };
+        // Columns are read faster whole. A piece for each block merges them in the same order as one does.
+        if threads > 1
+            && self.pieces == 1
+            && blocks.saturating_mul(results) <= MAX_TOTALS
+            && self.kept.axes.iter().any(crosses)
+        {
+            self.pieces = blocks;
+        }
+        // No order changes a position, and each piece starts its search again.
+        if traits.finds_position {
+            self.pieces = self.pieces.min(threads::parts(threads));
         }
     }
 

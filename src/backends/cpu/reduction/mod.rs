@@ -16,7 +16,6 @@ pub(super) use folder::{Folder, is_cheap, with_folder};
 pub(super) use folding::Folding;
 
 use super::engine::{FEW, Gathered, Operand, Role, as_one_row};
-use super::threads;
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::device::staged::host_vec;
 use crate::error::Result;
@@ -81,11 +80,10 @@ unsafe fn sweep(
 ) -> Result<()> {
     let (folder, traits) = (folding.folder, folding.folder.traits());
     let mut grouping = Grouping::new(shape, axis, inputs, traits);
-    if traits.finds_position {
-        // Pieces cannot change a position, and each starts its search again, so only threads need them.
-        let threads = folding.engine.threads_for(inputs, grouping.effort());
-        grouping.pieces = grouping.pieces.min(threads::parts(threads));
-    }
+    grouping.fit(
+        folding.engine.threads_for(inputs, grouping.effort()),
+        traits,
+    );
     let results = grouping.kept.len();
     if grouping.pieces == 1 && (axis.is_some() || results == 1) {
         // SAFETY: the caller's promise.
@@ -97,21 +95,16 @@ unsafe fn sweep(
     unsafe {
         let staged = Operand::row_major(totals, traits.total, Role::Output);
         walker::run(folding, inputs, &grouping, staged, false)?;
-        let (total, pieces) = (|index| totals.add(index * traits.total), grouping.pieces);
+        folder.merge_pieces(totals, grouping.pieces, results);
         if axis.is_none() {
             let (scale, shift) = if grouping.keeps_inner {
                 (results, 1)
             } else {
                 (1, grouping.len)
             };
-            for piece in 0..pieces {
-                folder.merge(total(piece * results), results, 1, scale, shift);
-            }
+            folder.merge(totals, results, scale, shift);
         }
         let outputs = if axis.is_some() { results } else { 1 };
-        for output in 0..outputs {
-            folder.merge(total(output), pieces, results, 1, 0);
-        }
         folding.finish(totals, output.at(0), outputs);
     }
     Ok(())
