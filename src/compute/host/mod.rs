@@ -145,4 +145,31 @@ mod tests {
             }
         }
     }
+
+    /// The public API streams only more than the cache holds, which is too much to try every way.
+    #[test]
+    fn a_streamed_row_is_written_exactly_wherever_it_starts_and_ends() {
+        let expr = Arg::<u16, 0>::NEW + 1;
+        let values: Vec<u16> = (0..300).collect();
+        for isa in Isa::best().and_narrower() {
+            for (start, len) in (0..32).flat_map(|start| (255..290).map(move |len| (start, len))) {
+                let mut out = vec![0u16; 400];
+                let mut strips = [Strip::dense(values.as_ptr().cast_mut().cast(), 0); _];
+                strips[OUTPUT].first = out[start..].as_mut_ptr().cast();
+                let tile = Tile {
+                    strips,
+                    height: 1,
+                    len,
+                    streams: true,
+                };
+                let streaming = crate::simd::Streaming;
+                // SAFETY: the one input and the output are separate arrays of at least that many `u16`.
+                unsafe { Evaluator::new(&expr).run(isa, &tile) };
+                drop(streaming);
+                let mut expected = vec![0; out.len()];
+                expected[start..start + len].copy_from_slice(&values[1..=len]);
+                assert_eq!(out, expected, "{isa:?}");
+            }
+        }
+    }
 }
