@@ -74,6 +74,10 @@ fn sweeps(contest: &Contest) -> Result<()> {
         |r, c| vec![c, r],
         |a: &Matrix, b| add(a.view().transpose(), b.view()),
     )?;
+    // NumPy and PyTorch keep the input's order, so they transpose nothing.
+    sweep(contest, "2 * a.T", &["2 * $a.T"], row, |a: &Matrix, _| {
+        a.view().transpose().map(|a| 2.0 * a)
+    })?;
     sweep(
         contest,
         "a + b[:, 1:]",
