@@ -19,7 +19,7 @@ use crate::process::PerProcess;
 
 /// The work that repays a thread that is awake, and how many times that repays waking one.
 const WORK_PER_THREAD: usize = 1 << 19;
-const WAKING: usize = 3;
+pub(super) const WAKING: usize = 3;
 
 /// About how long an idle rayon worker looks for work before it sleeps.
 const AWAKE: Duration = Duration::from_micros(10);

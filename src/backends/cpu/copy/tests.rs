@@ -328,10 +328,10 @@ fn an_element_of_any_size_fills_a_long_run() {
 #[test]
 fn threads_share_rows_columns_and_planes() {
     let permutations: [(&[usize], &[usize]); 4] = [
-        (&[140_001], &[0]),
-        (&[371, 373], &[0, 1]),
-        (&[3, 45_001], &[0, 1]),
-        (&[3, 211, 213], &[1, 2, 0]),
+        (&[210_001], &[0]),
+        (&[451, 453], &[0, 1]),
+        (&[3, 70_001], &[0, 1]),
+        (&[3, 261, 263], &[1, 2, 0]),
     ];
     for (shape, order) in permutations {
         let row_major = Vec::from_iter((0..shape.len()).rev());
@@ -339,7 +339,7 @@ fn threads_share_rows_columns_and_planes() {
             Side::dense(shape, 8, &row_major, 8),
             Side::dense(shape, 8, order, 0),
         );
-        assert!(dst.bytes > 2 * MIN_BYTES_PER_THREAD);
+        assert!(threads::worthwhile(2 * dst.bytes / threads::WAKING) >= 2);
         check(
             &Case {
                 shape: shape.to_vec(),
