@@ -11,7 +11,7 @@ pub(crate) struct Strip {
     pub(crate) pitch: isize,
     /// Whether each row has only its first element, which stands for all its columns.
     pub(crate) repeats: bool,
-    /// The bytes from an element to one that is worth asking for then, or 0 if all are in the cache.
+    /// The bytes from an element to one that is worth asking for then, or 0 if none is.
     pub(crate) ahead: i32,
 }
 

@@ -18,7 +18,7 @@ fn configurations() -> [Cpu; 4] {
 
 #[test]
 fn float_sums_have_the_same_bits_for_any_threads_path_or_strides() -> Result<()> {
-    let values: Vec<f32> = (0..600_000).map(|i| noise(i) as i32 as f32).collect();
+    let values: Vec<f32> = (0..900_000).map(|i| noise(i) as i32 as f32).collect();
     let sums = |x: View<'_, f32, Cpu>| -> Result<_> {
         Ok([
             vec![x.sum()?, x.dot(&x)?],
@@ -27,7 +27,7 @@ fn float_sums_have_the_same_bits_for_any_threads_path_or_strides() -> Result<()>
             x.sum_axis(1)?.to_vec()?,
         ])
     };
-    for shape in [[3, 200_000], [1000, 600]] {
+    for shape in [[3, 300_000], [1000, 900]] {
         let expected = sums(shaped(&configurations()[0], &values, &shape)?.view())?;
         for cpu in &configurations()[1..] {
             assert!(
@@ -53,11 +53,11 @@ fn threads_that_take_a_block_each_merge_them_in_the_same_order() -> Result<()> {
         2500 => -1e30,
         _ => noise(i) as f32,
     };
-    let values: Vec<f32> = (0..50 * 7000).map(value).collect();
+    let values: Vec<f32> = (0..120 * 7000).map(value).collect();
     let sums = |x: View<'_, f32, Cpu>| -> Result<_> { Ok((x.sum()?, x.sum_axis(1)?.to_vec()?)) };
-    let expected = sums(shaped(&Cpu::new().with_threads(1), &values, &[50, 7000])?.view())?;
+    let expected = sums(shaped(&Cpu::new().with_threads(1), &values, &[120, 7000])?.view())?;
     for cpu in configurations() {
-        let x = shaped(&cpu, &values, &[50, 7000])?;
+        let x = shaped(&cpu, &values, &[120, 7000])?;
         let column_major = x.view().transpose().to_contiguous()?;
         assert_eq!(sums(column_major.view().transpose())?, expected, "{cpu:?}");
     }

@@ -39,21 +39,21 @@ fn compare<T: Float>(sizes: [usize; 4], order: Order) -> Result<()> {
 fn gemm_adds_in_one_order() -> Result<()> {
     compare::<f32>([1, 21, 600, 395], Rows)?;
     compare::<f64>([1, 197, 70, 203], Columns)?;
-    compare::<f16>([1, 20, 530, 300], Rows)
+    compare::<f16>([1, 20, 530, 430], Rows)
 }
 
 #[test]
 fn our_loops_add_in_one_order() -> Result<()> {
-    compare::<f64>([1, 3, 301, 700], Rows)?;
-    compare::<f64>([1, 1, 700, 401], Columns)?;
-    compare::<f64>([6001, 4, 4, 4], Rows)
+    compare::<f64>([1, 3, 301, 1000], Rows)?;
+    compare::<f64>([1, 1, 700, 521], Columns)?;
+    compare::<f64>([7501, 4, 4, 4], Rows)
 }
 
 #[test]
 fn the_blocks_of_a_stack_cover_it_once() -> Result<()> {
     check::<f64, _>(
         &Cpu::new().with_threads(2),
-        [3, 200, 12, 201],
+        [3, 240, 12, 221],
         [Rows; 3],
         1.0,
     )

@@ -19,7 +19,7 @@ use crate::process::PerProcess;
 
 /// The work that repays a thread that is awake, and how many times that repays waking one.
 const WORK_PER_THREAD: usize = 1 << 19;
-pub(super) const WAKING: usize = 3;
+const WAKING: usize = 3;
 
 /// About how long an idle rayon worker looks for work before it sleeps.
 const AWAKE: Duration = Duration::from_micros(10);
@@ -65,34 +65,36 @@ impl Address {
 }
 
 /// Calls `job` once on each thread that takes part, and returns when all are done. Their ranges are
-/// disjoint, and together cover `0..len`.
+/// disjoint, and cover `0..len` if each job takes all that it is given.
 ///
 /// At most `threads` threads take part (0 means one for each core), and no more than the `work`
 /// repays. Work too small to share runs here and never touches a pool.
 #[inline]
 pub(super) fn split(threads: usize, len: usize, work: usize, job: impl Fn(Parts<'_>) + Sync) {
-    let most = if threads == 0 { len } else { threads.min(len) };
-    if worthwhile(work).min(most) < 2 {
+    if threads == 1 || worthwhile(work) < 2 {
         return job(&mut once(0..len));
     }
-    // Work in quick succession finds the helpers awake, or wakes them for what follows.
-    let is_in_succession = LAST_END.get().is_some_and(|end| end.elapsed() < AWAKE);
-    let work = if is_in_succession {
-        work
-    } else {
-        work / WAKING
-    };
-    match worthwhile(work).min(most) {
+    let most = if threads == 0 { len } else { threads.min(len) };
+    match worthwhile_now(work).min(most) {
         ..2 => job(&mut once(0..len)),
         threads => share(threads, len, &job),
     }
     LAST_END.set(Some(Instant::now()));
 }
 
-/// How many threads so many simple operations could repay. Moving a byte is one.
+/// How many threads so many simple operations could repay, if they were awake. Moving a byte is one.
 #[inline]
 pub(super) fn worthwhile(work: usize) -> usize {
     work / WORK_PER_THREAD
+}
+
+/// How many it would repay now. Work in quick succession finds them awake, or wakes them for what follows.
+#[inline]
+pub(super) fn worthwhile_now(work: usize) -> usize {
+    match worthwhile(work) >= 2 && LAST_END.get().is_some_and(|end| end.elapsed() < AWAKE) {
+        true => worthwhile(work),
+        false => worthwhile(work) / WAKING,
+    }
 }
 
 /// The most threads that [`split`] would use with this limit.

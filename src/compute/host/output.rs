@@ -29,7 +29,7 @@ pub(super) const fn group_len(output: Type) -> usize {
     }
 }
 
-/// The first and last groups of a row that is streamed, which start no cache line and are written last.
+/// The first and last groups of a row that is streamed, which may share cache lines with other rows.
 pub(super) type Ends<T> = [Group<T>; 2];
 
 pub(super) struct OutputRow<T> {
@@ -122,7 +122,8 @@ impl<T: Primitive> OutputRow<T> {
     }
 
     /// # Safety
-    /// Every other group was given to [`write`](Self::write), with these `ends`. The last has these values.
+    /// Every other group was given to [`write`](Self::write), with these `ends`, and its contract
+    /// holds for the last too, which has these values.
     #[inline(always)]
     pub(super) unsafe fn finish<S: Simd>(&self, values: &Group<T>, ends: &mut Ends<T>) {
         let (group, last) = (Self::GROUP, self.len - Self::GROUP);

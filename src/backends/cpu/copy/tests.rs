@@ -339,7 +339,7 @@ fn threads_share_rows_columns_and_planes() {
             Side::dense(shape, 8, &row_major, 8),
             Side::dense(shape, 8, order, 0),
         );
-        assert!(threads::worthwhile(2 * dst.bytes / threads::WAKING) >= 2);
+        assert!(threads::worthwhile_now(2 * dst.bytes) >= 2);
         check(
             &Case {
                 shape: shape.to_vec(),

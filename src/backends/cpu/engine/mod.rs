@@ -55,7 +55,7 @@ impl Engine {
         // SAFETY: the caller's promise.
         unsafe {
             match as_one_row(shape, None, operands, &mut gathered) {
-                Some(firsts) if self.worthwhile_threads(operands, len) < 2 => {
+                Some(firsts) if self.is_never_shared(operands, len) => {
                     inner(&Tile::of_row(&firsts, len))
                 }
                 _ => self.for_each_tile(shape, operands, inner)?,
@@ -152,15 +152,15 @@ impl Engine {
     /// How many threads some work on `len` positions could use.
     #[inline]
     pub(super) fn threads_for(&self, operands: &[Operand<'_>], len: usize) -> usize {
-        match self.worthwhile_threads(operands, len) {
+        match threads::worthwhile_now(self.work(operands, len)).min(len) {
             ..2 => 1,
             worthwhile => worthwhile.min(threads::available(self.threads)),
         }
     }
 
     #[inline]
-    fn worthwhile_threads(&self, operands: &[Operand<'_>], len: usize) -> usize {
-        threads::worthwhile(self.work(operands, len)).min(len)
+    fn is_never_shared(&self, operands: &[Operand<'_>], len: usize) -> bool {
+        threads::worthwhile(self.work(operands, len)) < 2
     }
 
     #[inline]

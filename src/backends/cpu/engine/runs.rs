@@ -61,10 +61,10 @@ impl Engine {
     /// Whether `len` instances are too few to share between threads.
     #[inline]
     pub(crate) fn is_small(&self, len: usize) -> bool {
-        self.worthwhile_threads(&[], len) < 2
+        self.is_never_shared(&[], len)
     }
 
-    /// Puts each index of `shape` in one run.
+    /// Puts each index of `shape` in one run. The engine's cost counts an instance's bytes too.
     ///
     /// # Errors
     /// If `start` fails, or there is no memory for a tile.
@@ -135,7 +135,7 @@ impl Engine {
         }
 
         let len = nest.len();
-        let threads = self.threads_for(&operands[..count], len);
+        let threads = self.threads_for(&[], len);
         let distance = distance(&nest, &operands[..count], threads);
         let mut size = fitted(&nest, &operands[..sources.len()], self.cost, distance);
         // An address has one stride along a run, so axes cannot be folded, nor rows joined.
@@ -155,7 +155,7 @@ impl Engine {
             _ => 1,
         });
 
-        self.split(&operands[..count], len, tiling.count(), &|parts| {
+        self.split(&[], len, tiling.count(), &|parts| {
             let (mut scratch, mut inner) = (Scratch::new(), start()?);
             let mut stages = Stages::new(
                 self.isa,

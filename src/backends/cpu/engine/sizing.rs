@@ -115,16 +115,25 @@ pub(super) fn distance<const N: usize>(
     operands: &[Operand<'_>],
     threads: usize,
 ) -> Distance {
-    let bytes = |track: usize| {
-        let first = |track: usize| operands[track].at(0).addr();
-        let each = operands[track].size + gap(nest, track, operands[track].size);
-        // Views of one array, such as a stencil's, bring little more into the cache than one does.
-        let apart = (0..track).map(|other| first(other).abs_diff(first(track)));
-        apart.fold(nest.distinct(track).saturating_mul(each), usize::min)
+    let mut bytes = [0; N];
+    for (track, &Operand { size, .. }) in operands.iter().enumerate().filter(|pair| pair.1.size > 0)
+    {
+        bytes[track] = nest
+            .distinct(track)
+            .saturating_mul(size + gap(nest, track, size));
+    }
+    // Views of one array, such as a stencil's, bring little more into the cache than the largest does.
+    let more = |track: usize| {
+        let beyond = |other: usize| {
+            let apart = operands[other]
+                .at(0)
+                .addr()
+                .abs_diff(operands[track].at(0).addr());
+            apart.saturating_add(bytes[track].saturating_sub(bytes[other]))
+        };
+        (0..track).map(beyond).fold(bytes[track], usize::min)
     };
-    let bytes = (0..operands.len())
-        .map(bytes)
-        .fold(0, usize::saturating_add);
+    let bytes = (0..operands.len()).map(more).fold(0, usize::saturating_add);
     Distance::of_shared(bytes, threads)
 }
 

@@ -1,6 +1,6 @@
 //! Which values are combined with which.
 //!
-//! It is decided by the shape alone: not by strides, threads or the width of a vector. That is what
+//! The order is decided by the shape alone: not by strides, threads or the width of a vector. That is what
 //! gives a float sum the same bits every time. A result's values are cut into *blocks*, whose totals
 //! are merged in order within *pieces*, whose totals are merged in order too.
 
@@ -130,7 +130,8 @@ impl Grouping {
             .first()
             .unwrap_or(&self.blocks.shape.cut);
         let crosses = |first: &Axis<Strides>| {
-            (0..OUTPUT).any(|track| first.spacing(track) < step.spacing(track))
+            (0..OUTPUT)
+                .any(|track| step.stride(track) != 0 && first.spacing(track) < step.spacing(track))
         };
         // Columns are read faster whole. A piece for each block merges them in the same order as one does.
         if threads > 1

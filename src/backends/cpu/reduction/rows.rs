@@ -67,7 +67,8 @@ impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
             _ if F::FINDS_POSITION => SEARCHED_BYTES / size_of::<F::Value>(),
             block => block,
         };
-        // The processor's own prefetching stops while a block is searched, and lags beside a shared row.
+        // The processor's own prefetching stops while a block is searched, and lags beside an input that
+        // is in the cache, such as a row that all results share.
         let lags = F::FINDS_POSITION
             || I::TAKES_REPEATS && tile.strips[..2].iter().any(|strip| strip.ahead == 0);
         let prefetches = tile.streams && (lags || simd::reads_need_prefetching());
