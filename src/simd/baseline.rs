@@ -24,7 +24,7 @@ pub(super) fn last_cache_bytes() -> Option<usize> {
 }
 
 #[inline]
-pub(crate) fn prefetch(_address: *const u8) {}
+pub(crate) fn prefetch<const NEAREST: bool>(_address: *const u8) {}
 
 #[inline]
 pub(super) fn finish_streaming() {}

@@ -115,12 +115,13 @@ pub(crate) unsafe fn stream<S: Simd>(target: *mut u8, source: *const u8, len: us
     }
 }
 
-/// Starts loading the `bytes` bytes at `address`, which need not be valid.
+/// Starts loading the `bytes` bytes at `address`, which need not be valid. The `NEAREST` cache suits
+/// runs that are read in order, and the next one the many columns of a transpose.
 #[inline(always)]
-pub(crate) fn prefetch_all(address: *const u8, bytes: usize) {
+pub(crate) fn prefetch_all<const NEAREST: bool>(address: *const u8, bytes: usize) {
     let mut at = 0;
     while at < bytes {
-        prefetch(address.wrapping_add(at));
+        prefetch::<NEAREST>(address.wrapping_add(at));
         at += CACHE_LINE;
     }
 }

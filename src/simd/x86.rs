@@ -62,11 +62,16 @@ pub(super) fn last_cache_bytes() -> Option<usize> {
     (mebibytes > 0).then_some(usize::from(mebibytes) << 20)
 }
 
-/// Starts loading an address, which need not be valid, into the nearest cache.
+/// Starts loading an address, which need not be valid, into the `NEAREST` cache or the next.
 #[inline(always)]
-pub(crate) fn prefetch(address: *const u8) {
+pub(crate) fn prefetch<const NEAREST: bool>(address: *const u8) {
     // SAFETY: every x86-64 has SSE, and a prefetch never faults.
-    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) };
+    unsafe {
+        match NEAREST {
+            true => _mm_prefetch::<_MM_HINT_T0>(address.cast()),
+            false => _mm_prefetch::<_MM_HINT_T1>(address.cast()),
+        }
+    }
 }
 
 /// Orders this thread's streamed stores, which locks and atomics do not.

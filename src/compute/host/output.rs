@@ -66,7 +66,7 @@ impl<T: Primitive> OutputRow<T> {
                 first.wrapping_add(len),
             ] {
                 if !end.addr().is_multiple_of(CACHE_LINE) {
-                    prefetch(end.cast());
+                    prefetch::<true>(end.cast());
                 }
             }
         }

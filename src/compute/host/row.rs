@@ -108,7 +108,7 @@ impl Row {
     pub(crate) fn prefetch(&self, column: usize, len: usize) {
         let (inputs, mut slot) = (self.at(column), 0);
         while slot < MAX_INPUTS {
-            prefetch_all(
+            prefetch_all::<true>(
                 inputs[slot].wrapping_offset(self.ahead[slot]),
                 len * self.sizes[slot],
             );

@@ -160,7 +160,7 @@ impl<I: Simd> Host<'_, I> {
         for (parameter, slot) in self.signature.parameters.iter().zip(self.instances.slots) {
             if matches!(parameter.kind, Kind::Element) {
                 let size = parameter.loop_format().size();
-                prefetch_all(
+                prefetch_all::<true>(
                     slot.first.wrapping_add(instance * size + READ_AHEAD),
                     STREAMED * size,
                 );

@@ -36,7 +36,7 @@ impl<T: Copy, const PACK: bool, const N: usize> Mover for Pixels<T, PACK, N> {
                     true => planar(run.start, channel),
                     false => packed(run.start, 0) + (channel * STEP) as isize,
                 };
-                prefetch_all(
+                prefetch_all::<false>(
                     plane.source.wrapping_offset(next).wrapping_add(READ_AHEAD),
                     STEP,
                 );

@@ -33,7 +33,7 @@ impl<const N: usize, const TALL: bool, const WIDE: bool> Mover for Squares<N, TA
             let (mut next, mut left) = (plane.at(0, column).1.wrapping_offset(ahead), runs);
             for row in overlapping_steps(plane.rows.len, height) {
                 for _ in 0..share.min(left) {
-                    prefetch_all(next, bytes);
+                    prefetch_all::<false>(next, bytes);
                     (next, left) = (next.wrapping_offset(across), left - 1);
                 }
                 let (target, source) = plane.at(row, column);
@@ -120,7 +120,9 @@ impl<const N: usize, const TALL: bool> Mover for Woven<N, TALL> {
                         false => (square * LANE) as isize + line as isize * dense.stride(at),
                     };
                     for line in lines.iter().filter(|_| TALL && plane.prefetches) {
-                        prefetch(source.wrapping_offset(line + PIXELS_AHEAD * pixels.source()));
+                        prefetch::<false>(
+                            source.wrapping_offset(line + PIXELS_AHEAD * pixels.source()),
+                        );
                     }
                     // SAFETY: the squares are in the plane.
                     unsafe {
