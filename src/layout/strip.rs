@@ -12,7 +12,7 @@ pub(crate) struct Strip {
     /// Whether each row has only its first element, which stands for all its columns.
     pub(crate) repeats: bool,
     /// The bytes from an element to one that is worth asking for then, or 0 if none is.
-    pub(crate) ahead: i32,
+    pub(crate) ahead: isize,
 }
 
 impl Strip {

@@ -52,7 +52,7 @@ impl Row {
         let mut ahead = [0; OUTPUT];
         while slot < OUTPUT {
             firsts[slot] = tile.strips[slot].row(row);
-            ahead[slot] = tile.strips[slot].ahead as isize;
+            ahead[slot] = tile.strips[slot].ahead;
             slot += 1;
         }
         Self {

@@ -101,12 +101,12 @@ pub(super) fn fitted<const N: usize>(
 /// How far ahead to ask for `rows` runs that are read in place: along a long one, or else some rows down.
 /// Asking for what follows a run that they all share would only hold up the other inputs.
 #[inline]
-pub(super) fn ahead(run_bytes: usize, pitch: isize, rows: usize) -> i32 {
+pub(super) fn ahead(run_bytes: usize, pitch: isize, rows: usize) -> isize {
     if rows == 1 || pitch != 0 && run_bytes >= READ_AHEAD {
-        return READ_AHEAD as i32;
+        return READ_AHEAD as isize;
     }
     let down = (READ_AHEAD >> run_bytes.ilog2()) as isize;
-    pitch.saturating_mul(down).try_into().unwrap_or(0)
+    pitch.wrapping_mul(down)
 }
 
 #[inline]

@@ -151,6 +151,9 @@ impl<'a, const N: usize> Stages<'a, N> {
                 self.stages[index].held = Some((offsets[track], extent));
                 // SAFETY: the caller's promise.
                 unsafe { self.transfer(index, offsets[track], extent) };
+                if let Some((before, _)) = held.filter(|_| self.tile.streams) {
+                    self.look_ahead(track, 2 * offsets[track] - before);
+                }
             }
         }
         inner(&mut self.tile);
@@ -160,6 +163,22 @@ impl<'a, const N: usize> Stages<'a, N> {
                 // SAFETY: the caller's promise, and `inner` has written the tile.
                 unsafe { self.transfer(index, offsets[track], extent) };
             }
+        }
+    }
+
+    /// Has the inner loop ask for a packed input's tile at `next`, so that memory is read while it
+    /// writes. It asks for one run, which suits a tile that is reversed or in short steps.
+    fn look_ahead(&mut self, track: usize, next: isize) {
+        let (shape, operand) = (self.shape, &self.operands[track]);
+        let (step, down) = (shape.cut.stride(track), shape.rows.stride(track));
+        let along = step * shape.cut.len as isize;
+        let rows_follow = shape.rows.len == 1 || (0..=2 * along.abs()).contains(&down);
+        if rows_follow && step.unsigned_abs() * operand.size <= CACHE_LINE {
+            let (lowest, strip) = (
+                operand.at(next + along.min(0)),
+                &mut self.tile.strips[track],
+            );
+            strip.ahead = lowest.addr().wrapping_sub(strip.first.addr()) as isize;
         }
     }
 
