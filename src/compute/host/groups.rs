@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 use super::output::{NO_COLUMN, OutputRow, group_len};
-use super::row::{Group, OPERANDS, Room, Row, widened};
+use super::row::{Group, OPERANDS, OUTPUT, Room, Row, widened};
 use super::values::{self, Inputs};
 use crate::compute::Primitive;
 use crate::compute::expr::node::Tree;
@@ -70,14 +70,20 @@ impl<T: Primitive, R: Register, N: Tree> Vectorise for Groups<'_, T, R, N> {
                 inputs.spread_all(&tile, group, &copies);
                 loop {
                     let fresh = compute::<S, T, R, N>(&node, inputs.at(column));
-                    output.write::<S>(waiting, &values, &inputs, &mut ends);
+                    output.write::<S>(
+                        waiting,
+                        &values,
+                        &mut ends,
+                        #[inline(always)]
+                        || inputs.prefetch(self.1, waiting, group),
+                    );
                     (waiting, values) = (column, fresh);
                     if column == last {
                         break;
                     }
                     (column, next) = (last.min(next), next + group);
                 }
-                output.finish::<S>(&values, &mut ends);
+                output.finish(&values, &mut ends, tile.strips[OUTPUT].pitch);
             }
             row += 1;
         }

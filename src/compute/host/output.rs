@@ -3,11 +3,13 @@
 //! The first group starts the row, and the last ends it. Those between follow each other, and start
 //! cache lines if they can. So the second and the last may step back over a neighbour, but no further.
 
-use super::row::{Group, OPERANDS, OUTPUT, Row};
+use std::mem::MaybeUninit;
+
+use super::row::{Group, OPERANDS, OUTPUT};
 use crate::compute::Primitive;
 use crate::compute::ir::Type;
 use crate::layout::strip::{MAX_GROUP, Tile};
-use crate::simd::{CACHE_LINE, Simd, prefetch, stream};
+use crate::simd::{CACHE_LINE, Isa, Simd, Vectorise, prefetch, stream};
 
 /// Stands for the group before the first, which is not written.
 pub(super) const NO_COLUMN: usize = usize::MAX;
@@ -16,7 +18,7 @@ pub(super) const NO_COLUMN: usize = usize::MAX;
 const ALIGNED_GROUPS: usize = 8;
 
 /// How long before their use the ends of streamed rows are asked for.
-const ROWS_AHEAD: usize = 4;
+const ROWS_AHEAD: isize = 4;
 
 /// The elements in a group. With half as many, the compiler unrolls the loop over them first, and
 /// then vectorises some expressions badly. They fill whole cache lines of the output.
@@ -55,26 +57,11 @@ impl<T: Primitive> OutputRow<T> {
         );
         // A short row may step back only if that adds no group, which could overlap two others.
         let is_free = back <= len.wrapping_neg() % group;
-        let streams = tile.streams && is_long;
-        if streams {
-            // A line that a row only partly fills goes through the cache, and a miss would hold up every store.
-            let later = strip.row(row + ROWS_AHEAD).cast::<T>();
-            for end in [
-                later,
-                later.wrapping_add(len),
-                first,
-                first.wrapping_add(len),
-            ] {
-                if !end.addr().is_multiple_of(CACHE_LINE) {
-                    prefetch::<true>(end.cast());
-                }
-            }
-        }
         Self {
             first,
             len,
             back: if is_long || is_free { back } else { 0 },
-            cached: if streams { 0 } else { len },
+            cached: if tile.streams && is_long { 0 } else { len },
         }
     }
 
@@ -92,8 +79,8 @@ impl<T: Primitive> OutputRow<T> {
         &self,
         column: usize,
         values: &Group<T>,
-        inputs: &Row,
         ends: &mut Ends<T>,
+        prefetch_inputs: impl Fn(),
     ) {
         let (from, to) = (
             values.0.as_ptr().cast::<T>(),
@@ -117,7 +104,7 @@ impl<T: Primitive> OutputRow<T> {
                     }
                 }
             }
-            inputs.prefetch(column, Self::GROUP);
+            prefetch_inputs();
         }
     }
 
@@ -125,27 +112,64 @@ impl<T: Primitive> OutputRow<T> {
     /// Every other group was given to [`write`](Self::write), with these `ends`, and its contract
     /// holds for the last too, which has these values.
     #[inline(always)]
-    pub(super) unsafe fn finish<S: Simd>(&self, values: &Group<T>, ends: &mut Ends<T>) {
-        let (group, last) = (Self::GROUP, self.len - Self::GROUP);
-        // SAFETY: the caller's promise. The two parts are what the groups between the ends have left.
-        unsafe {
-            if self.cached > 0 {
-                let from = values.0.as_ptr().cast::<T>();
-                return self.first.add(last).copy_from_nonoverlapping(from, group);
+    pub(super) unsafe fn finish(&self, values: &Group<T>, ends: &mut Ends<T>, pitch: isize) {
+        let group = Self::GROUP;
+        if self.cached > 0 {
+            let (from, last) = (values.0.as_ptr().cast::<T>(), self.len - group);
+            // SAFETY: the caller's promise.
+            return unsafe { self.first.add(last).copy_from_nonoverlapping(from, group) };
+        }
+        cold();
+        ends[1].0[..group].copy_from_slice(&values.0[..group]);
+        let (first, len) = (self.first, self.len);
+        // In a loop of its own, since every row would otherwise work out its addresses.
+        Isa::PORTABLE.run(
+            StreamEnds {
+                first,
+                len,
+                pitch,
+                ends,
+            },
+            &mut [],
+        );
+    }
+}
+
+/// Only [`OutputRow::finish`] makes one, so its contract holds.
+struct StreamEnds<'a, T> {
+    first: *mut T,
+    len: usize,
+    pitch: isize,
+    ends: &'a Ends<T>,
+}
+
+impl<T: Primitive> Vectorise for StreamEnds<'_, T> {
+    type Item = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, _: &mut [MaybeUninit<()>]) {
+        let (first, len, ends, group) = (self.first, self.len, self.ends, OutputRow::<T>::GROUP);
+        // A line that a row only partly fills goes through the cache, where a miss holds up every store.
+        let later = first.wrapping_byte_offset(self.pitch.wrapping_mul(ROWS_AHEAD));
+        for end in [later, later.wrapping_add(len)] {
+            if !end.addr().is_multiple_of(CACHE_LINE) {
+                prefetch::<true>(end.cast());
             }
-            cold();
-            ends[1].0[..group].copy_from_slice(&values.0[..group]);
-            let tail = self.len - 1 - (self.len - 1 + self.back) % group;
-            for (column, part) in [
-                (0, &ends[0].0[..self.second_column()]),
-                (tail, &ends[1].0[tail - last..group]),
-            ] {
+        }
+        let head = group - first.addr() % CACHE_LINE / size_of::<T>();
+        let tail = (len - 1 - head) % group + 1;
+        for (column, part) in [
+            (0, &ends[0].0[..head]),
+            (len - tail, &ends[1].0[group - tail..group]),
+        ] {
+            // SAFETY: the contract of `finish`. These are what the groups between the ends have left.
+            unsafe {
                 stream::<S>(
-                    self.first.add(column).cast(),
+                    first.add(column).cast(),
                     part.as_ptr().cast(),
                     size_of_val(part),
-                );
-            }
+                )
+            };
         }
     }
 }

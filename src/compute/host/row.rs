@@ -41,7 +41,6 @@ pub(crate) struct Row {
     sizes: Sizes,
     /// All ones, or 0 for an input that is spread.
     masks: [usize; OUTPUT],
-    ahead: [isize; OUTPUT],
 }
 
 impl Row {
@@ -49,16 +48,13 @@ impl Row {
     #[inline(always)]
     pub(crate) fn new(tile: &Tile<OPERANDS>, row: usize, sizes: Sizes) -> Self {
         let (mut firsts, mut slot): (Inputs, _) = ([std::ptr::null(); _], 0);
-        let mut ahead = [0; OUTPUT];
         while slot < OUTPUT {
             firsts[slot] = tile.strips[slot].row(row);
-            ahead[slot] = tile.strips[slot].ahead;
             slot += 1;
         }
         Self {
             firsts,
             sizes,
-            ahead,
             masks: [usize::MAX; _],
         }
     }
@@ -105,13 +101,17 @@ impl Row {
 
     /// Asks for what comes well after the `len` elements at `column`.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, column: usize, len: usize) {
+    pub(crate) fn prefetch(&self, tile: &Tile<OPERANDS>, column: usize, len: usize) {
         let (inputs, mut slot) = (self.at(column), 0);
         while slot < MAX_INPUTS {
-            prefetch_all::<true>(
-                inputs[slot].wrapping_offset(self.ahead[slot]),
-                len * self.sizes[slot],
-            );
+            // SAFETY: it is a reference. After a plain read, even rows that never prefetch would work
+            // out these addresses, which is a tenth of a short one's time.
+            let ahead = if self.sizes[slot] > 0 {
+                unsafe { std::ptr::read_volatile(&tile.strips[slot].ahead) }
+            } else {
+                0
+            };
+            prefetch_all::<true>(inputs[slot].wrapping_offset(ahead), len * self.sizes[slot]);
             slot += 1;
         }
     }

@@ -5,8 +5,8 @@
 //! Loops along a row do that in registers, and loops down columns with an array for each lane.
 
 use crate::compute::host::vectors::{Combiner, MAX_VECTORS, replace_front, vector};
-use crate::compute::host::{Inputs, Register, Room, Row, Source};
-use crate::layout::strip::MAX_GROUP;
+use crate::compute::host::{Inputs, OPERANDS, Register, Room, Row, Source};
+use crate::layout::strip::{MAX_GROUP, Tile};
 use crate::simd::Simd;
 
 pub(super) const FEW_LANES: usize = 8;
@@ -30,7 +30,8 @@ pub(in crate::backends::cpu) struct Batch {
 /// A *group* is `MAX_GROUP` values of a single row, and `SHORT_VECTOR` of each of several.
 pub(super) struct RowBlocks<'a, I, const N: usize> {
     pub(super) source: &'a I,
-    pub(super) prefetches: bool,
+    /// The tile, if its inputs are to be asked for early.
+    pub(super) prefetches: Option<&'a Tile<OPERANDS>>,
     pub(super) rows: [Row; N],
     pub(super) start: usize,
     pub(super) len: usize,
@@ -83,8 +84,11 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         }
         let mut at = 0;
         // The loop is spelt out twice, since a test in it would be much of its work.
-        while N == 1 && self.prefetches && at + lanes <= self.len {
-            self.rows[0].prefetch(self.start + at, lanes);
+        while N == 1
+            && let Some(tile) = self.prefetches
+            && at + lanes <= self.len
+        {
+            self.rows[0].prefetch(tile, self.start + at, lanes);
             take_turn!(at, |values, index| values);
             at += lanes;
         }

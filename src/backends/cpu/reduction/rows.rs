@@ -84,7 +84,7 @@ impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
                 let len = block.min(tile.len - start);
                 let blocks = RowBlocks {
                     source: self.source,
-                    prefetches,
+                    prefetches: prefetches.then_some(tile),
                     rows: [row],
                     start,
                     len,
@@ -117,7 +117,7 @@ impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
             }
             let blocks = RowBlocks {
                 source: self.source,
-                prefetches: false,
+                prefetches: None,
                 rows,
                 start: 0,
                 len: tile.len,
