@@ -104,14 +104,12 @@ impl Row {
     pub(crate) fn prefetch(&self, tile: &Tile<OPERANDS>, column: usize, len: usize) {
         let (inputs, mut slot) = (self.at(column), 0);
         while slot < MAX_INPUTS {
-            // SAFETY: it is a reference. After a plain read, even rows that never prefetch would work
-            // out these addresses, which is a tenth of a short one's time.
-            let ahead = if self.sizes[slot] > 0 {
-                unsafe { std::ptr::read_volatile(&tile.strips[slot].ahead) }
-            } else {
-                0
-            };
-            prefetch_all::<true>(inputs[slot].wrapping_offset(ahead), len * self.sizes[slot]);
+            if self.sizes[slot] > 0 {
+                // SAFETY: it is a reference. After a plain read, even rows that never prefetch would
+                // work out these addresses, which slows short ones.
+                let ahead = unsafe { std::ptr::read_volatile(&tile.strips[slot].ahead) };
+                prefetch_all::<true>(inputs[slot].wrapping_offset(ahead), len * self.sizes[slot]);
+            }
             slot += 1;
         }
     }
