@@ -171,9 +171,11 @@ impl<'a, const N: usize> Stages<'a, N> {
     fn look_ahead(&mut self, track: usize, next: isize) {
         let (shape, operand) = (self.shape, &self.operands[track]);
         let (step, down) = (shape.cut.stride(track), shape.rows.stride(track));
+        if step.unsigned_abs() > CACHE_LINE / operand.size {
+            return;
+        }
         let along = step * shape.cut.len as isize;
-        let rows_follow = shape.rows.len == 1 || (0..=2 * along.abs()).contains(&down);
-        if rows_follow && step.unsigned_abs() * operand.size <= CACHE_LINE {
+        if shape.rows.len == 1 || (0..=2 * along.abs()).contains(&down) {
             let (lowest, strip) = (
                 operand.at(next + along.min(0)),
                 &mut self.tile.strips[track],

@@ -1,8 +1,8 @@
 //! Which values are combined with which.
 //!
-//! The order is decided by the shape alone: not by strides, threads or the width of a vector. That is what
-//! gives a float sum the same bits every time. A result's values are cut into *blocks*, whose totals
-//! are merged in order within *pieces*, whose totals are merged in order too.
+//! The order is decided by the shape alone: not by strides, threads or the width of a vector. That is
+//! what gives a float sum the same bits every time. A result's values are cut into *blocks*, whose
+//! totals are merged in order within *pieces*, whose totals are merged in order too.
 
 use super::folder::Traits;
 use super::lanes::{FEW_LANES, MANY_LANES, SHORT_VECTOR};
