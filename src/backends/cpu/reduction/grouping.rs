@@ -40,6 +40,8 @@ pub(super) struct Grouping {
     pub(super) blocks: Tiling<Strides>,
     pub(super) lanes: usize,
     pub(super) pieces: usize,
+    /// How many the pieces were [fitted](Self::fit) to.
+    pub(super) threads: usize,
     /// How many values one result has.
     pub(super) len: usize,
     /// Whether the kept axes lie inside the others.
@@ -101,6 +103,7 @@ impl Grouping {
             lanes,
             blocks,
             pieces: pieces.clamp(1, MAX_PIECES),
+            threads: 1,
             len,
             keeps_inner,
         }
@@ -122,22 +125,14 @@ impl Grouping {
     /// Changes the pieces to suit so many threads, where that cannot change a result.
     pub(super) fn fit(&mut self, threads: usize, traits: &Traits) {
         let (blocks, results) = (self.blocks.count(), self.kept.len());
-        let step = self
-            .blocks
-            .shape
-            .whole
-            .axes
-            .first()
-            .unwrap_or(&self.blocks.shape.cut);
-        let crosses = |first: &Axis<Strides>| {
-            (0..OUTPUT)
-                .any(|track| step.stride(track) != 0 && first.spacing(track) < step.spacing(track))
-        };
+        let block = &self.blocks.shape;
+        let step = block.whole.axes.first().unwrap_or(&block.cut);
+        self.threads = threads;
         // Columns are read faster whole. A piece for each block merges them in the same order as one does.
         if threads > 1
             && self.pieces == 1
             && blocks.saturating_mul(results) <= MAX_TOTALS
-            && self.kept.axes.iter().any(crosses)
+            && self.kept.axes.iter().any(|axis| lies_inside(axis, step))
         {
             self.pieces = blocks;
         }
@@ -162,6 +157,12 @@ impl Grouping {
         let start = |piece: usize| piece * share + piece.min(rest);
         start(piece)..start(piece + 1)
     }
+}
+
+/// Whether an input moves along `outer`, and has its elements closer together along `inner`.
+#[inline]
+pub(super) fn lies_inside(inner: &Axis<Strides>, outer: &Axis<Strides>) -> bool {
+    (0..OUTPUT).any(|track| outer.stride(track) != 0 && inner.spacing(track) < outer.spacing(track))
 }
 
 /// Whether an axis after `axis` is longer than 1, so that in row-major order the results are columns.

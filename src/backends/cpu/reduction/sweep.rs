@@ -2,7 +2,7 @@
 
 use super::columns::{COLUMNS, PASS, REPEATED_COLUMNS};
 use super::folding::Folding;
-use super::grouping::{BLOCK, Grouping, Strides};
+use super::grouping::{BLOCK, Grouping, Strides, lies_inside};
 use super::lanes::MANY_LANES;
 use crate::backends::cpu::engine::{Operand, Role, needs_no_packing, should_join};
 use crate::backends::cpu::threads;
@@ -62,7 +62,6 @@ struct Survey<'a> {
     inputs: [Operand<'a>; OPERANDS],
     grouping: &'a Grouping,
     size: TileSize,
-    threads: usize,
     /// The innermost kept axis, and the innermost axis of a block.
     first: Axis<Strides>,
     step: Axis<Strides>,
@@ -111,7 +110,6 @@ impl<'a> Sweep<'a> {
             inputs: *inputs,
             grouping,
             size: engine.tile_size(&operands),
-            threads: engine.threads_for(inputs, grouping.effort()),
             first: *kept.axes.first().unwrap_or(&kept.unit()),
             step,
         };
@@ -180,7 +178,7 @@ impl<'a> Survey<'a> {
         let (traits, results) = (self.folding.folder.traits(), sweep.groups.shape.run());
         let lanes = sweep.columns.map_or(0, |columns| columns.lanes);
         let room = STACKED_BYTES.saturating_sub(lanes * results * (traits.partial + traits.tag));
-        let share = sweep.groups.count() / threads::parts(self.threads);
+        let share = sweep.groups.count() / threads::parts(self.grouping.threads);
         (room / (results * traits.total))
             .min(STACKED_GROUPS)
             .min(share)
@@ -188,7 +186,7 @@ impl<'a> Survey<'a> {
 
     /// The most of these columns to take together. Threads share them if the pieces are too few for that.
     fn share_of(&self, columns: usize) -> usize {
-        let share = columns.div_ceil(self.threads.div_ceil(self.grouping.pieces));
+        let share = columns.div_ceil(self.grouping.threads.div_ceil(self.grouping.pieces));
         share.next_multiple_of(2 * COLUMNS).min(MOST_COLUMNS)
     }
 
@@ -293,18 +291,13 @@ impl<'a> Survey<'a> {
             true => SHARED_BYTES / BLOCK / value,
             false => BLOCKS_IN_PLACE,
         };
-        let share = results / threads::parts(self.threads);
+        let share = results / threads::parts(self.grouping.threads);
         (span, share.min(ROWS_IN_PLACE))
     }
 
     /// The same if an input is packed. The tile is long in the direction of that input's memory.
     fn packed_rows(&self) -> (usize, usize) {
         let (blocks, size) = (&self.grouping.blocks, self.size);
-        let lies_inside = |inner: &Axis<Strides>, outer: &Axis<Strides>| {
-            (0..OUTPUT).any(|track| {
-                outer.stride(track) != 0 && inner.spacing(track) < outer.spacing(track)
-            })
-        };
         let most = PACKED_BLOCKS.min(size.large / 2 / blocks.shape.run());
         if lies_inside(&self.first, &blocks.shape.cut) {
             return (1, most);
