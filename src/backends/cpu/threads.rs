@@ -274,10 +274,11 @@ mod tests {
 
     #[test]
     fn ranges_cover_the_work_once_on_no_more_threads_than_allowed() {
+        let two = 2 * WORK_PER_THREAD;
         let check = || {
             for threads in [0, 1, 2, 3, 64] {
                 for len in [0, 1, 2, 7, 100, 101, usize::MAX] {
-                    for work in [0, 2 * WORK_PER_THREAD - 1, 2 * WORK_PER_THREAD, usize::MAX] {
+                    for work in [0, two - 1, two, WAKING * two, usize::MAX] {
                         let calls = Mutex::new(Vec::new());
                         split(threads, len, work, |parts| {
                             for range in parts {
