@@ -59,6 +59,17 @@ impl Row {
         }
     }
 
+    /// Becomes a later row. No input may be spread.
+    #[inline(always)]
+    pub(crate) fn move_down(&mut self, tile: &Tile<OPERANDS>, rows: usize) {
+        let mut slot = 0;
+        while slot < OUTPUT {
+            let bytes = tile.strips[slot].pitch.wrapping_mul(rows as isize);
+            self.firsts[slot] = self.firsts[slot].wrapping_offset(bytes);
+            slot += 1;
+        }
+    }
+
     /// Makes a group of `len` copies of an input's first element, which then stands for every group.
     ///
     /// # Safety

@@ -64,7 +64,7 @@ impl<T: Register, C: Fn(T, T) -> T> Combiner<T, C> {
     }
 
     /// Combines the upper half of each row's first `count` vectors into the lower, until one value is
-    /// left. `count` and `N` are powers of two.
+    /// left. `count` and `N` are powers of two, and several rows have vectors of at most two lanes.
     #[inline(always)]
     pub(crate) fn collapse<S: Simd, const N: usize>(
         &self,
@@ -72,6 +72,7 @@ impl<T: Register, C: Fn(T, T) -> T> Combiner<T, C> {
         count: usize,
     ) -> [T; N] {
         let (size, mut live) = (size_of::<T>(), N);
+        let per_lane = (N * LANE / S::BYTES).max(1);
         macro_rules! halve {
             (vectors $($half:literal)*; bytes $($bytes:literal)*) => {
                 $(for row in &mut rows {
@@ -79,23 +80,29 @@ impl<T: Register, C: Fn(T, T) -> T> Combiner<T, C> {
                         row[index] = self.vectors::<S>(row[index], row[index + $half]);
                     }
                 })*
-                // Within a lane, two rows share the vector that each would leave half empty.
-                $(if const { size_of::<T>() <= $bytes && $bytes < LANE } && live > 1 {
-                    live /= 2;
+                $(if const { size_of::<T>() <= $bytes && $bytes < S::BYTES } {
+                    // Two rows share the vector that each would leave half empty.
+                    let is_last = live == 1;
+                    live = live.div_ceil(2);
                     for row in 0..live {
-                        let [low, high] = S::riffle(size, rows[row][0], rows[row + live][0]);
+                        let (a, b) = (rows[row][0], rows[(row + live) % N][0]);
+                        let [low, high] = match $bytes {
+                            _ if is_last => [a, S::second(a, $bytes * per_lane)],
+                            LANE => *S::transpose_lanes([a, b, a, b]).first_chunk().unwrap(),
+                            _ => S::riffle(size, a, b),
+                        };
                         rows[row][0] = self.vectors::<S>(low, high);
-                    }
-                } else if const { size_of::<T>() <= $bytes && $bytes < S::BYTES } {
-                    let shift = $bytes * N / live;
-                    for [row, ..] in &mut rows[..live] {
-                        *row = self.vectors::<S>(*row, S::second(*row, shift));
                     }
                 })*
             };
         }
         halve!(vectors 8 4 2 1; bytes 32 16 8 4 2 1);
-        std::array::from_fn(|row| element::<S, T>(&rows[row % live][0], row / live))
+        let mut results = [self.neutral; N];
+        for (row, result) in results.iter_mut().enumerate() {
+            let (lane, row) = (row / per_lane, row % per_lane);
+            *result = element::<S, T>(&rows[row % live][0], lane * LANE / size + row / live);
+        }
+        results
     }
 }
 
@@ -121,13 +128,12 @@ pub(crate) fn element<S: Simd, T: Register>(vector: &S::Vector, at: usize) -> T 
 /// Takes the first `bytes` bytes, if there are any, from `front`, and the others from `back`.
 #[inline(always)]
 pub(crate) fn replace_front<S: Simd>(back: S::Vector, front: S::Vector, bytes: isize) -> S::Vector {
-    const REACH: usize = 4 * CACHE_LINE;
-    static MASKS: [[u8; REACH]; 2] = [[u8::MAX; REACH], [0; REACH]];
-    let mask = bytemuck::pod_read_unaligned(
-        &MASKS.as_flattened()[(REACH as isize - bytes) as usize..][..S::BYTES],
-    );
-    vector::<S, u64>(|at| {
-        let word = |vector| element::<S, u64>(vector, at);
-        word(&mask) & word(&front) | !word(&mask) & word(&back)
+    static MASKS: [[u8; CACHE_LINE]; 2] = [[u8::MAX; _], [0; _]];
+    // Clamped, so that no check keeps this inside a loop.
+    let start = (CACHE_LINE as isize - bytes).clamp(0, CACHE_LINE as isize) as usize;
+    let mask = bytemuck::pod_read_unaligned(&MASKS.as_flattened()[start..][..S::BYTES]);
+    vector::<S, i8>(|at| {
+        let byte = |vector| element::<S, i8>(vector, at);
+        std::hint::select_unpredictable(byte(&mask) < 0, byte(&front), byte(&back))
     })
 }

@@ -179,7 +179,7 @@ pub(super) fn lanes_for(len: usize, fold: &Traits, are_columns: bool) -> usize {
     match len {
         ..TURNS if are_columns => 1,
         ..LONG_AXIS if fold.tag > 0 => 1,
-        _ if len < FEW_LANES || 2 * len * fold.value < 3 * SHORT_VECTOR => 1,
+        _ if len < FEW_LANES || len * fold.value < SHORT_VECTOR => 1,
         _ if len < FEW_LANES * TURNS && fold.has_few_lanes => FEW_LANES,
         _ => MANY_LANES,
     }

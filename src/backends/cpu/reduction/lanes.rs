@@ -7,7 +7,7 @@
 use crate::compute::host::vectors::{Combiner, MAX_VECTORS, replace_front, vector};
 use crate::compute::host::{Inputs, OPERANDS, Register, Room, Row, Source};
 use crate::layout::strip::{MAX_GROUP, Tile};
-use crate::simd::Simd;
+use crate::simd::{Simd, VectorOp};
 
 pub(super) const FEW_LANES: usize = 8;
 pub(super) const MANY_LANES: usize = 32;
@@ -62,12 +62,12 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         let (count, neutral) = (lanes / width, vector::<S, T>(|_| by.neutral));
         let mut rows = [[neutral; MAX_VECTORS]; N];
         macro_rules! take_turn {
-            ($at:expr, |$values:ident, $index:ident| $fresh:expr) => {
+            ($at:expr, |$kept:ident, $values:ident, $index:ident| $next:expr) => {
                 for (row, vectors) in rows.iter_mut().enumerate() {
                     let room = Room::new();
                     // SAFETY: the turn is within the block, and is no longer than a group.
                     let group = unsafe { self.fetch::<S>(row, $at, lanes, &room) };
-                    for ($index, kept) in vectors[..count].iter_mut().enumerate() {
+                    for ($index, $kept) in vectors[..count].iter_mut().enumerate() {
                         let first = $index * width;
                         let $values = vector::<S, T>(
                             #[inline(always)]
@@ -77,30 +77,42 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
                                 single(value, row, ($at + first) as u32 + lane as u32)
                             },
                         );
-                        *kept = by.vectors::<S>(*kept, $fresh);
+                        *$kept = $next;
                     }
                 }
             };
         }
         let mut at = 0;
+        if N > 1 {
+            take_turn!(0, |kept, values, index| values);
+            at = lanes;
+        }
         // The loop is spelt out twice, since a test in it would be much of its work.
         while N == 1
             && let Some(tile) = self.prefetches
             && at + lanes <= self.len
         {
             self.rows[0].prefetch(tile, self.start + at, lanes);
-            take_turn!(at, |values, index| values);
+            take_turn!(at, |kept, values, index| by.vectors::<S>(*kept, values));
             at += lanes;
         }
         while at + lanes <= self.len {
-            take_turn!(at, |values, index| values);
+            take_turn!(at, |kept, values, index| by.vectors::<S>(*kept, values));
             at += lanes;
         }
-        if at < self.len {
-            let (start, counted) = (self.len - lanes, (at + lanes - self.len) * size_of::<T>());
-            take_turn!(start, |values, index| {
+        if self.len % lanes > 0 {
+            let (start, counted) = (
+                self.len - lanes,
+                (lanes - self.len % lanes) * size_of::<T>(),
+            );
+            take_turn!(start, |kept, values, index| {
                 let bytes = counted as isize - (index * S::BYTES) as isize;
-                replace_front::<S>(values, neutral, bytes)
+                let fresh = match by.vector_op {
+                    // An extreme is the same if a value counts twice.
+                    Some(VectorOp::Min | VectorOp::Max) => values,
+                    _ => replace_front::<S>(values, neutral, bytes),
+                };
+                by.vectors::<S>(*kept, fresh)
             });
         }
         by.collapse::<S, N>(rows, count)

@@ -51,6 +51,15 @@ impl<F: Fold, I: Source<Value = F::Value>> Vectorise for AlongRows<'_, F, I> {
             // Allowing for repeats would be much of a short row's work.
             if const { I::TAKES_REPEATS } && tile.strips.iter().any(|strip| strip.repeats) {
                 this.short::<S>(totals, true);
+            } else if const { I::TAKES_REPEATS } && tile.strips[1].pitch == 0 {
+                // As a constant, this has a row that all share read once for several.
+                let mut tile = *tile;
+                tile.strips[1].pitch = 0;
+                AlongRows {
+                    tile: &tile,
+                    ..this
+                }
+                .short::<S>(totals, false);
             } else {
                 this.short::<S>(totals, false);
             }
@@ -102,14 +111,14 @@ impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
     #[inline(always)]
     fn short<S: Simd>(&self, totals: &mut [MaybeUninit<F::Total>], has_repeats: bool) {
         let (tile, copies) = (self.tile, [const { Room::new() }; SHORT_ROWS]);
-        // The last shares step back over their neighbours to fit.
-        let share = totals.len().div_ceil(SHORT_ROWS);
-        let starts: [_; SHORT_ROWS] =
-            std::array::from_fn(|part| (part * share).min(totals.len() - share));
-        for top in 0..share {
-            let mut rows = [Row::new(tile, 0, I::SIZES); SHORT_ROWS];
+        // The few rows that are left over make each share run on into the next.
+        let apart = totals.len() / SHORT_ROWS;
+        let mut next: [_; SHORT_ROWS] =
+            std::array::from_fn(|part| Row::new(tile, part * apart, I::SIZES));
+        for top in 0..apart + totals.len() % SHORT_ROWS {
+            let mut rows = next;
             for part in 0..SHORT_ROWS {
-                rows[part] = Row::new(tile, starts[part] + top, I::SIZES);
+                next[part].move_down(tile, 1);
                 if has_repeats {
                     // SAFETY: the row is within the tile.
                     unsafe { rows[part].spread_all(tile, SHORT_VECTOR, &copies[part]) };
@@ -127,9 +136,9 @@ impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
             } else {
                 F::serially::<S, SHORT_ROWS>(&blocks)
             };
-            for (start, partial) in starts.into_iter().zip(partials) {
+            for (part, partial) in partials.into_iter().enumerate() {
                 // SAFETY: each share is within the totals.
-                unsafe { totals.get_unchecked_mut(start + top) }.write(F::widen(partial, 0));
+                unsafe { totals.get_unchecked_mut(part * apart + top) }.write(F::widen(partial, 0));
             }
         }
     }
