@@ -220,7 +220,10 @@ pub(crate) fn passes(
     positions: Range<usize>,
     len: usize,
 ) -> impl Iterator<Item = (usize, Range<usize>)> {
-    let (mut pass, mut start) = (positions.start / len, positions.start % len);
+    let (mut pass, mut start) = match positions.start {
+        start if start < len => (0, start),
+        start => (start / len, start % len),
+    };
     let mut left = positions.len();
     std::iter::from_fn(move || {
         let steps = start..len.min(start + left);

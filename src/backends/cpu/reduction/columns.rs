@@ -6,7 +6,7 @@
 use std::mem::MaybeUninit;
 
 use super::fold::Fold;
-use super::lanes::{Batch, FEW_LANES};
+use super::lanes::Batch;
 use crate::compute::host::{OPERANDS, Register, Room, Row, Source};
 use crate::layout::strip::{Strip, Tile};
 use crate::simd::{Isa, Simd, Vectorise};
@@ -18,11 +18,9 @@ pub(in crate::backends::cpu) struct Partials {
     pub(super) tags: *mut u8,
 }
 
-/// The columns that are kept in registers.
+/// The columns that are usually kept in registers, and the fewest that are taken in vectors.
 pub(super) const COLUMNS: usize = 32;
-
-/// The fewest that are, beside an input that repeats.
-pub(super) const REPEATED_COLUMNS: usize = 16;
+pub(super) const FEW_COLUMNS: usize = 8;
 
 /// The rows that they go down before they are stored. The processor follows only so many streams.
 pub(super) const PASS: usize = 8;
@@ -60,27 +58,21 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> Vectorise
         let (mut top, mut left) = (0, tile.height / lanes);
         while left > 0 {
             let (turns, mut lane) = (left.min(most), 0);
-            while lane < lanes {
-                let first = [top, lane];
-                // Given a constant count, the compiler would combine integers across the turns.
-                // A turn of many vectors gains nothing.
-                let unrolls = const {
-                    F::FINDS_POSITION
-                        || F::Value::TYPE.is_float()
-                            && size_of::<[F::Partial; COLUMNS]>() <= 4 * S::BYTES
+            macro_rules! pass {
+                ($half:literal, $unrolls:expr) => {
+                    match const { $unrolls && Self::unrolls::<S>($half) } && turns == most {
+                        true => this.pass::<S, $half>([top, lane], most, partials, len),
+                        false => this.pass::<S, $half>([top, lane], turns, partials, len),
+                    }
                 };
-                match len {
-                    REPEATED_COLUMNS..COLUMNS if const { REPEATED != NO_INPUT } => {
-                        this.pass::<S, REPEATED_COLUMNS>(first, turns, partials, len)
-                    }
-                    FEW_LANES..COLUMNS if const { REPEATED == NO_INPUT } => {
-                        this.pass::<S, FEW_LANES>(first, turns, partials, len)
-                    }
-                    ..COLUMNS => this.pass::<S, 1>(first, turns, partials, len),
-                    _ if unrolls && turns == most => {
-                        this.pass::<S, COLUMNS>(first, most, partials, len)
-                    }
-                    _ => this.pass::<S, COLUMNS>(first, turns, partials, len),
+            }
+            while lane < lanes {
+                match Self::half(len) {
+                    32 if const { Self::WIDEST_HALF == 32 } => pass!(32, true),
+                    16 if const { Self::WIDEST_HALF == 16 } => pass!(16, true),
+                    // Without a repeat, rows this narrow are seldom left unjoined.
+                    8 => pass!(8, REPEATED != NO_INPUT),
+                    _ => pass!(1, false),
                 }
                 lane += joined;
             }
@@ -90,14 +82,33 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> Vectorise
 }
 
 impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> DownColumns<'_, F, I, REPEATED> {
-    /// The widest instruction set whose vectors a group fills.
+    /// The bytes of a column in the wider of the two arrays.
+    const SIZE: usize = match size_of::<F::Tag>() > size_of::<F::Partial>() {
+        true => size_of::<F::Tag>(),
+        false => size_of::<F::Partial>(),
+    };
+    const WIDEST_HALF: usize = if Self::SIZE < 4 { 32 } else { 16 };
+
+    /// The columns in each half of a group, for rows of `len`. It is at most that.
+    #[inline(always)]
+    fn half(len: usize) -> usize {
+        match len {
+            ..FEW_COLUMNS => 1,
+            _ if len <= Self::WIDEST_HALF => FEW_COLUMNS,
+            _ => Self::WIDEST_HALF,
+        }
+    }
+
+    /// Whether a full pass repays a loop of its own. Given a constant count, the compiler would
+    /// combine integers across the turns. A turn of many vectors gains nothing.
+    const fn unrolls<S: Simd>(half: usize) -> bool {
+        F::FINDS_POSITION || F::Value::TYPE.is_float() && half * Self::SIZE <= 2 * S::BYTES
+    }
+
+    /// The widest instruction set whose vectors half a group fills.
     pub(super) fn isa(&self, widest: Isa) -> Isa {
-        let group = match self.joined_lanes() * self.tile.len {
-            ..COLUMNS if REPEATED == NO_INPUT => FEW_LANES,
-            ..COLUMNS => REPEATED_COLUMNS,
-            _ => COLUMNS,
-        };
-        let bytes = group * size_of::<F::Partial>().max(size_of::<F::Tag>());
+        let half = Self::half(self.joined_lanes() * self.tile.len);
+        let bytes = half.max(FEW_COLUMNS) * Self::SIZE;
         widest.within(bytes).unwrap_or(widest)
     }
 
@@ -119,60 +130,60 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> DownColumns<'_
         }
     }
 
-    /// Adds some turns of a lane to `len` columns, `G` columns at a time. There are at least so many.
+    /// Adds some turns of a lane to `len` columns, of which there are at least `H`. A group is two
+    /// halves of so many. Where those overlap, both work out the same.
     #[inline(always)]
-    fn pass<S: Simd, const G: usize>(
+    fn pass<S: Simd, const H: usize>(
         &self,
         [top, lane]: [usize; 2],
         turns: usize,
         partials: *mut F::Partial,
         len: usize,
     ) {
-        let (tile, batch) = (self.tile, self.batch);
-        let place = |column: usize| {
-            let at = lane * tile.len + column;
-            let values = partials.wrapping_add(at).cast::<MaybeUninit<[_; G]>>();
-            let tags = self.tags.wrapping_add(at).cast::<MaybeUninit<[_; G]>>();
-            (values, tags)
-        };
+        let (tile, batch, mut done) = (self.tile, self.batch, 0);
+        let values = |column| partials.wrapping_add(lane * tile.len + column).cast();
+        let tags = |column| self.tags.wrapping_add(lane * tile.len + column).cast();
         let (value, tag) = F::single(F::neutral(), (batch.position + top) as u32);
-        // SAFETY: each group is within each row, where joined ones count as one, and within both
-        // arrays. They are taken to be initialised only where an earlier pass wrote them.
-        unsafe {
-            // The last group steps back over its neighbour, so it first undoes that one's work.
-            let (last, mut done) = (place(len - G), 0);
-            let before = (*last.0, *last.1);
-            while done < len {
-                let column = done.min(len - G);
-                if column < done {
-                    (*last.0, *last.1) = before;
+        while done < len {
+            let end = match len - done > 2 * H {
+                true => (done + 2 * H).min(len - H),
+                false => len,
+            };
+            let mut halves = [
+                (done, [value; H], [tag; H]),
+                (end - H, [value; H], [tag; H]),
+            ];
+            // SAFETY: each half is within each row, where joined ones count as one, and within both
+            // arrays. They are read only where an earlier pass wrote them.
+            unsafe {
+                for half in halves.iter_mut().filter(|_| !batch.is_first || top > 0) {
+                    (half.1, half.2) = (*values(half.0), *tags(half.0));
                 }
-                let (stored, mut turn) = (place(column), 0);
-                let (mut values, mut tags) = match batch.is_first && top == 0 {
-                    true => ([value; G], [tag; G]),
-                    false => ((*stored.0).assume_init(), (*stored.1).assume_init()),
-                };
+                let (mut next, mut turn) = (Row::new(tile, top + lane, I::SIZES), 0);
                 while turn < turns {
-                    let row = top + turn * batch.lanes + lane;
-                    let mut inputs = Row::new(tile, row, I::SIZES);
-                    let (copies, room) = (Room::new(), Room::new());
+                    let (mut inputs, copies) = (next, Room::new());
                     if REPEATED != NO_INPUT {
-                        inputs.spread(REPEATED, G, &copies);
+                        inputs.spread(REPEATED, H, &copies);
                     }
-                    let group = I::fetch::<S>(inputs.at(column), G, &room);
-                    F::absorb::<S, G>(
-                        &mut values,
-                        &mut tags,
-                        #[inline(always)]
-                        |at| self.source.value::<S>(&group, at),
-                        (batch.position + row) as u32,
-                    );
+                    for (column, values, tags) in &mut halves {
+                        let room = Room::new();
+                        let fetched = I::fetch::<S>(inputs.at(*column), H, &room);
+                        F::absorb::<S, H>(
+                            values,
+                            tags,
+                            #[inline(always)]
+                            |at| self.source.value::<S>(&fetched, at),
+                            (batch.position + top + turn * batch.lanes + lane) as u32,
+                        );
+                    }
+                    next.move_down(tile, batch.lanes);
                     turn += 1;
                 }
-                (*stored.0).write(values);
-                (*stored.1).write(tags);
-                done += G;
+                for half in halves {
+                    (*values(half.0), *tags(half.0)) = (half.1, half.2);
+                }
             }
+            done = end;
         }
     }
 }

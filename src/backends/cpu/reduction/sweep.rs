@@ -1,9 +1,9 @@
 //! Plans to take a reduction's values along rows or down columns, whichever follows their memory.
 
-use super::columns::{COLUMNS, PASS, REPEATED_COLUMNS};
+use super::columns::{COLUMNS, FEW_COLUMNS, PASS};
 use super::folding::Folding;
 use super::grouping::{BLOCK, Grouping, Strides, lies_inside};
-use super::lanes::MANY_LANES;
+use super::lanes::{MANY_LANES, SHORT_VECTOR};
 use crate::backends::cpu::engine::{Operand, Role, needs_no_packing, should_join};
 use crate::backends::cpu::threads;
 use crate::compute::host::{OPERANDS, OUTPUT};
@@ -101,6 +101,9 @@ impl<'a> Sweep<'a> {
             let longest = kept.longest();
             kept.axes.swap(0, longest);
         }
+        let first = *kept.axes.first().unwrap_or(&kept.unit());
+        // Whether neighbouring results are closer together than one result's values.
+        let crosses = first.spacing(leader) < step.spacing(leader);
         let mut operands = *inputs;
         if folding.evaluator.is_some() {
             operands[OUTPUT].size = folding.folder.traits().value;
@@ -110,10 +113,9 @@ impl<'a> Sweep<'a> {
             inputs: *inputs,
             grouping,
             size: engine.tile_size(&operands),
-            first: *kept.axes.first().unwrap_or(&kept.unit()),
+            first,
             step,
         };
-        let crosses = survey.crosses(leader);
         let has_columns = match grouping.lanes {
             1 => kept.len() >= COLUMNS,
             // Positions are not tracked across lanes, which narrow columns need.
@@ -150,15 +152,10 @@ fn row_of_inputs(kept: &Nest<Strides>) -> usize {
 }
 
 impl<'a> Survey<'a> {
-    /// Whether an input has neighbouring results closer together than one result's values.
-    fn crosses(&self, track: usize) -> bool {
-        self.first.spacing(track) < self.step.spacing(track)
-    }
-
     /// Has the inputs packed whose repeats the folder would not take.
     fn limit_repeats(&mut self, goes_down: bool) {
-        let repeated = (0..2)
-            .find(|&track| self.first.stride(track) == 0 && self.first.len >= REPEATED_COLUMNS);
+        let repeated =
+            (0..2).find(|&track| self.first.stride(track) == 0 && self.first.len >= FEW_COLUMNS);
         for (track, input) in self.inputs.iter_mut().enumerate() {
             let may_repeat = self.folding.evaluator.is_some()
                 || self.folding.folder.traits().takes_repeats
@@ -207,10 +204,13 @@ impl<'a> Survey<'a> {
         let groups = if is_narrow && lanes > 1 {
             Tiling::in_order(kept, row - 1, row)
         } else {
+            let is_shared = |at: usize| self.inputs[at].size > 0 && self.first.stride(at) == 0;
             let widest = match (transposes, folds) {
                 (false, false) => usual.min(PARTIALS / lanes / (traits.partial + traits.tag)),
                 // What is packed has every value of its results, if it can.
                 (false, true) => (usual / step.len).max(2 * COLUMNS),
+                // A row that all results share takes none of its room.
+                (true, _) if (0..OUTPUT).any(is_shared) => (usual / step.len).max(2 * COLUMNS),
                 (true, _) => (usual / 2 / step.len).max(2 * COLUMNS),
             };
             let fold = if folds { row } else { NARROW.min(row - 1) };
@@ -225,12 +225,12 @@ impl<'a> Survey<'a> {
         } else {
             1
         };
-        // Where a row's last group would mostly overlap the one before, a turn of every lane is one row.
-        // That would pack an input that repeats, though.
+        // Where a row fills no vector, a turn of every lane is one row. That would pack an input that
+        // repeats, though.
         let repeats =
             |track: usize| self.inputs[track].role == Role::Input && tile.repeats_along_runs(track);
-        let overlaps = 2 * run < 3 * COLUMNS && !(0..OUTPUT).any(repeats);
-        let joins_rows = together > 1 && (!is_in_place || overlaps);
+        let is_short = run < FEW_COLUMNS.max(SHORT_VECTOR / traits.value);
+        let joins_rows = together > 1 && (!is_in_place || is_short && !(0..OUTPUT).any(repeats));
         let is_flat = |track: usize| {
             self.inputs[track].role == Role::Unused
                 || tile.has_dense_runs(track) && step.stride(track) == run as isize

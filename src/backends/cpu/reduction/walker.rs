@@ -186,8 +186,8 @@ impl<'a> Walker<'a> {
         let (sweep, partials, lanes) = (self.sweep, self.partials, columns.lanes);
         let (folder, isa) = (self.folding.folder, self.folding.engine.isa);
         let (traits, results) = (folder.traits(), sweep.groups.shape.whole.len() * width);
-        let mut absorb = |batch: Batch, first_lane: usize, turns: usize| {
-            let (height, mut offsets) = (turns * batch.lanes, block);
+        let mut absorb = |batch: Batch, first_lane: usize, height: usize| {
+            let mut offsets = block;
             offsets.advance(&columns.step, batch.position as isize);
             // SAFETY: the rows are within the block, and each lane is started before it is added to.
             unsafe {
@@ -205,24 +205,25 @@ impl<'a> Walker<'a> {
             position,
             is_first,
         };
-        let (turns, rest, together) = (len / lanes, len % lanes, columns.together);
-        if turns == 0 {
+        // A narrow block is so little work that divisions would show, and `step_by` has one.
+        let (whole, together) = (len & lanes.wrapping_neg(), columns.together);
+        if whole == 0 {
             // SAFETY: the scratch memory has room for every lane.
             unsafe { folder.clear(partials, lanes * results) };
         }
-        let most = sweep.tile.rows.len / together;
-        for lane in (0..lanes).step_by(together) {
-            for turn in (0..turns).step_by(most) {
-                let batch = batch(turn * lanes + lane, together, turn == 0);
-                absorb(batch, lane, most.min(turns - turn));
+        let spacing = lanes.ilog2() - together.ilog2();
+        for lane in 0..1 << spacing {
+            let mut top = 0;
+            while top < whole {
+                let height = sweep.tile.rows.len.min((whole - top) >> spacing);
+                absorb(batch(top + lane, together, top == 0), lane, height);
+                top += height << spacing;
             }
         }
-        for lane in (lanes - rest..lanes).step_by(together) {
-            absorb(
-                batch(len + lane - lanes, together.min(rest), false),
-                lane,
-                1,
-            );
+        let (mut top, height) = (whole, together.min(len - whole));
+        while top < len {
+            absorb(batch(top, height, false), top + lanes - len, height);
+            top += height;
         }
     }
 
