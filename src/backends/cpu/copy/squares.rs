@@ -207,15 +207,18 @@ unsafe fn lane_squares<S: Simd, const N: usize, const TALL: bool>(
 /// Riffling lines that are ever closer together transposes the square in each lane.
 #[inline(always)]
 fn transposed<S: Simd, const N: usize>(mut lines: [S::Vector; N]) -> [S::Vector; N] {
-    // The rounds are spelt out so that the lines stay in registers.
+    // Every pair is spelt out, since the compiler leaves a loop over sixteen lines in memory.
     macro_rules! riffle {
-        ($($apart:literal)*) => {$(
-            for pair in 0..if $apart < N { N / 2 } else { 0 } {
-                let first = pair + pair / $apart * $apart;
-                [lines[first], lines[first + $apart]] = S::riffle(LANE / N, lines[first], lines[first + $apart]);
+        ($apart:literal: $($first:literal)*) => {$(
+            if const { $first + $apart < N } {
+                let (a, b) = ($first, $first + $apart);
+                [lines[a], lines[b]] = S::riffle(LANE / N, lines[a], lines[b]);
             }
         )*};
     }
-    riffle!(8 4 2 1);
+    riffle!(8: 0 1 2 3 4 5 6 7);
+    riffle!(4: 0 1 2 3 8 9 10 11);
+    riffle!(2: 0 1 4 5 8 9 12 13);
+    riffle!(1: 0 2 4 6 8 10 12 14);
     lines
 }
