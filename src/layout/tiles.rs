@@ -159,13 +159,15 @@ impl<S: Tracks> Tiling<S> {
                 let run = size.usual.max(inside * size.crossing_rows).min(size.large);
                 (run, run)
             }
-            (_, Some(_)) if rows.len > size.crossing_rows / 2 => {
+            // Bands would each go over all of the operand, so a few rows are whole, in shorter runs.
+            (_, Some(_)) if 2 * size.usual / rows.len >= size.large / size.crossing_rows / 4 => {
+                (2 * size.usual, 2 * size.usual / rows.len)
+            }
+            (_, Some(_)) => {
                 let run = inside * rounded(size.large / size.crossing_rows / inside, cut.len);
                 let positions = (run * size.crossing_rows).min(size.large + size.large / 4);
                 ((2 * size.usual).max(positions), run)
             }
-            // A few channels.
-            (_, Some(_)) => (2 * size.usual, 2 * size.usual / rows.len),
             // Nothing is folded, so nothing must stay in the nearest cache from tile to tile.
             _ if inside == 1 => (
                 (2 * size.usual).min(cut.len.saturating_mul(USUAL_ROWS)),
