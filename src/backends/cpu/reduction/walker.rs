@@ -162,9 +162,15 @@ impl<'a> Walker<'a> {
             // room for a tile's values and a group's partial results.
             unsafe {
                 if let Some(columns) = &sweep.columns {
-                    self.fill_lanes(columns, offsets, width, inside * extent.width);
+                    let (len, mut partials) = (inside * extent.width, self.partials);
+                    // One lane with no tags has nothing to join.
+                    if let (Some(outputs), 1, 0) = (outputs, columns.lanes, folder.traits().tag) {
+                        partials.values = outputs;
+                        return self.fill_lanes(columns, partials, offsets, width, len);
+                    }
+                    self.fill_lanes(columns, partials, offsets, width, len);
                     let into = outputs.map_or(Joined::Totals { totals, is_first }, Joined::Outputs);
-                    folder.join_lanes(isa, self.partials, columns.lanes, position, into, results);
+                    folder.join_lanes(isa, partials, columns.lanes, position, into, results);
                 } else {
                     extent.height = width;
                     let batch = Batch {
@@ -182,8 +188,15 @@ impl<'a> Walker<'a> {
     }
 
     /// Combines a block of `len` rows into the partial results of each lane, in the order of `lanes`.
-    unsafe fn fill_lanes(&mut self, columns: &Columns, block: Strides, width: usize, len: usize) {
-        let (sweep, partials, lanes) = (self.sweep, self.partials, columns.lanes);
+    unsafe fn fill_lanes(
+        &mut self,
+        columns: &Columns,
+        partials: Partials,
+        block: Strides,
+        width: usize,
+        len: usize,
+    ) {
+        let (sweep, lanes) = (self.sweep, columns.lanes);
         let (folder, isa) = (self.folding.folder, self.folding.engine.isa);
         let (traits, results) = (folder.traits(), sweep.groups.shape.whole.len() * width);
         let mut absorb = |batch: Batch, first_lane: usize, height: usize| {
