@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::lines::{Dense, MAX_ELEMENT, REPEATED_BYTES, Repeat, SHORT_ROW, TwoWords};
 use super::loops::{self, MoverFn, is_word};
 use super::plane::{Mover, Plane, Stores, cuts};
-use super::squares::Squares;
+use super::squares::{Squares, WidePixels};
 use crate::layout::nest::{Axis, Pair, SOURCE, TARGET};
 use crate::simd::{CACHE_LINE, Isa, LANE};
 
@@ -95,6 +95,21 @@ impl Method {
         let elements = |bytes: usize| bytes >> size.trailing_zeros();
         let run = |channels: usize| elements(PIXEL_BYTES >> channels.next_power_of_two().ilog2());
 
+        let is_wide = |channels: usize| size == 1 && (LANE / 2 + 1..LANE).contains(&channels);
+        if is_wide(width) && height > LANE && rows.target() == width as isize {
+            let (block, least) = ((run(width), width), (LANE + 1, width));
+            return Some(Self::new(
+                WidePixels::<true>::run,
+                Isa::PORTABLE,
+                block,
+                least,
+            ));
+        }
+        if is_wide(height) && columns.source() == height as isize {
+            let (isa, block) = (isa.within(width - 1)?, (height, run(height)));
+            let least = (height, isa.bytes() + 1);
+            return Some(Self::new(WidePixels::<false>::run, isa, block, least));
+        }
         if height >= FEW_PIXELS
             && rows.target() == (width * size) as isize
             && let Some(mover) = loops::pixels::<true>(size, width)

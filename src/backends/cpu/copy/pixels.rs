@@ -1,5 +1,5 @@
 //! The loop that turns a few channels into pixels, or back. The compiler makes vector shuffles of it,
-//! for up to eight channels. Bytes use it for more, until a square fits.
+//! for up to eight channels.
 
 use std::marker::PhantomData;
 

@@ -230,8 +230,12 @@ fn transposes_are_right_on_both_sides_of_every_block_edge() {
 
 #[test]
 fn every_number_of_channels_is_packed_and_unpacked() {
-    for size in [1, 2, 4, 8] {
-        for shape in (2..=16).flat_map(|channels| [vec![333, channels], vec![channels, 333]]) {
+    let lengths = [16, 17, 33, 64, 65, 257, 333];
+    for (size, len) in [1, 2, 4, 8]
+        .into_iter()
+        .flat_map(|size| lengths.map(|len| (size, len)))
+    {
+        for shape in (2..=16).flat_map(|channels| [vec![len, channels], vec![channels, len]]) {
             let dst = Side::dense(&shape, size, &[1, 0], 0);
             let src = Side::dense(&shape, size, &[0, 1], 5);
             check_sides(&shape, size, dst, src);
