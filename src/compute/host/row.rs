@@ -98,6 +98,12 @@ impl Row {
         }
     }
 
+    /// Whether one of the first two inputs is spread.
+    #[inline(always)]
+    pub(crate) fn has_copies(&self) -> bool {
+        self.masks[0] & self.masks[1] == 0
+    }
+
     /// Where the inputs have the group at `column`.
     #[inline(always)]
     pub(crate) fn at(&self, column: usize) -> Inputs {

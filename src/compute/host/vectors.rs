@@ -132,8 +132,8 @@ pub(crate) fn replace_front<S: Simd>(back: S::Vector, front: S::Vector, bytes: i
     // Clamped, so that no check keeps this inside a loop.
     let start = (CACHE_LINE as isize - bytes).clamp(0, CACHE_LINE as isize) as usize;
     let mask = bytemuck::pod_read_unaligned(&MASKS.as_flattened()[start..][..S::BYTES]);
-    vector::<S, i8>(|at| {
-        let byte = |vector| element::<S, i8>(vector, at);
-        std::hint::select_unpredictable(byte(&mask) < 0, byte(&front), byte(&back))
+    vector::<S, u64>(|at| {
+        let word = |vector| element::<S, u64>(vector, at);
+        word(&mask) & word(&front) | !word(&mask) & word(&back)
     })
 }

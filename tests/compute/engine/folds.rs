@@ -93,7 +93,7 @@ fn extremes_and_their_first_positions_are_found_in_every_layout() -> Result<()> 
     Ok(())
 }
 
-fn check_broadcast_products<T: Float>(value: fn(u32) -> f64) -> Result<()> {
+fn check_broadcast_products<T: Number>(value: fn(u32) -> f64) -> Result<()> {
     for shape in shapes().filter(|shape| shape.len() > 1) {
         let last = shape.len() - 1;
         let x = filled::<T>(&shape, value)?;
@@ -132,6 +132,7 @@ fn sums_with_a_repeated_factor_have_the_bits_of_sums_of_the_products() -> Result
     let near_one = |bits| 1.0 + f64::from(bits as i32) / 2e11;
     check_broadcast_products::<f32>(near_one)?;
     check_broadcast_products::<f64>(near_one)?;
+    check_broadcast_products::<u8>(|bits| f64::from(bits % 256))?;
     // Products that are not rounded when they are stored.
     check_broadcast_products::<f16>(|bits| f64::from(bits % 9) - 4.0)
 }

@@ -57,7 +57,7 @@ fn filled<T: Number>(shape: &[usize], value: impl Fn(u32) -> f64) -> Result<Buff
 
 fn shapes() -> impl Iterator<Item = Vec<usize>> {
     let short = [
-        1, 2, 3, 4, 5, 7, 8, 11, 12, 16, 17, 31, 32, 33, 47, 48, 63, 64, 70,
+        1, 2, 3, 4, 5, 7, 8, 9, 11, 12, 16, 17, 31, 32, 33, 47, 48, 63, 64, 70,
     ]
     .map(|len| [vec![150, len], vec![len, 41]]);
     let others: [&[usize]; 33] = [

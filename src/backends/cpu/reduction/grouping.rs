@@ -176,10 +176,13 @@ pub(super) fn has_later_axes(shape: &[usize], axis: Option<usize>) -> bool {
 #[inline]
 pub(super) fn lanes_for(len: usize, fold: &Traits, are_columns: bool) -> usize {
     const TURNS: usize = BLOCK / MANY_LANES;
+    let bytes = len * fold.value;
     match len {
         ..TURNS if are_columns => 1,
         ..LONG_AXIS if fold.tag > 0 => 1,
-        _ if len < FEW_LANES || len * fold.value < SHORT_VECTOR => 1,
+        _ if len < FEW_LANES || bytes < SHORT_VECTOR => 1,
+        // A second vector that mostly overlaps the first would not repay what lanes cost down columns.
+        _ if !fold.any_order && (SHORT_VECTOR + 1..SHORT_VECTOR * 3 / 2).contains(&bytes) => 1,
         _ if len < FEW_LANES * TURNS && fold.has_few_lanes => FEW_LANES,
         _ => MANY_LANES,
     }

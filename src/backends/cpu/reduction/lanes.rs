@@ -27,7 +27,7 @@ pub(in crate::backends::cpu) struct Batch {
 
 /// One block of each of `N` rows of a tile, which its maker vouches that the source may read. A single
 /// row has many lanes, and at least one value. Several have few, and fill them and a vector.
-/// A *group* is `MAX_GROUP` values of a single row, and `SHORT_VECTOR` of each of several.
+/// A *group* is `MAX_GROUP` values of a single row, and of each of several the fewest that they can have.
 pub(super) struct RowBlocks<'a, I, const N: usize> {
     pub(super) source: &'a I,
     /// The tile, if its inputs are to be asked for early.
@@ -83,7 +83,8 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
             };
         }
         let mut at = 0;
-        if N > 1 {
+        // A short row starts from its first turn, unless the compiler would then read copies one by one.
+        if N > 1 && !self.rows[0].has_copies() {
             take_turn!(0, |kept, values, index| values);
             at = lanes;
         }

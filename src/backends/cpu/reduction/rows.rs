@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 use super::fold::Fold;
-use super::lanes::{Batch, MANY_LANES, RowBlocks, SHORT_ROWS, SHORT_VECTOR};
+use super::lanes::{Batch, FEW_LANES, MANY_LANES, RowBlocks, SHORT_ROWS, SHORT_VECTOR};
 use crate::compute::host::{OPERANDS, Room, Row, Source};
 use crate::layout::strip::{MAX_GROUP, Tile};
 use crate::simd::{self, Isa, Simd, Vectorise};
@@ -48,20 +48,27 @@ impl<F: Fold, I: Source<Value = F::Value>> Vectorise for AlongRows<'_, F, I> {
         if this.batch.lanes == MANY_LANES {
             this.long::<S>(totals);
         } else if const { S::BYTES <= SHORT_VECTOR } {
-            // Allowing for repeats would be much of a short row's work.
-            if const { I::TAKES_REPEATS } && tile.strips.iter().any(|strip| strip.repeats) {
-                this.short::<S>(totals, true);
+            // With a constant pitch, a row that all results share is read once for several.
+            macro_rules! sharing {
+                ($slot:literal) => {{
+                    let tile = &mut { *tile };
+                    tile.strips[$slot].pitch = 0;
+                    AlongRows { tile, ..this }.short::<S, true>(totals, None)
+                }};
+            }
+            // Each loop is compiled for its case, since testing for one would be much of a row's work.
+            if const { !F::HAS_FEW_LANES } || this.batch.lanes == 1 {
+                this.short::<S, false>(totals, None);
+            } else if const { I::TAKES_REPEATS } && tile.strips[0].repeats {
+                this.short::<S, true>(totals, Some(0));
+            } else if const { I::TAKES_REPEATS } && tile.strips[1].repeats {
+                this.short::<S, true>(totals, Some(1));
+            } else if const { I::TAKES_REPEATS } && tile.strips[0].pitch == 0 {
+                sharing!(0);
             } else if const { I::TAKES_REPEATS } && tile.strips[1].pitch == 0 {
-                // As a constant, this has a row that all share read once for several.
-                let mut tile = *tile;
-                tile.strips[1].pitch = 0;
-                AlongRows {
-                    tile: &tile,
-                    ..this
-                }
-                .short::<S>(totals, false);
+                sharing!(1);
             } else {
-                this.short::<S>(totals, false);
+                this.short::<S, true>(totals, None);
             }
         }
     }
@@ -107,21 +114,29 @@ impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
     }
 
     /// A short row is the whole of its reduction. Those that are taken together are far apart, so
-    /// that each follows on from an earlier one in memory.
+    /// that each follows on from an earlier one in memory. Only the `repeated` input repeats.
     #[inline(always)]
-    fn short<S: Simd>(&self, totals: &mut [MaybeUninit<F::Total>], has_repeats: bool) {
+    fn short<S: Simd, const HAS_LANES: bool>(
+        &self,
+        totals: &mut [MaybeUninit<F::Total>],
+        repeated: Option<usize>,
+    ) {
         let (tile, copies) = (self.tile, [const { Room::new() }; SHORT_ROWS]);
+        let group = FEW_LANES.max(SHORT_VECTOR / size_of::<F::Value>());
         // The few rows that are left over make each share run on into the next.
         let apart = totals.len() / SHORT_ROWS;
-        let mut next: [_; SHORT_ROWS] =
-            std::array::from_fn(|part| Row::new(tile, part * apart, I::SIZES));
+        // Not `from_fn`, which may be left as a call that hides the sizes.
+        let mut next = [Row::new(tile, 0, I::SIZES); SHORT_ROWS];
+        for (part, row) in next.iter_mut().enumerate() {
+            row.move_down(tile, part * apart);
+        }
         for top in 0..apart + totals.len() % SHORT_ROWS {
             let mut rows = next;
             for part in 0..SHORT_ROWS {
                 next[part].move_down(tile, 1);
-                if has_repeats {
+                if let Some(slot) = repeated {
                     // SAFETY: the row is within the tile.
-                    unsafe { rows[part].spread_all(tile, SHORT_VECTOR, &copies[part]) };
+                    unsafe { rows[part].spread(slot, group, &copies[part]) };
                 }
             }
             let blocks = RowBlocks {
@@ -131,7 +146,7 @@ impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
                 start: 0,
                 len: tile.len,
             };
-            let partials = if const { F::HAS_FEW_LANES } && self.batch.lanes > 1 {
+            let partials = if const { HAS_LANES } {
                 F::block::<S, SHORT_ROWS>(&blocks, None)
             } else {
                 F::serially::<S, SHORT_ROWS>(&blocks)

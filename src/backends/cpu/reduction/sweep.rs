@@ -154,12 +154,15 @@ fn row_of_inputs(kept: &Nest<Strides>) -> usize {
 impl<'a> Survey<'a> {
     /// Has the inputs packed whose repeats the folder would not take.
     fn limit_repeats(&mut self, goes_down: bool) {
-        let repeated =
-            (0..2).find(|&track| self.first.stride(track) == 0 && self.first.len >= FEW_COLUMNS);
+        let repeated = (0..2).find(|&track| match goes_down {
+            true => self.first.stride(track) == 0 && self.first.len >= FEW_COLUMNS,
+            false => self.step.stride(track) == 0 && self.grouping.lanes > 1,
+        });
+        let takes_any = !goes_down && self.grouping.lanes == MANY_LANES;
         for (track, input) in self.inputs.iter_mut().enumerate() {
             let may_repeat = self.folding.evaluator.is_some()
                 || self.folding.folder.traits().takes_repeats
-                    && (!goes_down || Some(track) == repeated);
+                    && (takes_any || Some(track) == repeated);
             if input.role == Role::Input && !may_repeat {
                 input.role = Role::DenseInput;
             }
