@@ -77,12 +77,7 @@ pub(super) fn words(size: usize, axis: Axis<Pair>) -> MoverFn {
 
 /// The loop for words in so few channels that it is faster than squares.
 pub(super) fn pixels<const PACK: bool>(size: usize, channels: usize) -> Option<MoverFn> {
-    match (size, channels) {
-        (1, 8) => Some(Pixels::<u8, PACK, 8>::run),
-        _ => {
-            for_constant!(N: usize = channels, [2, 3, 4, 5, 6, 7] => for_size!(size, Pixels, PACK, N))
-        }
-    }
+    for_constant!(N: usize = channels, [2, 3, 4, 5, 6, 7] => for_size!(size, Pixels, PACK, N))
 }
 
 pub(super) fn squares<const TALL: bool, const WIDE: bool>(size: usize) -> MoverFn {

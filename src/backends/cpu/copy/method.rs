@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::lines::{Dense, MAX_ELEMENT, REPEATED_BYTES, Repeat, SHORT_ROW, TwoWords};
 use super::loops::{self, MoverFn, is_word};
+use super::pixels::{OVERRUN, Pixels, WidePixels};
 use super::plane::{Mover, Plane, Stores, cuts};
-use super::squares::{Squares, WidePixels};
+use super::squares::Squares;
 use crate::layout::nest::{Axis, Pair, SOURCE, TARGET};
 use crate::simd::{CACHE_LINE, Isa, LANE};
 
@@ -93,34 +94,8 @@ impl Method {
         }
         let (height, width) = (rows.len, columns.len);
         let elements = |bytes: usize| bytes >> size.trailing_zeros();
-        let run = |channels: usize| elements(PIXEL_BYTES >> channels.next_power_of_two().ilog2());
-
-        let is_wide = |channels: usize| size == 1 && (LANE / 2 + 1..LANE).contains(&channels);
-        if is_wide(width) && height > LANE && rows.target() == width as isize {
-            let (block, least) = ((run(width), width), (LANE + 1, width));
-            return Some(Self::new(
-                WidePixels::<true>::run,
-                Isa::PORTABLE,
-                block,
-                least,
-            ));
-        }
-        if is_wide(height) && columns.source() == height as isize {
-            let (isa, block) = (isa.within(width - 1)?, (height, run(height)));
-            let least = (height, isa.bytes() + 1);
-            return Some(Self::new(WidePixels::<false>::run, isa, block, least));
-        }
-        if height >= FEW_PIXELS
-            && rows.target() == (width * size) as isize
-            && let Some(mover) = loops::pixels::<true>(size, width)
-        {
-            return Some(Self::new(mover, isa, (run(width), width), (1, width)));
-        }
-        if width >= FEW_PIXELS
-            && columns.source() == (height * size) as isize
-            && let Some(mover) = loops::pixels::<false>(size, height)
-        {
-            return Some(Self::new(mover, isa, (height, run(height)), (height, 1)));
+        if let Some(method) = Self::packing(isa, plane).or_else(|| Self::unpacking(isa, plane)) {
+            return Some(method);
         }
         if height.min(width) < elements(LANE) {
             return None;
@@ -147,6 +122,50 @@ impl Method {
             _ => (loops::squares::<false, true>(size), (short, long)),
         };
         Some(Self::new(mover, isa, block, least))
+    }
+
+    /// For a transpose whose target is pixels of a few channels.
+    #[inline]
+    fn packing(isa: Isa, plane: &Plane) -> Option<Self> {
+        let (size, pixels, channels) = (plane.size, plane.rows, plane.columns.len);
+        if pixels.len < FEW_PIXELS || pixels.target() != (channels * size) as isize {
+            return None;
+        }
+        let (mover, isa, least): (MoverFn, _, _) = match (size, channels) {
+            (1, 8) => (Pixels::<u8, true, 8>::run, isa, 1),
+            (1, 9..LANE) => (WidePixels::<16, true>::run, Isa::PORTABLE, LANE + OVERRUN),
+            _ => (loops::pixels::<true>(size, channels)?, isa, 1),
+        };
+        let block = (pixels_in_block(size, channels), channels);
+        (pixels.len >= least).then(|| Self::new(mover, isa, block, (least, channels)))
+    }
+
+    /// For a transpose whose source is.
+    #[inline]
+    fn unpacking(isa: Isa, plane: &Plane) -> Option<Self> {
+        let (size, pixels, channels) = (plane.size, plane.columns, plane.rows.len);
+        if pixels.len < FEW_PIXELS || pixels.source() != (channels * size) as isize {
+            return None;
+        }
+        let block = (channels, pixels_in_block(size, channels));
+        // The compiler finds good shuffles for more channels only where any two vectors can be mixed.
+        let mixes = size > 1 && isa.bytes() == CACHE_LINE;
+        if channels <= 4 || mixes || size >= 4 && channels == 6 {
+            let mover = loops::pixels::<false>(size, channels)?;
+            return Some(Self::new(mover, isa, block, (channels, 1)));
+        }
+        let mover = match size {
+            _ if channels * size >= LANE => return None,
+            1 => WidePixels::<16, false>::run,
+            _ => WidePixels::<8, false>::run,
+        };
+        let isa = isa.within(size * (pixels.len - OVERRUN))?;
+        Some(Self::new(
+            mover,
+            isa,
+            block,
+            (channels, isa.bytes() / size + OVERRUN),
+        ))
     }
 
     /// Transposes pixels whose channels are the layers.
@@ -278,6 +297,11 @@ impl Method {
             }
         }
     }
+}
+
+#[inline]
+fn pixels_in_block(size: usize, channels: usize) -> usize {
+    PIXEL_BYTES >> (channels * size).next_power_of_two().ilog2()
 }
 
 /// Whether `channels` are too few words for a square, but make one with the `pixels` that follow them

@@ -1,17 +1,21 @@
-//! The loop that turns a few channels into pixels, or back. The compiler makes vector shuffles of it,
-//! for up to eight channels.
+//! The loops that turn a few channels into pixels, or back.
 
 use std::marker::PhantomData;
 
-use super::plane::{Mover, Plane, cuts};
+use bytemuck::Zeroable;
+
+use super::plane::{Mover, Plane, cuts, overlapping_steps};
+use super::squares::lane_squares;
 use crate::layout::nest::{SOURCE, TARGET};
-use crate::simd::{READ_AHEAD, Simd, prefetch_all};
+use crate::simd::{LANE, READ_AHEAD, Simd, prefetch_all};
 
 /// A far source is asked for so much of each channel at a time.
 const STEP: usize = 256;
 
-/// For `N` dense channels of `T`s. With `PACK` they are the source's columns, and there is no gap between
-/// target rows. Otherwise they are the target's rows, and there is no gap between source columns.
+/// For `N` dense channels of `T`s. The compiler makes vector shuffles of it.
+///
+/// With `PACK` they are the source's columns, and there is no gap between target rows. Otherwise they
+/// are the target's rows, and there is no gap between source columns.
 pub(super) struct Pixels<T, const PACK: bool, const N: usize>(PhantomData<T>);
 
 impl<T: Copy, const PACK: bool, const N: usize> Mover for Pixels<T, PACK, N> {
@@ -54,6 +58,55 @@ impl<T: Copy, const PACK: bool, const N: usize> Mover for Pixels<T, PACK, N> {
                     for (channel, word) in words.into_iter().enumerate() {
                         to(channel).write_unaligned(word);
                     }
+                }
+            }
+        }
+    }
+}
+
+/// For what [`Pixels`] takes, if `N` channels would fill a lane, and there are fewer but at least a
+/// quarter as many. A pixel is moved as a whole lane, which runs over into the next few.
+///
+/// The plane has a vector of pixels and [`OVERRUN`] more. To `PACK`, a vector is one lane, since those
+/// that overlap must be written in order.
+pub(super) struct WidePixels<const N: usize, const PACK: bool>;
+
+/// The most pixels that a lane runs over into.
+pub(super) const OVERRUN: usize = 3;
+
+impl<const N: usize, const PACK: bool> Mover for WidePixels<N, PACK> {
+    #[inline(always)]
+    unsafe fn copy<S: Simd>(plane: Plane) {
+        let (pixels, channels) = match PACK {
+            true => (plane.rows, plane.columns.len),
+            false => (plane.columns, plane.rows.len),
+        };
+        let at = |pixel, channel| match PACK {
+            true => plane.at(pixel, channel),
+            false => plane.at(channel, pixel),
+        };
+        let (squared, mut spare) = (pixels.len - OVERRUN, S::Vector::zeroed());
+        let spare = (&raw mut spare).cast();
+        // SAFETY: every lane ends within the plane's pixels. Lines past the last channel are a copy of
+        // that one, or go to the spare vector.
+        unsafe {
+            for first in overlapping_steps(squared, S::BYTES * N / LANE) {
+                lane_squares::<S, N, false>(
+                    |row| match row {
+                        _ if PACK => at(first + row, 0).0,
+                        _ if row < channels => at(first, row).0,
+                        _ => spare,
+                    },
+                    |column| match PACK {
+                        true => at(first, column.min(channels - 1)).1,
+                        false => at(first + column, 0).1,
+                    },
+                    N as isize * pixels.source(),
+                );
+            }
+            for pixel in squared..pixels.len {
+                for (target, source) in (0..channels).map(|channel| at(pixel, channel)) {
+                    target.copy_from_nonoverlapping(source, LANE / N);
                 }
             }
         }

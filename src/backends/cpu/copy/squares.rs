@@ -138,48 +138,6 @@ impl<const N: usize, const TALL: bool> Mover for Woven<N, TALL> {
     }
 }
 
-/// For what [`Pixels`](super::pixels::Pixels) takes, if a pixel is bytes that fill over half a lane. It is
-/// moved as a whole lane, which runs over into the next, so there are more pixels than a vector has bytes.
-/// To `PACK`, a vector is one lane: they must be written in order.
-pub(super) struct WidePixels<const PACK: bool>;
-
-impl<const PACK: bool> Mover for WidePixels<PACK> {
-    #[inline(always)]
-    unsafe fn copy<S: Simd>(plane: Plane) {
-        let (pixels, channels) = match PACK {
-            true => (plane.rows, plane.columns.len),
-            false => (plane.columns, plane.rows.len),
-        };
-        let at = |pixel, channel| match PACK {
-            true => plane.at(pixel, channel),
-            false => plane.at(channel, pixel),
-        };
-        let (last, mut spare) = (pixels.len - 1, S::Vector::zeroed());
-        let spare = (&raw mut spare).cast();
-        // SAFETY: a lane ends within the next pixel, and the last has none. Lines past the last channel
-        // are a copy of that one, or go to the spare vector.
-        unsafe {
-            for first in overlapping_steps(last, S::BYTES) {
-                lane_squares::<S, LANE, false>(
-                    |row| match row {
-                        _ if PACK => at(first + row, 0).0,
-                        _ if row < channels => at(first, row).0,
-                        _ => spare,
-                    },
-                    |column| match PACK {
-                        true => at(first, column.min(channels - 1)).1,
-                        false => at(first + column, 0).1,
-                    },
-                    LANE as isize * pixels.source(),
-                );
-            }
-            for (target, source) in (0..channels).map(|channel| at(last, channel)) {
-                *target = *source;
-            }
-        }
-    }
-}
-
 /// Transposes a square whose side is a vector. Whole loads leave room for more to wait for memory.
 ///
 /// # Safety
@@ -223,7 +181,7 @@ unsafe fn vector_square<S: Simd, const N: usize>(
 /// # Safety
 /// Every square's columns are readable, and its rows writable.
 #[inline(always)]
-unsafe fn lane_squares<S: Simd, const N: usize, const TALL: bool>(
+pub(super) unsafe fn lane_squares<S: Simd, const N: usize, const TALL: bool>(
     row: impl Fn(usize) -> *mut u8,
     column: impl Fn(usize) -> *const u8,
     apart: isize,

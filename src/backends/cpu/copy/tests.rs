@@ -230,7 +230,7 @@ fn transposes_are_right_on_both_sides_of_every_block_edge() {
 
 #[test]
 fn every_number_of_channels_is_packed_and_unpacked() {
-    let lengths = [16, 17, 33, 64, 65, 257, 333];
+    let lengths = [16, 18, 19, 35, 66, 67, 333, 513];
     for (size, len) in [1, 2, 4, 8]
         .into_iter()
         .flat_map(|size| lengths.map(|len| (size, len)))
