@@ -74,7 +74,13 @@ impl Contest {
         format!("{name}, {}", self.label).contains(&self.wanted)
     }
 
-    /// Prints a row for [`compare`](Self::compare).
+    /// Checks that everyone computes the same, and prints a row with devbuf's time and the best peer's.
+    ///
+    /// In an expression, `$a` is an array and `$.sin` a function. `code` has one for NumPy, then
+    /// optionally one for PyTorch and one for JAX, which otherwise use NumPy's.
+    ///
+    /// # Panics
+    /// If a result differs.
     pub fn time<T: Number>(
         &self,
         name: &str,
@@ -93,7 +99,7 @@ impl Contest {
         Ok(())
     }
 
-    /// Prints one point of a sweep to standard error.
+    /// As [`time`](Self::time), for one point of a sweep, which goes to standard error.
     pub fn point<T: Number>(
         &self,
         sweep: &str,
@@ -129,14 +135,7 @@ impl Contest {
         );
     }
 
-    /// Checks that everyone computes the same, and gives devbuf's time and the best peer's.
-    ///
-    /// In an expression, `$a` is an array and `$.sin` a function. `code` has one for NumPy, then
-    /// optionally one for PyTorch and one for JAX, which otherwise use NumPy's.
-    ///
-    /// # Panics
-    /// If a result differs.
-    pub fn compare<T: Number>(
+    fn compare<T: Number>(
         &self,
         name: &str,
         code: &[&str],

@@ -18,7 +18,7 @@ const LONG_AXES: [usize; 12] = [
 
 /// Around where a sum gets a second block or piece, threads begin, and stores are streamed.
 const LENGTHS: [usize; 14] = [
-    31, 32, 1280, 1281, 65_535, 65_536, 131_071, 131_072, 262_143, 262_144, 524_287, 524_288,
+    31, 32, 1280, 1281, 65_535, 65_536, 80_000, 82_000, 205_000, 215_000, 524_287, 524_288,
     4_194_303, 4_194_304,
 ];
 
@@ -85,6 +85,17 @@ fn sweeps(contest: &Contest) -> Result<()> {
         |r, c| matrix(r, c + 1),
         |a: &Matrix, b| add(a.view(), b.view().slice(1, 1..)?),
     )?;
+    let flipped = ["$a + $a[:, ::-1]", "$a + $a.flip(1)"];
+    sweep(contest, "a + a[:, ::-1]", &flipped, row, |a: &Matrix, _| {
+        add(a.view(), a.view().reverse(1)?)
+    })?;
+    sweep(
+        contest,
+        "u8.T + b",
+        &["$a.T + $b"],
+        |r, c| vec![c, r],
+        |a: &Matrix<u8>, b| a.view().transpose().zip_map(b, |a, b| a.cast::<f32>() + b),
+    )?;
     sweep(
         contest,
         "(u8 - row) * 2",
@@ -136,6 +147,13 @@ fn sweeps(contest: &Contest) -> Result<()> {
         &["$a.argmax(1)"],
         row,
         |a: &Matrix, _| a.argmax_axis(1),
+    )?;
+    sweep(
+        contest,
+        "squares about a column",
+        &["(($a - $b) ** 2).sum(1)"],
+        column,
+        |a: &Matrix, b| a.zip_map_reduce_axis(b, reduce::Sum, 1, |a, b| (a - b) * (a - b)),
     )?;
     sweep(
         contest,
