@@ -13,7 +13,7 @@ use crate::simd::{Simd, VectorOp};
 pub(super) trait Fold: Sync + 'static {
     type Value: Register;
     /// What is known of some values of one block is a pair of these. They are stored apart, so that
-    /// both fill vectors.
+    /// both fill vectors. If the tag is empty, the partial result of a whole reduction is its output.
     type Partial: Copy;
     type Tag: Copy;
     /// What is known of some blocks. It has no padding, which the copy loops could not move.

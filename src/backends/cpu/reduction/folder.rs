@@ -125,6 +125,7 @@ unsafe fn uninit<'a, T>(first: *mut u8, len: usize) -> &'a mut [MaybeUninit<T>] 
 impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
     fn traits(&self) -> &'static Traits {
         &const {
+            assert!(size_of::<F::Tag>() > 0 || size_of::<F::Partial>() == size_of::<F::Output>());
             Traits {
                 any_order: F::ANY_ORDER,
                 has_few_lanes: F::HAS_FEW_LANES,

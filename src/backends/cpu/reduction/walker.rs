@@ -163,7 +163,7 @@ impl<'a> Walker<'a> {
             unsafe {
                 if let Some(columns) = &sweep.columns {
                     let (len, mut partials) = (inside * extent.width, self.partials);
-                    // One lane with no tags has nothing to join.
+                    // One lane has nothing to join, and without tags its results are the outputs.
                     if let (Some(outputs), 1, 0) = (outputs, columns.lanes, folder.traits().tag) {
                         partials.values = outputs;
                         return self.fill_lanes(columns, partials, offsets, width, len);
@@ -224,6 +224,7 @@ impl<'a> Walker<'a> {
             // SAFETY: the scratch memory has room for every lane.
             unsafe { folder.clear(partials, lanes * results) };
         }
+        // A tile has every lane's rows, or one lane's: then they are 2 to this power apart.
         let spacing = lanes.ilog2() - together.ilog2();
         for lane in 0..1 << spacing {
             let mut top = 0;
