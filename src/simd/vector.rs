@@ -49,7 +49,8 @@ pub(crate) trait Simd {
 
     type Vector: Pod;
 
-    /// Brings the second `bytes` bytes to the front. It is a power of two, less than a vector.
+    /// Brings the second `bytes` bytes to the front: of each lane, if they are less than one. It is a
+    /// power of two, less than a vector. A vector of more than one lane has its own method.
     #[inline(always)]
     fn second(mut vector: Self::Vector, bytes: usize) -> Self::Vector {
         bytemuck::bytes_of_mut(&mut vector).copy_within(bytes..2 * bytes, 0);

@@ -64,13 +64,14 @@ impl<T: Register, C: Fn(T, T) -> T> Combiner<T, C> {
     }
 
     /// Combines the upper half of each row's first `count` vectors into the lower, until one value is
-    /// left. `count` and `N` are powers of two, and several rows have vectors of at most two lanes.
+    /// left. `count` and `N` are powers of two, and several rows have vectors of at most 32 bytes.
     #[inline(always)]
     pub(crate) fn collapse<S: Simd, const N: usize>(
         &self,
         mut rows: [[S::Vector; MAX_VECTORS]; N],
         count: usize,
     ) -> [T; N] {
+        assert!(N == 1 || S::BYTES <= 2 * LANE);
         let (size, mut live) = (size_of::<T>(), N);
         let per_lane = (N * LANE / S::BYTES).max(1);
         macro_rules! halve {

@@ -140,7 +140,7 @@ impl Method {
         (pixels.len >= least).then(|| Self::new(mover, isa, block, (least, channels)))
     }
 
-    /// For a transpose whose source is.
+    /// For a transpose whose source is pixels of a few channels.
     #[inline]
     fn unpacking(isa: Isa, plane: &Plane) -> Option<Self> {
         let (size, pixels, channels) = (plane.size, plane.columns, plane.rows.len);
@@ -155,9 +155,9 @@ impl Method {
             return Some(Self::new(mover, isa, block, (channels, 1)));
         }
         let mover = match size {
-            _ if channels * size >= LANE => return None,
-            1 => WidePixels::<16, false>::run,
-            _ => WidePixels::<8, false>::run,
+            1 if channels < 16 => WidePixels::<16, false>::run,
+            2 if channels < 8 => WidePixels::<8, false>::run,
+            _ => return None,
         };
         let isa = isa.within(size * (pixels.len - OVERRUN))?;
         Some(Self::new(

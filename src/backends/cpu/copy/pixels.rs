@@ -77,6 +77,7 @@ pub(super) const OVERRUN: usize = 3;
 impl<const N: usize, const PACK: bool> Mover for WidePixels<N, PACK> {
     #[inline(always)]
     unsafe fn copy<S: Simd>(plane: Plane) {
+        assert!(!PACK || S::BYTES == LANE);
         let (pixels, channels) = match PACK {
             true => (plane.rows, plane.columns.len),
             false => (plane.columns, plane.rows.len),

@@ -18,8 +18,10 @@ pub(in crate::backends::cpu) struct Partials {
     pub(super) tags: *mut u8,
 }
 
-/// The columns that are usually kept in registers, and the fewest that are taken in vectors.
+/// So many columns fill a group of most types.
 pub(super) const COLUMNS: usize = 32;
+
+/// Fewer than this are taken one by one.
 pub(super) const FEW_COLUMNS: usize = 8;
 
 /// The rows that they go down before they are stored. The processor follows only so many streams.
@@ -89,7 +91,7 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> DownColumns<'_
     };
     const WIDEST_HALF: usize = if Self::SIZE < 4 { 32 } else { 16 };
 
-    /// The columns in each half of a group, for rows of `len`. It is at most that.
+    /// The columns in each half of a group, for rows of `len`. They are never more than `len`.
     #[inline(always)]
     fn half(len: usize) -> usize {
         match len {

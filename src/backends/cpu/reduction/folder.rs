@@ -62,8 +62,8 @@ pub(in crate::backends::cpu) enum Joined {
 /// # Safety
 /// For every method: each pointer is an aligned array of the fold's type that the name says, as long
 /// as the method needs, and apart from the others. What is read is initialised. A tile has
-/// the inputs of the folder's source. They repeat only if it takes that, and then only one of the first
-/// two does. Along rows, any may with many lanes, and none with one lane.
+/// the inputs of the folder's source. They repeat only if it takes that: any of them along rows with many
+/// lanes, none along rows with one lane, and otherwise at most one of the first two.
 #[allow(clippy::missing_safety_doc)]
 pub(in crate::backends::cpu) trait Folder: Sync {
     fn traits(&self) -> &'static Traits;

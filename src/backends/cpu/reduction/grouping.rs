@@ -5,7 +5,7 @@
 //! totals are merged in order within *pieces*, whose totals are merged in order too.
 
 use super::folder::Traits;
-use super::lanes::{FEW_LANES, MANY_LANES, SHORT_VECTOR};
+use super::lanes::{FEW_LANES, MANY_LANES, SHORT_VECTOR, short_group};
 use crate::backends::cpu::engine::{FEW, Operand, axes_of};
 use crate::backends::cpu::threads;
 use crate::compute::host::{OPERANDS, OUTPUT};
@@ -180,7 +180,7 @@ pub(super) fn lanes_for(len: usize, fold: &Traits, are_columns: bool) -> usize {
     match len {
         ..TURNS if are_columns => 1,
         ..LONG_AXIS if fold.tag > 0 => 1,
-        _ if len < FEW_LANES || bytes < SHORT_VECTOR => 1,
+        _ if len < short_group(fold.value) => 1,
         // A second vector that mostly overlaps the first would not repay what lanes cost down columns.
         _ if !fold.any_order && (SHORT_VECTOR + 1..SHORT_VECTOR * 3 / 2).contains(&bytes) => 1,
         _ if len < FEW_LANES * TURNS && fold.has_few_lanes => FEW_LANES,

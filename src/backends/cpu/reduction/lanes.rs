@@ -16,6 +16,12 @@ pub(super) const MANY_LANES: usize = 32;
 pub(super) const SHORT_ROWS: usize = 4;
 pub(super) const SHORT_VECTOR: usize = 32;
 
+/// The fewest values of `size` bytes that fill those lanes and that vector.
+#[inline(always)]
+pub(super) fn short_group(size: usize) -> usize {
+    FEW_LANES.max(SHORT_VECTOR / size)
+}
+
 /// Where a tile's values are in their reduction.
 #[derive(Clone, Copy)]
 pub(in crate::backends::cpu) struct Batch {
@@ -26,8 +32,8 @@ pub(in crate::backends::cpu) struct Batch {
 }
 
 /// One block of each of `N` rows of a tile, which its maker vouches that the source may read. A single
-/// row has many lanes, and at least one value. Several have few, and fill them and a vector.
-/// A *group* is `MAX_GROUP` values of a single row, and of each of several the fewest that they can have.
+/// row has many lanes, and at least one value. Several have few, and at least a group.
+/// A *group* is `MAX_GROUP` values of a single row, and a [`short_group`] of each of several.
 pub(super) struct RowBlocks<'a, I, const N: usize> {
     pub(super) source: &'a I,
     /// The tile, if its inputs are to be asked for early.

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 use super::fold::Fold;
-use super::lanes::{Batch, FEW_LANES, MANY_LANES, RowBlocks, SHORT_ROWS, SHORT_VECTOR};
+use super::lanes::{Batch, MANY_LANES, RowBlocks, SHORT_ROWS, SHORT_VECTOR, short_group};
 use crate::compute::host::{OPERANDS, Room, Row, Source};
 use crate::layout::strip::{MAX_GROUP, Tile};
 use crate::simd::{self, Isa, Simd, Vectorise};
@@ -122,7 +122,7 @@ impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
         repeated: Option<usize>,
     ) {
         let (tile, copies) = (self.tile, [const { Room::new() }; SHORT_ROWS]);
-        let group = FEW_LANES.max(SHORT_VECTOR / size_of::<F::Value>());
+        let group = short_group(size_of::<F::Value>());
         // The few rows that are left over make each share run on into the next.
         let apart = totals.len() / SHORT_ROWS;
         // Not `from_fn`, which may be left as a call that hides the sizes.
@@ -135,7 +135,7 @@ impl<F: Fold, I: Source<Value = F::Value>> AlongRows<'_, F, I> {
             for part in 0..SHORT_ROWS {
                 next[part].move_down(tile, 1);
                 if let Some(slot) = repeated {
-                    // SAFETY: the row is within the tile.
+                    // SAFETY: the row is within the tile, the input is read, and the group is short.
                     unsafe { rows[part].spread(slot, group, &copies[part]) };
                 }
             }

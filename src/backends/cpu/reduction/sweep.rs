@@ -3,7 +3,7 @@
 use super::columns::{COLUMNS, FEW_COLUMNS, PASS};
 use super::folding::Folding;
 use super::grouping::{BLOCK, Grouping, Strides, lies_inside};
-use super::lanes::{MANY_LANES, SHORT_VECTOR};
+use super::lanes::{MANY_LANES, short_group};
 use crate::backends::cpu::engine::{Operand, Role, needs_no_packing, should_join};
 use crate::backends::cpu::threads;
 use crate::compute::host::{OPERANDS, OUTPUT};
@@ -232,7 +232,7 @@ impl<'a> Survey<'a> {
         // repeats, though.
         let repeats =
             |track: usize| self.inputs[track].role == Role::Input && tile.repeats_along_runs(track);
-        let is_short = run < FEW_COLUMNS.max(SHORT_VECTOR / traits.value);
+        let is_short = run < short_group(traits.value);
         let joins_rows = together > 1 && (!is_in_place || is_short && !(0..OUTPUT).any(repeats));
         let is_flat = |track: usize| {
             self.inputs[track].role == Role::Unused

@@ -159,7 +159,7 @@ impl<'a> Walker<'a> {
             let (position, mut offsets) = (start[OUTPUT] as usize, group);
             offsets.advance(start, 1);
             // SAFETY: the tiles are within these blocks of these results, and the scratch memory has
-            // room for a tile's values and a group's partial results.
+            // room for a tile's values and a group's partial results. So do the outputs, for one lane's.
             unsafe {
                 if let Some(columns) = &sweep.columns {
                     let (len, mut partials) = (inside * extent.width, self.partials);
@@ -188,6 +188,7 @@ impl<'a> Walker<'a> {
     }
 
     /// Combines a block of `len` rows into the partial results of each lane, in the order of `lanes`.
+    /// Those have room for this group in every lane.
     unsafe fn fill_lanes(
         &mut self,
         columns: &Columns,
@@ -221,7 +222,7 @@ impl<'a> Walker<'a> {
         // A narrow block is so little work that divisions would show, and `step_by` has one.
         let (whole, together) = (len & lanes.wrapping_neg(), columns.together);
         if whole == 0 {
-            // SAFETY: the scratch memory has room for every lane.
+            // SAFETY: the caller's promise.
             unsafe { folder.clear(partials, lanes * results) };
         }
         // A tile has every lane's rows, or one lane's: then they are 2 to this power apart.
