@@ -60,6 +60,12 @@ fn threads_that_take_a_block_each_merge_them_in_the_same_order() -> Result<()> {
         let x = shaped(&cpu, &values, &[120, 7000])?;
         let column_major = x.view().transpose().to_contiguous()?;
         assert_eq!(sums(column_major.view().transpose())?, expected, "{cpu:?}");
+
+        // Here the results lie inside a block's outer axis only.
+        let x = x.into_shape(&[20, 1750, 24])?;
+        let interleaved = x.view().permute(&[1, 0, 2])?.to_contiguous()?;
+        let sum = interleaved.view().permute(&[1, 0, 2])?.sum()?;
+        assert_eq!(sum, x.sum()?, "{cpu:?}");
     }
     Ok(())
 }

@@ -126,13 +126,13 @@ impl Grouping {
     pub(super) fn fit(&mut self, threads: usize, traits: &Traits) {
         let (blocks, results) = (self.blocks.count(), self.kept.len());
         let block = &self.blocks.shape;
-        let step = block.whole.axes.first().unwrap_or(&block.cut);
+        let is_crossed = |(_, step)| self.kept.axes.iter().any(|axis| lies_inside(axis, step));
         self.threads = threads;
         // Columns are read faster whole. A piece for each block merges them in the same order as one does.
         if threads > 1
             && self.pieces == 1
             && blocks.saturating_mul(results) <= MAX_TOTALS
-            && self.kept.axes.iter().any(|axis| lies_inside(axis, step))
+            && block.run_axes(block.cut.len).any(is_crossed)
         {
             self.pieces = blocks;
         }
