@@ -160,12 +160,8 @@ impl Method {
             _ => return None,
         };
         let isa = isa.within(size * (pixels.len - OVERRUN))?;
-        Some(Self::new(
-            mover,
-            isa,
-            block,
-            (channels, isa.bytes() / size + OVERRUN),
-        ))
+        let least = (channels, isa.bytes() / size + OVERRUN);
+        Some(Self::new(mover, isa, block, least))
     }
 
     /// Transposes pixels whose channels are the layers.

@@ -107,11 +107,9 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
             take_turn!(at, |kept, values, index| by.vectors::<S>(*kept, values));
             at += lanes;
         }
-        if self.len % lanes > 0 {
-            let (start, counted) = (
-                self.len - lanes,
-                (lanes - self.len % lanes) * size_of::<T>(),
-            );
+        let rest = self.len % lanes;
+        if rest > 0 {
+            let (start, counted) = (self.len - lanes, (lanes - rest) * size_of::<T>());
             take_turn!(start, |kept, values, index| {
                 let bytes = counted as isize - (index * S::BYTES) as isize;
                 let fresh = match by.vector_op {
