@@ -162,15 +162,18 @@ impl<'a> Walker<'a> {
             // room for a tile's values and a group's partial results. So do the outputs, for one lane's.
             unsafe {
                 if let Some(columns) = &sweep.columns {
-                    let (len, mut partials) = (inside * extent.width, self.partials);
                     // One lane has nothing to join, and without tags its results are the outputs.
-                    if let (Some(outputs), 1, 0) = (outputs, columns.lanes, folder.traits().tag) {
-                        partials.values = outputs;
-                        return self.fill_lanes(columns, partials, offsets, width, len);
+                    let direct = outputs.filter(|_| columns.lanes == 1 && folder.traits().tag == 0);
+                    let partials = Partials {
+                        values: direct.unwrap_or(self.partials.values),
+                        ..self.partials
+                    };
+                    self.fill_lanes(columns, partials, offsets, width, inside * extent.width);
+                    if direct.is_none() {
+                        let into =
+                            outputs.map_or(Joined::Totals { totals, is_first }, Joined::Outputs);
+                        folder.join_lanes(isa, partials, columns.lanes, position, into, results);
                     }
-                    self.fill_lanes(columns, partials, offsets, width, len);
-                    let into = outputs.map_or(Joined::Totals { totals, is_first }, Joined::Outputs);
-                    folder.join_lanes(isa, partials, columns.lanes, position, into, results);
                 } else {
                     extent.height = width;
                     let batch = Batch {
