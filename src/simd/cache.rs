@@ -72,6 +72,14 @@ fn cached_bytes() -> usize {
     arch::last_cache_bytes().map_or(MOST_CACHED, |bytes| bytes.clamp(CORE_BYTES, MOST_CACHED))
 }
 
+/// Whether addresses so many bytes apart compete for a few places in the nearest cache.
+#[inline]
+pub(crate) fn is_aliased(bytes: isize) -> bool {
+    let (period, slack) = (1024, 8);
+    let shifted = bytes.unsigned_abs() + slack;
+    shifted >= period && shifted % period <= 2 * slack
+}
+
 /// The unit of scratch memory.
 #[repr(align(64))]
 pub(crate) struct Line(#[expect(dead_code, reason = "reached through pointers")] [u8; CACHE_LINE]);

@@ -13,7 +13,7 @@ mod vector;
 use std::mem::MaybeUninit;
 
 pub(crate) use arch::{Picker, prefetch, reads_need_prefetching};
-pub(crate) use cache::{Distance, Line, READ_AHEAD, Streaming, prefetch_all, stream};
+pub(crate) use cache::{Distance, Line, READ_AHEAD, Streaming, is_aliased, prefetch_all, stream};
 pub(crate) use pick::Pick;
 pub(crate) use vector::{CACHE_LINE, Class, LANE, MAX_LANES, Simd, VectorOp, Vectorise};
 

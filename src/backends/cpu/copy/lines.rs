@@ -45,42 +45,73 @@ impl<const STREAM: bool> Dense<STREAM> {
     }
 }
 
-/// For dense target rows that each repeat one `T`, twice or more.
-pub(super) struct Splat<T>(PhantomData<T>);
+/// For dense target rows of two or more `T`s, which repeat one, or else are the source's in `REVERSE`.
+pub(super) struct Steps<T, const REVERSE: bool>(PhantomData<T>);
 
-impl<T: Copy> Mover for Splat<T> {
+impl<T: Copy, const REVERSE: bool> Mover for Steps<T, REVERSE> {
     #[inline(always)]
     unsafe fn copy<S: Simd>(plane: Plane) {
+        // A cache line that is reversed is seldom aligned on both sides, and then its halves move faster.
+        let widest = CACHE_LINE / size_of::<T>() / if REVERSE { 2 } else { 1 };
         let len = plane.columns.len;
-        macro_rules! in_steps_of {
+        macro_rules! of {
             ($count:literal) => {
-                for row in 0..plane.rows.len {
-                    let (target, source) = plane.at(row, 0);
-                    // SAFETY: each step is within the row, which has at least `$count` elements.
-                    unsafe {
-                        let copies = [source.cast::<T>().read_unaligned(); $count];
-                        let step = |column| target.cast::<T>().add(column).cast::<[T; $count]>();
-                        step(0).write_unaligned(copies);
-                        if const { $count * size_of::<T>() == CACHE_LINE } {
-                            for index in 1..(len - 1) / $count {
-                                step(index * $count).write_unaligned(copies);
-                                // The compiler would otherwise scatter several steps at once.
-                                black_box(());
-                            }
-                        }
-                        step(len - $count).write_unaligned(copies);
+                // SAFETY: the caller's promise. Two steps cover a row, unless they are the widest.
+                unsafe {
+                    match $count == widest && len > 2 * widest {
+                        true => Self::cover::<$count>(plane, (len - 1) / $count),
+                        false => Self::cover::<$count>(plane, 1),
                     }
                 }
             };
         }
-        // Two steps cover a row, until they are a cache line each.
-        match len.min(2 * CACHE_LINE / size_of::<T>()) {
-            ..=4 => in_steps_of!(2),
-            5..=8 => in_steps_of!(4),
-            9..=16 => in_steps_of!(8),
-            17..=32 => in_steps_of!(16),
-            33..=64 => in_steps_of!(32),
-            _ => in_steps_of!(64),
+        match len.min(2 * widest) {
+            ..=4 => of!(2),
+            5..=8 => of!(4),
+            9..=16 => of!(8),
+            17..=32 => of!(16),
+            33..=64 => of!(32),
+            _ => of!(64),
+        }
+    }
+}
+
+impl<T: Copy, const REVERSE: bool> Steps<T, REVERSE> {
+    /// Moves `whole` steps of `N` words from the start of each row, and one that ends it.
+    ///
+    /// # Safety
+    /// As for [`Mover::copy`], and the whole steps are within a row.
+    #[inline(always)]
+    unsafe fn cover<const N: usize>(plane: Plane, whole: usize) {
+        let last = plane.columns.len - N;
+        for row in 0..plane.rows.len {
+            let (target, source) = plane.at(row, 0);
+            let (target, source) = (target.cast::<T>(), source.cast::<T>());
+            // SAFETY: each step is within the row.
+            unsafe {
+                let copies = [source.read_unaligned(); N];
+                let step = |column: usize| {
+                    let (target, mut words) = (target.add(column), copies);
+                    if !REVERSE {
+                        return target.cast::<[T; N]>().write_unaligned(copies);
+                    }
+                    // Word by word, since the compiler would reverse a small array as an integer.
+                    for at in 0..N {
+                        words[at] = source.sub(column + at).read_unaligned();
+                    }
+                    for at in 0..N {
+                        target.add(at).write_unaligned(words[at]);
+                    }
+                };
+                // Memory is read faster forwards.
+                step(if REVERSE { last } else { 0 });
+                for index in 1..whole {
+                    step(N * if REVERSE { whole - index } else { index });
+                    // The compiler would otherwise scatter several steps at once.
+                    black_box(());
+                }
+                step(if REVERSE { 0 } else { last });
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The sizes, steps and numbers of channels that a loop is compiled for.
 
-use super::lines::{Pattern, Splat, Words};
+use super::lines::{Pattern, Steps, Words};
 use super::pixels::Pixels;
 use super::plane::{Mover, Plane};
 use super::squares::{Squares, Woven};
@@ -34,21 +34,26 @@ macro_rules! for_constant {
     };
 }
 
-/// The commonest short patterns: three bytes that are mirrored, thinned or in reverse, and a word
-/// that is repeated a few times.
+/// The longest rows that a [`pattern`] reverses.
+pub(super) const MOST_REVERSED: usize = 4;
+
+/// The commonest short patterns: three bytes that are mirrored or thinned, a few words in reverse, and
+/// a word that is repeated a few times.
 #[inline]
 pub(super) fn pattern(plane: &Plane) -> Option<MoverFn> {
     let (size, rows, columns) = (plane.size, plane.rows, plane.columns);
-    let is_dense =
-        columns.target() == size as isize && rows.target() == (columns.len * size) as isize;
+    let word = size as isize;
+    let is_dense = columns.target() == word && rows.target() == columns.len as isize * word;
     Some(match (size, columns.len, columns.source(), rows.source()) {
         (3, _, -3, _) if columns.target() == 3 => Pattern::<u8, 3, 1, -3>::run,
         (3, _, 4, _) if columns.target() == 3 => Pattern::<u8, 3, 1, 4>::run,
         (3, _, 6, _) if columns.target() == 3 => Pattern::<u8, 3, 1, 6>::run,
-        _ if !is_dense => return None,
-        (1, 3, -1, 3) => Pattern::<u8, 3, -1, 3>::run,
+        _ if !is_dense || !is_word(size) => return None,
+        (_, len, back, step) if back == -word && step == rows.target() => {
+            for_constant!(N: usize = len, [2, 3, MOST_REVERSED] => for_size!(size, Pattern, N, -1, N as isize))?
+        }
         (1, 3, -1, 4) => Pattern::<u8, 3, -1, 4>::run,
-        (_, len, 0, step) if is_word(size) && step == size as isize => {
+        (_, len, 0, step) if step == word => {
             for_constant!(N: usize = len, [2, 3, 4, 5, 6, 7] => for_size!(size, Pattern, N, 0, 1))?
         }
         _ => return None,
@@ -59,8 +64,8 @@ pub(super) fn is_word(size: usize) -> bool {
     matches!(size, 1 | 2 | 4 | 8)
 }
 
-pub(super) fn splat(size: usize) -> MoverFn {
-    for_size!(size, Splat)
+pub(super) fn steps<const REVERSE: bool>(size: usize) -> MoverFn {
+    for_size!(size, Steps, REVERSE)
 }
 
 /// The loop for words along `axis`. The compiler makes vectors of those that are a few apart.
@@ -71,7 +76,7 @@ pub(super) fn words(size: usize, axis: Axis<Pair>) -> MoverFn {
     } else {
         0
     };
-    for_constant!(STEP: isize = step, [-2, -1, 2, 3, 4, 5, 6, 7, 8] => for_size!(size, Pattern, 1, 0, STEP))
+    for_constant!(STEP: isize = step, [-2, 2, 3, 4, 5, 6, 7, 8] => for_size!(size, Pattern, 1, 0, STEP))
         .unwrap_or(for_size!(size, Words))
 }
 

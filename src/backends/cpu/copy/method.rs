@@ -8,9 +8,9 @@ use super::pixels::{OVERRUN, Pixels, WidePixels};
 use super::plane::{Mover, Plane, Stores, cuts};
 use super::squares::Squares;
 use crate::layout::nest::{Axis, Pair, SOURCE, TARGET};
-use crate::simd::{CACHE_LINE, Isa, LANE};
+use crate::simd::{CACHE_LINE, Isa, LANE, is_aliased};
 
-/// A block of squares that is streamed is this many bytes long each way, but no more than `MAX_BLOCK_ROWS` rows.
+/// A block of squares that is staged is this many bytes long each way, but no more than `MAX_BLOCK_ROWS` rows.
 pub(super) const BLOCK_BYTES: usize = 256;
 pub(super) const MAX_BLOCK_ROWS: usize = 64;
 
@@ -102,11 +102,15 @@ impl Method {
         }
         // Vectors across a narrow plane would be short, or would mostly overlap.
         let is_narrow = 2 * width * size < 3 * isa.bytes() && !width.is_power_of_two();
-        let is_tall = is_narrow && height > width;
+        // The many columns of a wide square would evict each other before the next square came back to them.
+        let is_crowded = size < 4
+            && is_aliased(columns.source())
+            && (stores != Stores::Cached || !is_aliased(rows.target()));
+        let is_tall = is_narrow && height > width || is_crowded && height * size >= isa.bytes();
         let isa = isa.within(size * if is_tall { height } else { width })?;
         let (side, short, long) = (elements(BLOCK_BYTES), elements(LANE), elements(isa.bytes()));
         let block = match stores {
-            Stores::Streamed => (side.min(MAX_BLOCK_ROWS), side),
+            Stores::Staged | Stores::Streamed => (side.min(MAX_BLOCK_ROWS), side),
             // A few lines of each column are best fetched together.
             _ if plane.prefetches && height <= side => WHOLE,
             // Rows that are far apart may compete for one place in the cache, so few are written at once.
@@ -205,7 +209,8 @@ impl Method {
         let mover = match (has_step(1), has_step(0), streams) {
             (true, _, true) => Dense::<true>::run,
             (true, _, false) => Dense::<false>::run,
-            (_, true, false) if is_word(size) && columns.len > 1 => loops::splat(size),
+            (_, true, false) if is_word(size) && columns.len > 1 => loops::steps::<false>(size),
+            _ if has_step(-1) && is_word(size) && columns.len > 1 => loops::steps::<true>(size),
             (_, true, true) if row_bytes > MAX_ELEMENT => Repeat::<true>::run,
             (_, true, false) if row_bytes > repeated_singly => Repeat::<false>::run,
             _ => return Self::by_elements(isa, plane),

@@ -12,7 +12,7 @@ mod plane;
 mod route;
 mod shuffle;
 mod squares;
-mod streaming;
+mod staging;
 #[cfg(test)]
 mod tests;
 

@@ -19,6 +19,9 @@ const FEW_ELEMENTS: usize = 32;
 /// Planes of up to this many bytes are stacked, so that one call does many.
 const STACKED_BYTES: usize = 2048;
 
+/// Fewer rows than this hardly overfill their place in the cache.
+const CROWD: usize = 32;
+
 /// How to copy between two sets of strides, at any addresses.
 #[derive(Debug)]
 pub(in crate::backends::cpu) struct Route {
@@ -112,6 +115,10 @@ impl Route {
         slices: Range<usize>,
         stores: Stores,
     ) {
+        let stores = match stores {
+            Stores::Cached if self.has_crowded_rows() => Stores::Staged,
+            stores => stores,
+        };
         for (index, slices) in passes(slices, self.slices_per_plane()) {
             let mut part = self.plane(target, source, self.outer.at(index));
             if self.shares_layers {
@@ -130,8 +137,8 @@ impl Route {
             let method = Method::choose(self.isa, &part, stores);
             // SAFETY: the caller's promise, with the loop that was chosen for this part.
             unsafe {
-                match stores == Stores::Streamed && part.layers.len == 1 && method.transposes() {
-                    true => method.copy_streamed(part),
+                match stores != Stores::Cached && part.layers.len == 1 && method.transposes() {
+                    true => method.copy_staged(part, stores),
                     false => method.copy(&part),
                 }
             }
@@ -149,6 +156,14 @@ impl Route {
             columns: self.columns,
             prefetches: self.prefetches,
         }
+    }
+
+    /// Whether the rows that a transpose writes together, one for each element of a cache line, would
+    /// evict each other. Those of the widest elements are too few.
+    fn has_crowded_rows(&self) -> bool {
+        self.size < size_of::<u64>()
+            && self.rows.len >= CROWD
+            && simd::is_aliased(self.rows.target() / self.size as isize)
     }
 
     fn is_cut_into_rows(&self) -> bool {

@@ -1,8 +1,8 @@
 //! The loop for small pixels of any layout, where the processor can pick bytes by a table.
 
 use super::lines::{REPEATED_BYTES, SHORT_ROW};
-use super::loops::is_word;
-use super::plane::{Plane, cuts, overlapping_steps};
+use super::loops::{MOST_REVERSED, is_word};
+use super::plane::{Plane, cuts};
 use crate::layout::nest::{Axis, Nest, Pair};
 use crate::simd::{CACHE_LINE, Isa, Pick, Picker};
 
@@ -43,12 +43,13 @@ impl Shuffle {
             (0, 0) if inner.len * *size > REPEATED_BYTES => true,
             (0, step) => step == word || is_word(*size) && step % word == 0,
             (1, 0) => is_word(*size) && inner.len < SHORT_ROW,
+            (1, step) if step == -word => is_word(*size) && inner.len <= MOST_REVERSED,
             _ => false,
         };
         let run = (CACHE_LINE / pixel).clamp(1, along.len);
-        // Without a shuffle, each element or repeated word takes a move or two.
-        let repeats = is_word(*size) && inner.source() == 0;
-        let element = if repeats { *size * inner.len } else { *size };
+        // Without a shuffle, each element, and each row that repeats or is reversed, takes a move or two.
+        let has_steps = is_word(*size) && [0, -word].contains(&inner.source());
+        let element = if has_steps { *size * inner.len } else { *size };
         let moves = run * pixel / element * if is_word(element) { 1 } else { 2 };
         if has_vector_loop || moves <= PICK_COST || nest.len() * *size < RUNS * run * pixel {
             return None;
@@ -106,7 +107,7 @@ impl Shuffle {
                 cuts(runs_along, RUNS)
                     .for_each(|runs| repeat(row, runs.start * run, steps, runs.len()));
             }
-            for column in overlapping_steps(width, run).skip(runs_along) {
+            for column in (runs_along..width.div_ceil(run)).map(|at| (at * run).min(width - run)) {
                 repeat(rows.start, column, plane.rows.strides, rows.len());
             }
         }

@@ -129,7 +129,7 @@ fn check(case: &Case, threads: usize) {
     });
     let nest = Nest::of_copy(axes);
     for isa in Isa::best().and_narrower() {
-        for stores in [Stores::Cached, Stores::Streamed] {
+        for stores in [Stores::Cached, Stores::Staged, Stores::Streamed] {
             let route =
                 Route::new(isa, nest.clone(), *size).with_far_source(stores == Stores::Streamed);
             // The destination starts `lead` bytes into a cache line, wherever it was allocated.
@@ -229,6 +229,17 @@ fn transposes_are_right_on_both_sides_of_every_block_edge() {
 }
 
 #[test]
+fn sides_near_a_power_of_two_are_transposed() {
+    for (size, long, short) in [(1, 1024, 16), (1, 1025, 67), (2, 1023, 33), (4, 1024, 35)] {
+        for order in [[0, 1], [1, 0]] {
+            let dst = Side::dense(&[long, short], size, &order, 5);
+            let src = Side::dense(&[long, short], size, &[order[1], order[0]], 3);
+            check_sides(&[long, short], size, dst, src);
+        }
+    }
+}
+
+#[test]
 fn every_number_of_channels_is_packed_and_unpacked() {
     let lengths = [16, 18, 19, 35, 66, 67, 333, 513];
     for (size, len) in [1, 2, 4, 8]
@@ -263,11 +274,15 @@ fn images_of_few_channels_are_transposed_whole() {
 }
 
 #[test]
-fn every_small_step_is_gathered_and_every_short_repeat_spread() {
+fn every_small_step_is_gathered_and_every_short_row_repeated_or_reversed() {
     for size in [1, 2, 4, 8] {
         let steps = (-3..=9).map(|step| (vec![2, 203], [(step, 1), (1, 0)]));
-        let repeats = (2..=17).map(|len| (vec![203, len], [(0, 0), (1, 0)]));
-        for (shape, spacing) in steps.chain(repeats) {
+        let rows = (2..=17)
+            .chain([32, 33, 64, 65, 128, 129, 200])
+            .flat_map(|len| {
+                [(0, 0), (-1, 0), (-1, 1)].map(|inner| (vec![2 + 1400 / len, len], [inner, (1, 0)]))
+            });
+        for (shape, spacing) in steps.chain(rows) {
             let dst = Side::dense(&shape, size, &[1, 0], 0);
             let src = Side::new(&shape, size, &[1, 0], &spacing, 3);
             check_sides(&shape, size, dst, src);

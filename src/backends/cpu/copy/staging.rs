@@ -1,12 +1,12 @@
-//! Transposes a plane into a target that is written past the cache.
+//! Transposes a plane a block at a time, and then writes each of the block's rows as one run.
 
 use std::mem::MaybeUninit;
 
 use super::method::{BLOCK_BYTES, MAX_BLOCK_ROWS, Method, widen};
-use super::plane::{Plane, cuts};
+use super::plane::{Plane, Stores, cuts};
 use crate::simd::{CACHE_LINE, Simd, Vectorise, stream};
 
-/// Where a block is put together before it is streamed out, after one spare cache line.
+/// Where a block is put together before it is written out, after one spare cache line.
 #[repr(align(64))]
 struct Staging([MaybeUninit<u8>; STAGING_BYTES]);
 
@@ -21,8 +21,8 @@ impl Staging {
 
 type Run<'a> = (*mut u8, &'a [MaybeUninit<u8>]);
 
-/// Only [`Method::stream`] makes one, so its contract holds.
-struct Runs<I>(I);
+/// Only [`Method::write`] makes one, so its contract holds.
+struct Runs<I>(I, Stores);
 
 impl<'a, I: Iterator<Item = Run<'a>>> Vectorise for Runs<I> {
     type Item = ();
@@ -30,41 +30,47 @@ impl<'a, I: Iterator<Item = Run<'a>>> Vectorise for Runs<I> {
     #[inline(always)]
     fn run<S: Simd>(self, _: &mut [MaybeUninit<()>]) {
         for (target, bytes) in self.0 {
-            // SAFETY: the contract of `Method::stream`.
-            unsafe { stream::<S>(target, bytes.as_ptr().cast(), bytes.len()) };
+            let (source, len) = (bytes.as_ptr().cast(), bytes.len());
+            // SAFETY: the contract of `Method::write`.
+            unsafe {
+                match self.1 {
+                    Stores::Streamed => stream::<S>(target, source, len),
+                    _ => target.copy_from_nonoverlapping(source, len),
+                }
+            }
         }
     }
 }
 
 impl Method {
     /// # Safety
-    /// The plane is valid and has one layer, and `self` was chosen for it and transposes. The caller
-    /// finishes streaming.
-    pub(super) unsafe fn copy_streamed(&self, plane: Plane) {
+    /// The plane is valid and has one layer, and `self` was chosen for it and for these `stores`, and
+    /// transposes. The caller does what they ask.
+    pub(super) unsafe fn copy_staged(&self, plane: Plane, stores: Stores) {
         let is_one_run = plane.columns.len <= self.block.1
             && plane.rows.target() == (plane.columns.len * plane.size) as isize;
-        // SAFETY: the caller's promise, and the check above for `stream_as_one_run`.
+        // SAFETY: the caller's promise, and the check above for `as_one_run`.
         unsafe {
             match is_one_run {
-                true => self.stream_as_one_run(plane),
-                false => self.stream_row_by_row(plane),
+                true => self.as_one_run(plane, stores),
+                false => self.row_by_row(plane, stores),
             }
         }
     }
 
     /// # Safety
-    /// Each target is writable for its bytes, which are initialised. The caller finishes streaming.
+    /// Each target is writable for its bytes, which are initialised. The caller does what `stores` asks.
     #[inline]
-    unsafe fn stream<'a>(&self, runs: impl IntoIterator<Item = Run<'a>>) {
-        self.isa.run(Runs(runs.into_iter()), &mut []);
+    unsafe fn write<'a>(&self, runs: impl IntoIterator<Item = Run<'a>>, stores: Stores) {
+        self.isa.run(Runs(runs.into_iter(), stores), &mut []);
     }
 
-    /// Builds each block in the cache and streams it out up to the last line boundary. The bytes
+    /// Builds each block in the cache and writes it out up to the last line boundary. The bytes
     /// after that wait for the next block, since only whole cache lines can be streamed.
     ///
     /// # Safety
-    /// As for [`Self::copy_streamed`]. The target is dense, and no wider than a block.
-    unsafe fn stream_as_one_run(&self, plane: Plane) {
+    /// As for [`Self::copy_staged`]. The target is dense, and no wider than a block.
+    unsafe fn as_one_run(&self, plane: Plane, stores: Stores) {
         let mut staging = Staging::new();
         let pitch = plane.columns.len * plane.size;
         let mut written = 0;
@@ -89,19 +95,19 @@ impl Method {
             }
             let bytes = &staging.0[start + written - rows.start * pitch..][..ready - written];
             // SAFETY: these are bytes `written..ready` of the dense target.
-            unsafe { self.stream([(plane.target.add(written), bytes)]) };
+            unsafe { self.write([(plane.target.add(written), bytes)], stores) };
             written = ready;
         }
     }
 
-    /// Builds each block in the cache and streams out its rows.
+    /// Builds each block in the cache and writes out its rows.
     ///
     /// Rows may start anywhere in a cache line. So a block takes in a line's worth of extra
     /// columns, and each of its rows is written from one line boundary to another.
     ///
     /// # Safety
-    /// As for [`Self::copy_streamed`].
-    unsafe fn stream_row_by_row(&self, plane: Plane) {
+    /// As for [`Self::copy_staged`].
+    unsafe fn row_by_row(&self, plane: Plane, stores: Stores) {
         let mut staging = Staging::new();
         let (size, width) = (plane.size, plane.columns.len);
         let starts_on_lines =
@@ -136,7 +142,7 @@ impl Method {
                     (target.wrapping_add(start), bytes)
                 });
                 // SAFETY: each run ends within `pitch`, the length of the dense row at its `target`.
-                unsafe { self.stream(runs) };
+                unsafe { self.write(runs, stores) };
             }
         }
     }
@@ -144,7 +150,7 @@ impl Method {
     /// Runs the loop from the source of `block` into `staging`, with no gap between rows.
     ///
     /// # Safety
-    /// As for [`Self::copy_streamed`], and `block` is a part of the plane that the loop takes.
+    /// As for [`Self::copy_staged`], and `block` is a part of the plane that the loop takes.
     unsafe fn stage(&self, mut block: Plane, staging: &mut Staging) {
         let pitch = block.columns.len * block.size;
         block.target = staging.0[CACHE_LINE..][..block.rows.len * pitch]
