@@ -10,6 +10,9 @@ const ROUND: usize = 64;
 /// The most rows that a tile has, unless it crosses an operand.
 const USUAL_ROWS: usize = 64;
 
+/// A row of a tile that crosses an operand spans at least this many squares, or else memory is read in scraps.
+const ROW_SQUARES: usize = 16;
+
 /// Two axes that hold no more than so many short rows are too little for a tile.
 const SMALL_PLANE: usize = 16;
 
@@ -84,6 +87,8 @@ pub(crate) struct Tiling<S> {
     full: Extent,
     /// How many tiles there are along each.
     grid: [usize; 2],
+    /// No tile starts further than this along `cut`.
+    last_start: usize,
     outer: Nest<S>,
 }
 
@@ -104,6 +109,7 @@ impl<S: Tracks> Tiling<S> {
             shape,
             full,
             grid,
+            last_start: full.width,
             outer,
         }
     }
@@ -160,7 +166,10 @@ impl<S: Tracks> Tiling<S> {
                 (run, run)
             }
             // Bands would each go over all of the operand, so a few rows are whole, in shorter runs.
-            (_, Some(_)) if 2 * size.usual / rows.len >= size.large / size.crossing_rows / 4 => {
+            (_, Some(_))
+                if 2 * size.usual / rows.len
+                    >= (size.large / size.crossing_rows / 4).max(ROW_SQUARES * size.square) =>
+            {
                 (2 * size.usual, 2 * size.usual / rows.len)
             }
             (_, Some(_)) => {
@@ -175,20 +184,22 @@ impl<S: Tracks> Tiling<S> {
             ),
             _ => (size.usual, size.usual),
         };
-        let mut width = rounded(run / inside, cut.len);
-        // The inner loop would have to pad each row of a sliver.
-        while rows.len > 1
-            && width > 2 * ROUND
-            && (1..size.short_row).contains(&(cut.len % width * inside))
-        {
-            width -= ROUND / 2;
-        }
+        // The inner loop would have to pad each row of a sliver, so the last tile takes from its neighbour.
+        let least = if rows.len > 1 {
+            size.short_row.div_ceil(inside)
+        } else {
+            0
+        };
+        let width = rounded((run / inside).max(2 * least), cut.len);
         let height = rounded(positions / (width * inside), rows.len);
-        Self::new(
-            TileShape { whole, cut, rows },
-            Extent { width, height },
-            nest,
-        )
+        Self {
+            last_start: cut.len.saturating_sub(least.min(width / 2)),
+            ..Self::new(
+                TileShape { whole, cut, rows },
+                Extent { width, height },
+                nest,
+            )
+        }
     }
 
     /// Tiles of one row and about `run` positions, which are visited in the nest's own order. Inner
@@ -244,18 +255,22 @@ impl<S: Tracks> Tiling<S> {
         mut visit: impl FnMut(&S, Extent),
     ) {
         let (TileShape { cut, rows, .. }, [across, down]) = (&self.shape, self.grid);
-        let widest = self.width_of(span);
+        let edge = |tile: usize| match tile < across {
+            true => self.last_start.min(tile * cut.len),
+            false => self.full.width,
+        };
         for (plane, tiles) in passes(tiles, across * down) {
             let origin = self.outer.at(plane);
             for (band, tiles) in passes(tiles, across) {
-                let (top, end) = (band * rows.len, self.full.width.min(tiles.end * cut.len));
+                let top = band * rows.len;
                 let height = rows.len.min(self.full.height - top);
-                let mut left = tiles.start * cut.len;
+                let (mut tile, mut left) = (tiles.start, edge(tiles.start));
                 let mut offsets = origin;
                 offsets.advance(&rows.strides, top as isize);
                 offsets.advance(&cut.strides, left as isize);
-                while left < end {
-                    let width = widest.min(end - left);
+                while tile < tiles.end {
+                    tile = tiles.end.min(tile + span);
+                    let width = edge(tile) - left;
                     visit(&offsets, Extent { width, height });
                     offsets.advance(&cut.strides, width as isize);
                     left += width;
