@@ -93,7 +93,7 @@ impl<'a> Evaluator<'a> {
     ///
     /// # Safety
     /// The strip of each input that is read has aligned, initialised elements of its type in memory.
-    /// The output's is dense, aligned and writable, and overlaps no other unless it is the first's.
+    /// The output's is dense, aligned and writable, and overlaps no other unless they have the very same elements.
     /// If the tile streams, the caller finishes that.
     #[inline]
     pub(crate) unsafe fn run(&self, isa: Isa, tile: &Tile<OPERANDS>) {

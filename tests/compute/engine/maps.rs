@@ -3,6 +3,7 @@
 use devbuf::prelude::*;
 
 use super::{filled, for_each_layout, shapes};
+use crate::cases::shaped;
 
 fn check_maps<T: Number>() -> Result<()> {
     for shape in shapes() {
@@ -19,6 +20,9 @@ fn check_maps<T: Number>() -> Result<()> {
             x + rows[i % shape[last]] + columns[i / shape[last]] + T::lit((i % 7) as f64)
         });
         let expected: Vec<T> = expected.collect();
+        let sums = shaped(&Cpu::new(), &expected, &shape)?;
+        let rests = (0..values.len()).map(|i| rows[i % shape[last]] + T::lit((i % 7) as f64));
+        let rests: Vec<T> = rests.collect();
         macro_rules! total {
             () => {
                 |x, row, column| x + row + column + (element_index() % 7).cast::<T>()
@@ -36,6 +40,14 @@ fn check_maps<T: Number>() -> Result<()> {
             assert!(view.to_vec()? == values, "into {label}");
             let both = view.zip_map(&view, |a, b| a + a - b)?;
             assert!(both.to_vec()? == values, "from two of {label}");
+            // Beside a row-major input, one may be packed where the results will be.
+            let beside = view.zip_map3(&sums, &column, |x, sum, column| sum - x - column)?;
+            assert!(beside.to_vec()? == rests, "beside {label}");
+            let mut updated = sums.to_contiguous()?;
+            updated.zip_map3_in_place(&view, &column, |sum, x, column| sum - x - column)?;
+            assert!(updated.to_vec()? == rests, "updated by {label}");
+            sums.zip_map3_into(&column, &x, &mut view, |sum, column, x| sum - x - column)?;
+            assert!(view.to_vec()? == rests, "from a column into {label}");
             Ok(())
         })?;
     }

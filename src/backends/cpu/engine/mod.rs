@@ -15,6 +15,7 @@ use std::sync::OnceLock;
 pub(super) use operand::{Operand, Role, axes_of};
 pub(crate) use scratch::Scratch;
 use sizing::{distance, footprint, skipped};
+use stage::lodger;
 pub(super) use stage::{Stages, needs_no_packing, should_join};
 pub(super) use unplanned::{FEW, Gathered, as_one_row};
 
@@ -42,8 +43,9 @@ impl Engine {
     ///
     /// # Safety
     /// The operands have this shape, which is not empty, and are [valid](Operand). An element has
-    /// 1, 2, 4 or 8 bytes. The last is an output. `inner` may be given any tile whose inputs are
-    /// aligned and initialised, and whose strips overlap only as the operands do. It writes all the outputs.
+    /// 1, 2, 4 or 8 bytes. The last is the output. `inner` may be given any tile whose inputs are
+    /// aligned and initialised, and whose output is apart from them or has the very elements of some.
+    /// It writes all of that.
     #[inline]
     pub(super) unsafe fn for_each<const N: usize>(
         &self,
@@ -79,7 +81,8 @@ impl Engine {
         nest.follow(leader);
         let len = nest.len();
         let distance = distance(&nest, operands, self.threads_for(operands, len));
-        let size = sizing::fitted(&nest, operands, self.cost, distance);
+        let lodger = lodger(&nest, operands).filter(|_| !distance.streams());
+        let size = sizing::fitted(&nest, operands, self.cost, distance, lodger.is_some());
         // Gathering past a byte takes about as long as moving two.
         let cost = self.cost + 2 * skipped(&nest, operands);
         let tiling = Tiling::of_any_order(nest, size);
@@ -100,6 +103,7 @@ impl Engine {
                 &mut scratch,
             );
             stages.attach(scratch.allocate()?, distance);
+            stages.lodge(lodger);
             let _streaming = distance.streams().then(|| Streaming);
             for tiles in parts {
                 tiling.for_each(tiles, 1, |offsets, extent| {

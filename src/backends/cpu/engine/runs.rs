@@ -137,7 +137,13 @@ impl Engine {
         let len = nest.len();
         let threads = self.threads_for(&[], len);
         let distance = distance(&nest, &operands[..count], threads);
-        let mut size = fitted(&nest, &operands[..sources.len()], self.cost, distance);
+        let mut size = fitted(
+            &nest,
+            &operands[..sources.len()],
+            self.cost,
+            distance,
+            false,
+        );
         // An address has one stride along a run, so axes cannot be folded, nor rows joined.
         let may_join = tracks.iter().all(|track| track.usage != Usage::Locate);
         if !may_join {

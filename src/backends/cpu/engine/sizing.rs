@@ -4,7 +4,7 @@ use super::operand::{Operand, Role};
 use crate::layout::nest::Nest;
 use crate::layout::strip::MAX_GROUP;
 use crate::layout::tiles::TileSize;
-use crate::simd::{CACHE_LINE, Distance, LANE, READ_AHEAD};
+use crate::simd::{CACHE_LINE, Distance, LANE, READ_AHEAD, is_aliased};
 
 /// What all the operands of a tile may take: much of the nearest cache, or of the next.
 const TILE_BYTES: usize = 32 << 10;
@@ -17,11 +17,11 @@ const PACKED_BYTES: usize = 16 << 10;
 const NEAR_CROSSING: usize = 256;
 const WHOLE_CROSSING: usize = 2048;
 
-/// Addresses a multiple of this apart share a few places in a cache.
-const ALIASED_BYTES: usize = 2048;
-
 /// Rows up to this many times a short one may be joined, or twice as long if that lets them stream.
 pub(super) const JOINED: usize = 4;
+
+/// The same in elements, if that packs nothing more. Longer ones need padding between them.
+pub(super) const FREELY_JOINED: usize = 384;
 
 /// From this cost on, packing short rows is cheaper than computing some elements twice at each end.
 const COSTLY: usize = 16;
@@ -55,37 +55,42 @@ pub(super) fn fitted<const N: usize>(
     operands: &[Operand<'_>],
     cost: usize,
     distance: Distance,
+    has_lodger: bool,
 ) -> TileSize {
     let (mut size, is_far) = (usual(operands, cost), distance == Distance::Far);
-    let Some(row) = nest.axes.first().filter(|row| row.len >= size.short_row) else {
+    let row = *nest.axes.first().unwrap_or(&nest.unit());
+    let is_joined = row.len < JOINED * size.short_row;
+    // A lodger and the output take their room in the cache together.
+    let room = 1 + usize::from(has_lodger && is_joined);
+    if row.len < size.short_row {
+        size.usual *= room;
         return size;
-    };
-    let (mut packed, mut is_aliased) = (0, false);
+    }
+    let (mut packed, mut is_crowded) = (0, false);
     for (operand, stride) in operands.iter().zip(row.strides) {
         let is_in_place = stride == 0 && operand.role == Role::Input
             || stride == 1 && operand.role != Role::Index;
         if operand.role != Role::Unused && !is_in_place {
-            let bytes = stride.unsigned_abs().wrapping_mul(operand.size);
             packed += operand.size;
-            is_aliased |= stride != 0 && bytes.is_multiple_of(ALIASED_BYTES);
+            is_crowded |= is_aliased(stride.wrapping_mul(operand.size as isize));
         }
     }
     // Where rows are joined, an operand that repeats is packed too.
-    if row.len < JOINED * size.short_row {
+    if is_joined {
         packed = packed.max(size_of::<f32>());
     }
     size.usual = match packed {
         0 => size.large / 2,
         _ if is_far => size.usual,
         // A tile of long rows has twice the usual positions.
-        _ => (PACKED_BYTES / 2 / packed.next_power_of_two()).clamp(1, size.usual),
+        _ => (PACKED_BYTES / 2 / packed.next_power_of_two()).clamp(1, size.usual) * room,
     };
     // From a cache, one line of a crossed operand will do, and keeps the tile small. Memory gives
     // longer runs better, and so do columns that compete for a few places in the cache.
     let lines = if is_far {
         4
     } else {
-        1 + usize::from(is_aliased)
+        1 + usize::from(is_crowded)
     };
     size.crossing_rows = (lines * CACHE_LINE).div_ceil(narrowest(operands));
     let run = match distance {

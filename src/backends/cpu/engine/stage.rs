@@ -2,7 +2,7 @@
 
 use super::operand::{Operand, Role};
 use super::scratch::Scratch;
-use super::sizing::{JOINED, ahead};
+use super::sizing::{FREELY_JOINED, JOINED, ahead};
 use crate::backends::cpu::copy::{FixedRoute, Route};
 use crate::layout::nest::{Axis, Nest, Pair};
 use crate::layout::strip::{Strip, Tile};
@@ -23,6 +23,8 @@ pub(in crate::backends::cpu) struct Stages<'a, const N: usize> {
     prefetches: bool,
     /// For the operands that are not used in place.
     stages: Vec<Staged>,
+    /// The one of those that is packed where the output will be, and not in the scratch memory.
+    lodger: Option<usize>,
     scratch: *mut u8,
     tile: Tile<N>,
 }
@@ -91,6 +93,7 @@ impl<'a, const N: usize> Stages<'a, N> {
             joins_rows,
             prefetches: false,
             stages,
+            lodger: None,
             scratch: std::ptr::null_mut(),
             tile: Tile {
                 strips,
@@ -115,8 +118,15 @@ impl<'a, const N: usize> Stages<'a, N> {
         self.tile.streams = distance == Distance::Far && !stages_output && !is_update;
     }
 
+    /// Takes the track that [`lodger`] found, if it is packed, and the output's tile is one run in place.
+    pub(super) fn lodge(&mut self, lodger: Option<usize>) {
+        let is_staged = |track| self.stages.iter().any(|stage| stage.track == track);
+        let is_one_run = !is_staged(N - 1) && (self.joins_rows || self.shape.rows.len == 1);
+        self.lodger = lodger.filter(|&track| is_one_run && is_staged(track));
+    }
+
     /// Lends `inner` the tile that starts at `offsets`. It must write all of each output. It may
-    /// use the strips of unused operands, and the inputs' stay good until the next call.
+    /// use the strips of unused operands, and the inputs' stay good until the next call, but for a lodger's.
     ///
     /// # Safety
     /// The operands are valid, and the tile is within them. `extent` is at most the shape's. The
@@ -143,7 +153,11 @@ impl<'a, const N: usize> Stages<'a, N> {
                 held,
                 ..
             } = self.stages[index];
-            self.tile.strips[track].first = self.scratch.wrapping_add(offset);
+            let (place, held) = match self.lodger == Some(track) {
+                true => (self.tile.strips[N - 1].first, None),
+                false => (self.scratch.wrapping_add(offset), held),
+            };
+            self.tile.strips[track].first = place;
             let covers = |(at, held): (isize, Extent)| {
                 at == offsets[track] && held.width >= extent.width && held.height >= extent.height
             };
@@ -229,7 +243,8 @@ impl<'a, const N: usize> Stages<'a, N> {
         } else {
             (strip.first, own)
         };
-        // SAFETY: the route pairs the tile's elements with the place that `new` reserved.
+        // SAFETY: the route pairs the tile's elements with the place that `new` reserved, or with
+        // the output's run, which has as many of the same size and is no input's memory.
         unsafe { stage.routes[known].1.copy(target, source) };
     }
 }
@@ -278,19 +293,49 @@ pub(in crate::backends::cpu) fn should_join<const N: usize>(
     streams: bool,
 ) -> bool {
     let run = shape.run();
-    let are_few = rows < 2 * run;
-    let stays = |track| match shape.rows.stride(track) {
-        // A few rows would not repay packing one that they share.
-        0 if has_runs_in_place(shape, operands, track) => are_few,
-        stride if has_runs_in_place(shape, operands, track) => stride != run as isize,
+    let usual = JOINED * short_row * if streams { 2 } else { 1 };
+    // A few rows would not repay packing what repeats in them.
+    let if_many = if rows < 2 * run { 0 } else { usual };
+    let longest = |track: usize| match shape.rows.stride(track) {
+        _ if operands[track].role == Role::Unused => usize::MAX,
         // Unless much of a row's last group overlaps, that costs less than packing the repeats.
-        _ => {
-            has_repeats_in_place(shape, operands, track)
-                && (are_few || !streams && 2 * run.next_multiple_of(short_row) <= 3 * run)
+        _ if has_repeats_in_place(shape, operands, track) => {
+            match !streams && 4 * run.next_multiple_of(short_row) <= 5 * run {
+                true => 0,
+                false => if_many,
+            }
         }
+        0 if has_runs_in_place(shape, operands, track) => if_many,
+        0 => usual,
+        stride if stride != run as isize && has_runs_in_place(shape, operands, track) => 0,
+        _ => usual.max(FREELY_JOINED),
     };
-    let longest = JOINED * short_row * if streams { 2 } else { 1 };
-    run < short_row || run < longest && !(0..N).any(stays)
+    run < short_row || (0..N).all(|track| run < longest(track))
+}
+
+/// An input that is better packed into the output, the last operand, and then updated there. Packing
+/// then overlaps with the writing of memory, and computing with the reading of another input.
+#[inline]
+pub(super) fn lodger<const N: usize>(
+    nest: &Nest<[isize; N]>,
+    operands: &[Operand<'_>; N],
+) -> Option<usize> {
+    let (output, outermost) = (&operands[N - 1], nest.axes.last()?);
+    let mut inputs = (0..N).filter(|&track| operands[track].role == Role::Input);
+    let follows_output = |track| {
+        nest.axes
+            .iter()
+            .all(|axis| axis.stride(track) == axis.stride(N - 1))
+    };
+    if operands[0].at(0) == output.at(0) || !inputs.clone().any(follows_output) {
+        return None;
+    }
+    // One that is the same in many tiles is better packed once.
+    inputs.find(|&track| {
+        operands[track].size == output.size
+            && outermost.stride(track) != 0
+            && !follows_output(track)
+    })
 }
 
 #[inline]
