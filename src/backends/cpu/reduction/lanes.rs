@@ -7,7 +7,7 @@
 use crate::compute::host::vectors::{Combiner, MAX_VECTORS, replace_front, vector};
 use crate::compute::host::{Inputs, OPERANDS, Register, Room, Row, Source};
 use crate::layout::strip::{MAX_GROUP, Tile};
-use crate::simd::{Simd, VectorOp};
+use crate::simd::{Simd, VectorOp, prefetch_all};
 
 pub(super) const FEW_LANES: usize = 8;
 pub(super) const MANY_LANES: usize = 32;
@@ -196,6 +196,9 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
             },
         );
         while at + len < self.len {
+            // Memory would be idle during the search, and what follows the block usually comes next.
+            let next = self.rows[0].at(self.start + self.len + at)[0];
+            prefetch_all::<true>(next, MAX_GROUP * I::SIZES[0]);
             let room = Room::new();
             // SAFETY: the group is within the block.
             let group = unsafe { self.fetch::<S>(0, at, MAX_GROUP, &room) };
