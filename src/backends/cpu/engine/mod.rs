@@ -4,6 +4,7 @@
 //! One that is no such strip is staged in scratch memory by the copy loops.
 
 mod operand;
+mod packing;
 pub(crate) mod runs;
 mod scratch;
 mod sizing;
@@ -13,10 +14,10 @@ mod unplanned;
 use std::sync::OnceLock;
 
 pub(super) use operand::{Operand, Role, axes_of};
+pub(super) use packing::{needs_no_packing, should_join};
 pub(crate) use scratch::Scratch;
 use sizing::{distance, footprint, skipped};
-use stage::lodger;
-pub(super) use stage::{Stages, needs_no_packing, should_join};
+pub(super) use stage::Stages;
 pub(super) use unplanned::{FEW, Gathered, as_one_row};
 
 use super::threads::{self, Parts};
@@ -81,7 +82,7 @@ impl Engine {
         nest.follow(leader);
         let len = nest.len();
         let distance = distance(&nest, operands, self.threads_for(operands, len));
-        let lodger = lodger(&nest, operands).filter(|_| !distance.streams());
+        let lodger = packing::lodger(&nest, operands).filter(|_| !distance.streams());
         let size = sizing::fitted(&nest, operands, self.cost, distance, lodger.is_some());
         // Gathering past a byte takes about as long as moving two.
         let cost = self.cost + 2 * skipped(&nest, operands);

@@ -4,9 +4,10 @@ use smallvec::SmallVec;
 
 use super::Engine;
 use super::operand::{Operand, Role};
+use super::packing::should_join;
 use super::scratch::Scratch;
 use super::sizing::{distance, fitted};
-use super::stage::{Stages, should_join};
+use super::stage::Stages;
 use crate::backends::cpu::threads::PARTS_PER_THREAD;
 use crate::error::Result;
 use crate::layout::PerAxis;

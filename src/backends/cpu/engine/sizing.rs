@@ -20,9 +20,6 @@ const WHOLE_CROSSING: usize = 2048;
 /// Rows up to this many times a short one may be joined, or twice as long if that lets them stream.
 pub(super) const JOINED: usize = 4;
 
-/// The same in elements, if that packs nothing more. Longer ones need padding between them.
-pub(super) const FREELY_JOINED: usize = 384;
-
 /// From this cost on, packing short rows is cheaper than computing some elements twice at each end.
 const COSTLY: usize = 16;
 
@@ -95,8 +92,9 @@ pub(super) fn fitted<const N: usize>(
     size.crossing_rows = (lines * CACHE_LINE).div_ceil(narrowest(operands));
     let run = match distance {
         Distance::Far => return size,
-        // The operands that are not crossed are then one run, in case they come from memory.
-        Distance::Doubtful if row.len <= WHOLE_CROSSING => row.len.max(NEAR_CROSSING),
+        Distance::Near if !has_lodger => NEAR_CROSSING,
+        // The operands that are not crossed are then one run, which memory gives best.
+        _ if row.len <= WHOLE_CROSSING => row.len.max(NEAR_CROSSING),
         _ => NEAR_CROSSING,
     };
     size.large = size.large.min(size.crossing_rows * run);

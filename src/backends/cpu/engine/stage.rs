@@ -1,15 +1,14 @@
 //! Brings a tile of each operand to the inner loop, and takes its results away.
 
 use super::operand::{Operand, Role};
+use super::packing::{Shape, has_repeats_in_place, has_runs_in_place};
 use super::scratch::Scratch;
-use super::sizing::{FREELY_JOINED, JOINED, ahead};
+use super::sizing::ahead;
 use crate::backends::cpu::copy::{FixedRoute, Route};
 use crate::layout::nest::{Axis, Nest, Pair};
 use crate::layout::strip::{Strip, Tile};
-use crate::layout::tiles::{Extent, TileShape};
+use crate::layout::tiles::Extent;
 use crate::simd::{CACHE_LINE, Distance, Isa};
-
-type Shape<const N: usize> = TileShape<[isize; N]>;
 
 /// One thread's way to the tiles of some operands.
 pub(in crate::backends::cpu) struct Stages<'a, const N: usize> {
@@ -118,11 +117,13 @@ impl<'a, const N: usize> Stages<'a, N> {
         self.tile.streams = distance == Distance::Far && !stages_output && !is_update;
     }
 
-    /// Takes the track that [`lodger`] found, if it is packed, and the output's tile is one run in place.
+    /// Takes the track that [`lodger`](super::packing::lodger) found, if it is packed, and the output is written in place.
     pub(super) fn lodge(&mut self, lodger: Option<usize>) {
         let is_staged = |track| self.stages.iter().any(|stage| stage.track == track);
-        let is_one_run = !is_staged(N - 1) && (self.joins_rows || self.shape.rows.len == 1);
-        self.lodger = lodger.filter(|&track| is_one_run && is_staged(track));
+        if let Some(track) = lodger.filter(|&track| is_staged(track) && !is_staged(N - 1)) {
+            self.lodger = lodger;
+            self.tile.strips[track].pitch = self.tile.strips[N - 1].pitch;
+        }
     }
 
     /// Lends `inner` the tile that starts at `offsets`. It must write all of each output. It may
@@ -244,7 +245,7 @@ impl<'a, const N: usize> Stages<'a, N> {
             (strip.first, own)
         };
         // SAFETY: the route pairs the tile's elements with the place that `new` reserved, or with
-        // the output's run, which has as many of the same size and is no input's memory.
+        // the output's tile, which has as many of the same size and is no input's memory.
         unsafe { stage.routes[known].1.copy(target, source) };
     }
 }
@@ -268,90 +269,4 @@ fn axes<const N: usize>(
         strides: [strip.pitch, shape.rows.stride(track).wrapping_mul(unit)],
     };
     run.chain([rows])
-}
-
-/// Whether tiles of this shape take no scratch memory, however long their runs are.
-pub(in crate::backends::cpu) fn needs_no_packing<const N: usize>(
-    shape: &Shape<N>,
-    operands: &[Operand<'_>; N],
-) -> bool {
-    (0..N).all(|track| {
-        operands[track].role == Role::Unused
-            || has_repeats_in_place(shape, operands, track)
-            || has_runs_in_place(shape, operands, track)
-    })
-}
-
-/// Whether `rows` rows are so short that they are better joined. Somewhat longer ones are too, unless
-/// that would pack an operand that is better left in place. Only long rows can be streamed.
-#[inline]
-pub(in crate::backends::cpu) fn should_join<const N: usize>(
-    shape: &Shape<N>,
-    operands: &[Operand<'_>; N],
-    short_row: usize,
-    rows: usize,
-    streams: bool,
-) -> bool {
-    let run = shape.run();
-    let usual = JOINED * short_row * if streams { 2 } else { 1 };
-    // A few rows would not repay packing what repeats in them.
-    let if_many = if rows < 2 * run { 0 } else { usual };
-    let longest = |track: usize| match shape.rows.stride(track) {
-        _ if operands[track].role == Role::Unused => usize::MAX,
-        // Unless much of a row's last group overlaps, that costs less than packing the repeats.
-        _ if has_repeats_in_place(shape, operands, track) => {
-            match !streams && 4 * run.next_multiple_of(short_row) <= 5 * run {
-                true => 0,
-                false => if_many,
-            }
-        }
-        0 if has_runs_in_place(shape, operands, track) => if_many,
-        0 => usual,
-        stride if stride != run as isize && has_runs_in_place(shape, operands, track) => 0,
-        _ => usual.max(FREELY_JOINED),
-    };
-    run < short_row || (0..N).all(|track| run < longest(track))
-}
-
-/// An input that is better packed into the output, the last operand, and then updated there. Packing
-/// then overlaps with the writing of memory, and computing with the reading of another input.
-#[inline]
-pub(super) fn lodger<const N: usize>(
-    nest: &Nest<[isize; N]>,
-    operands: &[Operand<'_>; N],
-) -> Option<usize> {
-    let (output, outermost) = (&operands[N - 1], nest.axes.last()?);
-    let mut inputs = (0..N).filter(|&track| operands[track].role == Role::Input);
-    let follows_output = |track| {
-        nest.axes
-            .iter()
-            .all(|axis| axis.stride(track) == axis.stride(N - 1))
-    };
-    if operands[0].at(0) == output.at(0) || !inputs.clone().any(follows_output) {
-        return None;
-    }
-    // One that is the same in many tiles is better packed once.
-    inputs.find(|&track| {
-        operands[track].size == output.size
-            && outermost.stride(track) != 0
-            && !follows_output(track)
-    })
-}
-
-#[inline]
-fn has_runs_in_place<const N: usize>(
-    shape: &Shape<N>,
-    operands: &[Operand<'_>; N],
-    track: usize,
-) -> bool {
-    !matches!(operands[track].role, Role::Unused | Role::Index) && shape.has_dense_runs(track)
-}
-
-#[inline]
-fn has_repeats_in_place<const N: usize>(
-    shape: &Shape<N>,
-    operands: &[Operand<'_>; N],
-    track: usize,
-) -> bool {
-    operands[track].role == Role::Input && shape.repeats_along_runs(track)
 }

@@ -1,0 +1,100 @@
+//! Which operands are packed, and where.
+
+use super::operand::{Operand, Role};
+use super::sizing::JOINED;
+use crate::layout::nest::{Axis, Nest};
+use crate::layout::tiles::TileShape;
+use crate::simd::is_aliased;
+
+pub(super) type Shape<const N: usize> = TileShape<[isize; N]>;
+
+/// Whether tiles of this shape take no scratch memory, however long their runs are.
+pub(in crate::backends::cpu) fn needs_no_packing<const N: usize>(
+    shape: &Shape<N>,
+    operands: &[Operand<'_>; N],
+) -> bool {
+    (0..N).all(|track| {
+        operands[track].role == Role::Unused
+            || has_repeats_in_place(shape, operands, track)
+            || has_runs_in_place(shape, operands, track)
+    })
+}
+
+/// Whether `rows` rows are so short that they are better joined. Somewhat longer ones are too, unless
+/// that would pack an operand that is better left in place. Only long rows can be streamed.
+#[inline]
+pub(in crate::backends::cpu) fn should_join<const N: usize>(
+    shape: &Shape<N>,
+    operands: &[Operand<'_>; N],
+    short_row: usize,
+    rows: usize,
+    streams: bool,
+) -> bool {
+    let run = shape.run();
+    let usual = JOINED * short_row * if streams { 2 } else { 1 };
+    // A few rows would not repay packing what repeats in them.
+    let if_many = if rows < 2 * run { 0 } else { usual };
+    let longest = |track: usize| match shape.rows.stride(track) {
+        _ if operands[track].role == Role::Unused => usize::MAX,
+        // Unless much of a row's last group overlaps, that costs less than packing the repeats.
+        _ if has_repeats_in_place(shape, operands, track) => {
+            match !streams && 4 * run.next_multiple_of(short_row) <= 5 * run {
+                true => 0,
+                false => if_many,
+            }
+        }
+        0 if has_runs_in_place(shape, operands, track) => if_many,
+        0 => usual,
+        stride if stride != run as isize && has_runs_in_place(shape, operands, track) => 0,
+        // Rows that would compete for the cache are better packed with gaps.
+        _ if is_aliased((run * operands[track].size) as isize) => usual,
+        _ => usize::MAX,
+    };
+    run < short_row || (0..N).all(|track| run < longest(track))
+}
+
+/// An input that is better packed into the output, the last operand, and then updated there. Packing
+/// then overlaps with the writing of memory, and computing with the reading of another input.
+#[inline]
+pub(super) fn lodger<const N: usize>(
+    nest: &Nest<[isize; N]>,
+    operands: &[Operand<'_>; N],
+) -> Option<usize> {
+    let (output, outermost) = (&operands[N - 1], nest.axes.last()?);
+    let is_crowded = |axis: &Axis<_>| is_aliased(axis.stride(N - 1) * output.size as isize);
+    if operands[0].at(0) == output.at(0) || nest.axes.iter().any(is_crowded) {
+        return None;
+    }
+    let follows_output = |&track: &usize| {
+        let mut axes = nest.axes.iter();
+        axes.all(|axis| axis.stride(track) == axis.stride(N - 1))
+    };
+    let mut inputs = (0..N).filter(|&track| operands[track].role == Role::Input);
+    let other = inputs.clone().find(follows_output)?;
+    inputs.find(|&track| {
+        let (input, step) = (&operands[track], outermost.stride(track));
+        // Then packing would leave nothing for computing to read.
+        let has_the_others_rows = step == outermost.stride(other)
+            && (operands[other].at(0)..operands[other].at(step)).contains(&input.at(0));
+        // One that is the same in many tiles is better packed once.
+        input.size == output.size && step != 0 && !follows_output(&track) && !has_the_others_rows
+    })
+}
+
+#[inline]
+pub(super) fn has_runs_in_place<const N: usize>(
+    shape: &Shape<N>,
+    operands: &[Operand<'_>; N],
+    track: usize,
+) -> bool {
+    !matches!(operands[track].role, Role::Unused | Role::Index) && shape.has_dense_runs(track)
+}
+
+#[inline]
+pub(super) fn has_repeats_in_place<const N: usize>(
+    shape: &Shape<N>,
+    operands: &[Operand<'_>; N],
+    track: usize,
+) -> bool {
+    operands[track].role == Role::Input && shape.repeats_along_runs(track)
+}
