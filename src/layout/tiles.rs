@@ -160,20 +160,21 @@ impl<S: Tracks> Tiling<S> {
         let rows_index = crossing.and_then(|index| index.checked_sub(depth + 1));
         let rows = nest.take(rows_index.unwrap_or(0));
 
+        let band = size.large / size.crossing_rows;
         let (positions, run) = match (crossing, rows_index) {
             (Some(index), None) if index == depth => {
                 let run = size.usual.max(inside * size.crossing_rows).min(size.large);
                 (run, run)
             }
-            // Bands would each go over all of the operand, so a few rows are whole, in shorter runs.
+            // Bands would each go over all of the operand, so a few long rows are all taken, in shorter runs.
             (_, Some(_))
-                if 2 * size.usual / rows.len
-                    >= (size.large / size.crossing_rows / 4).max(ROW_SQUARES * size.square) =>
+                if inside * cut.len > band
+                    && 2 * size.usual / rows.len >= (band / 4).max(ROW_SQUARES * size.square) =>
             {
                 (2 * size.usual, 2 * size.usual / rows.len)
             }
             (_, Some(_)) => {
-                let run = inside * rounded(size.large / size.crossing_rows / inside, cut.len);
+                let run = inside * rounded(band / inside, cut.len);
                 let positions = (run * size.crossing_rows).min(size.large + size.large / 4);
                 ((2 * size.usual).max(positions), run)
             }

@@ -4,7 +4,7 @@ use super::lines::{REPEATED_BYTES, SHORT_ROW};
 use super::loops::{MOST_REVERSED, is_word};
 use super::plane::{Plane, cuts};
 use crate::layout::nest::{Axis, Nest, Pair};
-use crate::simd::{CACHE_LINE, Isa, Pick, Picker};
+use crate::simd::{CACHE_LINE, Isa, LANE, Pick, Picker};
 
 /// A pick must do the work of more than this many plain moves to be worth it.
 const PICK_COST: usize = 4;
@@ -44,6 +44,10 @@ impl Shuffle {
             (0, step) => step == word || is_word(*size) && step % word == 0,
             (1, 0) => is_word(*size) && inner.len < SHORT_ROW,
             (1, step) if step == -word => is_word(*size) && inner.len <= MOST_REVERSED,
+            // A square of small words moves many more of them than a pick does.
+            (1, _) if *size <= 2 && along.source() == word => {
+                inner.len.min(along.len) * *size >= LANE
+            }
             _ => false,
         };
         let run = (CACHE_LINE / pixel).clamp(1, along.len);

@@ -2,7 +2,7 @@
 
 use super::operand::{Operand, Role};
 use super::sizing::JOINED;
-use crate::layout::nest::{Axis, Nest};
+use crate::layout::nest::Nest;
 use crate::layout::tiles::TileShape;
 use crate::simd::is_aliased;
 
@@ -61,8 +61,7 @@ pub(super) fn lodger<const N: usize>(
     operands: &[Operand<'_>; N],
 ) -> Option<usize> {
     let (output, outermost) = (&operands[N - 1], nest.axes.last()?);
-    let is_crowded = |axis: &Axis<_>| is_aliased(axis.stride(N - 1) * output.size as isize);
-    if operands[0].at(0) == output.at(0) || nest.axes.iter().any(is_crowded) {
+    if operands[0].at(0) == output.at(0) {
         return None;
     }
     let follows_output = |&track: &usize| {
@@ -76,8 +75,12 @@ pub(super) fn lodger<const N: usize>(
         // Then packing would leave nothing for computing to read.
         let has_the_others_rows = step == outermost.stride(other)
             && (operands[other].at(0)..operands[other].at(step)).contains(&input.at(0));
+        let rows = nest.closer_than(&nest.axes[0], track);
+        let is_crowded = rows
+            .is_some_and(|rows| is_aliased(nest.axes[rows].stride(N - 1) * output.size as isize));
         // One that is the same in many tiles is better packed once.
-        input.size == output.size && step != 0 && !follows_output(&track) && !has_the_others_rows
+        let must_move = step != 0 && !follows_output(&track);
+        input.size == output.size && must_move && !has_the_others_rows && !is_crowded
     })
 }
 
