@@ -51,27 +51,29 @@ pub(super) struct Steps<T, const REVERSE: bool>(PhantomData<T>);
 impl<T: Copy, const REVERSE: bool> Mover for Steps<T, REVERSE> {
     #[inline(always)]
     unsafe fn copy<S: Simd>(plane: Plane) {
-        // A cache line that is reversed is seldom aligned on both sides, and then its halves move faster.
-        let widest = CACHE_LINE / size_of::<T>() / if REVERSE { 2 } else { 1 };
-        let len = plane.columns.len;
+        let (len, line) = (plane.columns.len, CACHE_LINE / size_of::<T>());
         macro_rules! of {
-            ($count:literal) => {
-                // SAFETY: the caller's promise. Two steps cover a row, unless they are the widest.
+            ($words:expr, $whole:expr) => {
+                // SAFETY: the caller's promise, and each call below has steps that fit a row.
                 unsafe {
-                    match $count == widest && len > 2 * widest {
-                        true => Self::cover::<$count>(plane, (len - 1) / $count),
-                        false => Self::cover::<$count>(plane, 1),
+                    match $words {
+                        ..=2 => Self::cover::<2>(plane, $whole),
+                        3..=4 => Self::cover::<4>(plane, $whole),
+                        5..=8 => Self::cover::<8>(plane, $whole),
+                        9..=16 => Self::cover::<16>(plane, $whole),
+                        17..=32 => Self::cover::<32>(plane, $whole),
+                        _ => Self::cover::<64>(plane, $whole),
                     }
                 }
             };
         }
-        match len.min(2 * widest) {
-            ..=4 => of!(2),
-            5..=8 => of!(4),
-            9..=16 => of!(8),
-            17..=32 => of!(16),
-            33..=64 => of!(32),
-            _ => of!(64),
+        // Reversed lines are seldom aligned on both sides, and then a few move faster in halves.
+        if REVERSE && len > line && (len <= 4 * line || size_of::<T>() == 1) {
+            of!(line / 2, (len - 1) / (line / 2))
+        } else if len > 2 * line {
+            of!(line, (len - 1) / line)
+        } else {
+            of!(len.div_ceil(2), 1)
         }
     }
 }
@@ -96,11 +98,11 @@ impl<T: Copy, const REVERSE: bool> Steps<T, REVERSE> {
                         return target.cast::<[T; N]>().write_unaligned(copies);
                     }
                     // Word by word, since the compiler would reverse a small array as an integer.
-                    for at in 0..N {
-                        words[at] = source.sub(column + at).read_unaligned();
+                    for (at, word) in words.iter_mut().enumerate() {
+                        *word = source.sub(column + at).read_unaligned();
                     }
-                    for at in 0..N {
-                        target.add(at).write_unaligned(words[at]);
+                    for (at, &word) in words.iter().enumerate() {
+                        target.add(at).write_unaligned(word);
                     }
                 };
                 // Memory is read faster forwards.

@@ -29,8 +29,10 @@ impl<T: Copy, const PACK: bool, const N: usize> Mover for Pixels<T, PACK, N> {
         let planar =
             |pixel: usize, channel: usize| channel as isize * pitch + (pixel * size) as isize;
         let packed = |pixel: usize, channel: usize| ((pixel * N + channel) * size) as isize;
+        // The compiler checks for overlaps at each step, which must take longer than that does.
+        let bytes = if size == 1 { 2 * STEP } else { STEP };
         let step = if plane.prefetches {
-            STEP / size
+            bytes / size
         } else {
             pixels
         };
@@ -38,11 +40,11 @@ impl<T: Copy, const PACK: bool, const N: usize> Mover for Pixels<T, PACK, N> {
             for channel in (0..N).filter(|_| plane.prefetches) {
                 let next = match PACK {
                     true => planar(run.start, channel),
-                    false => packed(run.start, 0) + (channel * STEP) as isize,
+                    false => packed(run.start, 0) + (channel * bytes) as isize,
                 };
                 prefetch_all::<false>(
                     plane.source.wrapping_offset(next).wrapping_add(READ_AHEAD),
-                    STEP,
+                    bytes,
                 );
             }
             for pixel in run {

@@ -278,7 +278,7 @@ fn every_small_step_is_gathered_and_every_short_row_repeated_or_reversed() {
     for size in [1, 2, 4, 8] {
         let steps = (-3..=9).map(|step| (vec![2, 203], [(step, 1), (1, 0)]));
         let rows = (2..=17)
-            .chain([32, 33, 64, 65, 128, 129, 200])
+            .chain([32, 33, 64, 65, 128, 129, 257])
             .flat_map(|len| {
                 [(0, 0), (-1, 0), (-1, 1)].map(|inner| (vec![2 + 1400 / len, len], [inner, (1, 0)]))
             });
