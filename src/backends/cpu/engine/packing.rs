@@ -1,7 +1,7 @@
 //! Which operands are packed, and where.
 
 use super::operand::{Operand, Role};
-use super::sizing::JOINED;
+use super::sizing::{JOINED, PACKED_BYTES};
 use crate::layout::nest::Nest;
 use crate::layout::tiles::TileShape;
 use crate::simd::is_aliased;
@@ -60,27 +60,29 @@ pub(super) fn lodger<const N: usize>(
     nest: &Nest<[isize; N]>,
     operands: &[Operand<'_>; N],
 ) -> Option<usize> {
-    let (output, outermost) = (&operands[N - 1], nest.axes.last()?);
-    if operands[0].at(0) == output.at(0) {
-        return None;
-    }
+    let (output, mut bytes) = (&operands[N - 1], operands[N - 1].size);
+    // The axis along which one tile follows another.
+    let onwards = nest.axes.iter().find(|axis| {
+        bytes *= axis.len;
+        bytes > PACKED_BYTES
+    })?;
     let follows_output = |&track: &usize| {
         let mut axes = nest.axes.iter();
         axes.all(|axis| axis.stride(track) == axis.stride(N - 1))
     };
     let mut inputs = (0..N).filter(|&track| operands[track].role == Role::Input);
-    let other = inputs.clone().find(follows_output)?;
+    let is_update = operands[0].at(0) == output.at(0);
+    let other = inputs.clone().find(follows_output).filter(|_| !is_update)?;
     inputs.find(|&track| {
-        let (input, step) = (&operands[track], outermost.stride(track));
-        // Then packing would leave nothing for computing to read.
-        let has_the_others_rows = step == outermost.stride(other)
-            && (operands[other].at(0)..operands[other].at(step)).contains(&input.at(0));
-        let rows = nest.closer_than(&nest.axes[0], track);
-        let is_crowded = rows
+        let (input, step) = (&operands[track], onwards.stride(track));
+        // It would be packed again for each tile, or leave nothing for computing to read.
+        let is_futile = step == 0
+            || step == onwards.stride(other)
+                && (operands[other].at(0)..operands[other].at(step)).contains(&input.at(0));
+        let is_crowded = nest
+            .closer_than(&nest.axes[0], track)
             .is_some_and(|rows| is_aliased(nest.axes[rows].stride(N - 1) * output.size as isize));
-        // One that is the same in many tiles is better packed once.
-        let must_move = step != 0 && !follows_output(&track);
-        input.size == output.size && must_move && !has_the_others_rows && !is_crowded
+        input.size == output.size && !follows_output(&track) && !is_futile && !is_crowded
     })
 }
 

@@ -11,7 +11,7 @@ const TILE_BYTES: usize = 32 << 10;
 const LARGE_TILE_BYTES: usize = 512 << 10;
 
 /// What the packed rows of a tile may take, to stay in the nearest cache while others pass through.
-const PACKED_BYTES: usize = 16 << 10;
+pub(super) const PACKED_BYTES: usize = 16 << 10;
 
 /// The row of a tile that crosses an operand in a cache, and the longest that is ever left whole there.
 const NEAR_CROSSING: usize = 256;

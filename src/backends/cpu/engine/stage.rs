@@ -120,7 +120,10 @@ impl<'a, const N: usize> Stages<'a, N> {
     /// Takes the track that [`lodger`](super::packing::lodger) found, if it is packed, and the output is written in place.
     pub(super) fn lodge(&mut self, lodger: Option<usize>) {
         let is_staged = |track| self.stages.iter().any(|stage| stage.track == track);
-        if let Some(track) = lodger.filter(|&track| is_staged(track) && !is_staged(N - 1)) {
+        // Scattered rows are slow to transpose into, if they may come from memory.
+        let suits =
+            !is_staged(N - 1) && (self.joins_rows || self.shape.rows.len == 1 || !self.prefetches);
+        if let Some(track) = lodger.filter(|&track| suits && is_staged(track)) {
             self.lodger = lodger;
             self.tile.strips[track].pitch = self.tile.strips[N - 1].pitch;
         }
