@@ -191,7 +191,7 @@ impl<S: Tracks> Tiling<S> {
         } else {
             0
         };
-        let width = rounded((run / inside).max(2 * least), cut.len);
+        let width = rounded((run / inside).max(size.usual.min(2 * least)), cut.len);
         let height = rounded(positions / (width * inside), rows.len);
         Self {
             last_start: cut.len.saturating_sub(least.min(width / 2)),
