@@ -10,7 +10,7 @@ const ROUND: usize = 64;
 /// The most rows that a tile has, unless it crosses an operand.
 const USUAL_ROWS: usize = 64;
 
-/// A row of a tile that crosses an operand spans at least this many squares, or else memory is read in scraps.
+/// A tile that takes all of a few rows is at least this many squares wide, or memory is read in scraps.
 const ROW_SQUARES: usize = 16;
 
 /// Two axes that hold no more than so many short rows are too little for a tile.
@@ -191,7 +191,10 @@ impl<S: Tracks> Tiling<S> {
         } else {
             0
         };
-        let width = rounded((run / inside).max(size.usual.min(2 * least)), cut.len);
+        let width = rounded(
+            (run / inside).max((size.usual / inside).min(2 * least)),
+            cut.len,
+        );
         let height = rounded(positions / (width * inside), rows.len);
         Self {
             last_start: cut.len.saturating_sub(least.min(width / 2)),

@@ -59,7 +59,7 @@ impl Plane {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stores {
     Cached,
-    /// The same, but a transpose is put together in blocks first, as it is to be streamed.
+    /// The same, but a transpose is put together in blocks first, as for streaming.
     Staged,
     /// Past the cache where the processor can, which saves reading the old contents. The thread
     /// must drop a `Streaming` before any other use of the target.

@@ -159,7 +159,7 @@ impl Route {
     }
 
     /// Whether the rows that a transpose writes together, one for each element of a cache line, would
-    /// evict each other. Those of the widest elements are too few.
+    /// evict each other. Wider elements have fewer, so their pitch is counted in elements, not bytes.
     fn has_crowded_rows(&self) -> bool {
         self.size < size_of::<u64>()
             && self.rows.len >= CROWD

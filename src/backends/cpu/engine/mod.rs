@@ -1,7 +1,7 @@
 //! Runs an inner loop over any number of operands, of any layout.
 //!
 //! The planner cuts the work into tiles, and the loop sees each operand as a strip of dense rows.
-//! One that is no such strip is staged in scratch memory by the copy loops.
+//! One that is no such strip is packed by the copy loops, into scratch memory or the output.
 
 mod operand;
 mod packing;
@@ -25,7 +25,7 @@ use crate::error::Result;
 use crate::layout::nest::Nest;
 use crate::layout::strip::Tile;
 use crate::layout::tiles::{TileSize, Tiling};
-use crate::simd::{Isa, Streaming};
+use crate::simd::{Distance, Isa, Streaming};
 
 /// What one operation may use.
 #[derive(Clone, Copy)]
@@ -46,7 +46,7 @@ impl Engine {
     /// The operands have this shape, which is not empty, and are [valid](Operand). An element has
     /// 1, 2, 4 or 8 bytes. The last is the output. `inner` may be given any tile whose inputs are
     /// aligned and initialised, and whose output is apart from them or has the very elements of some.
-    /// It writes all of that.
+    /// It writes the whole output.
     #[inline]
     pub(super) unsafe fn for_each<const N: usize>(
         &self,
@@ -82,7 +82,7 @@ impl Engine {
         nest.follow(leader);
         let len = nest.len();
         let distance = distance(&nest, operands, self.threads_for(operands, len));
-        let lodger = packing::lodger(&nest, operands).filter(|_| !distance.streams());
+        let lodger = packing::lodger(&nest, operands).filter(|_| distance != Distance::Far);
         let size = sizing::fitted(&nest, operands, self.cost, distance, lodger.is_some());
         // Gathering past a byte takes about as long as moving two.
         let cost = self.cost + 2 * skipped(&nest, operands);
@@ -104,7 +104,8 @@ impl Engine {
                 &mut scratch,
             );
             stages.attach(scratch.allocate()?, distance);
-            stages.lodge(lodger);
+            // SAFETY: it was found for these operands, and `inner` takes such tiles.
+            unsafe { stages.lodge(lodger) };
             let _streaming = distance.streams().then(|| Streaming);
             for tiles in parts {
                 tiling.for_each(tiles, 1, |offsets, extent| {

@@ -20,8 +20,8 @@ pub(in crate::backends::cpu) fn needs_no_packing<const N: usize>(
     })
 }
 
-/// Whether `rows` rows are so short that they are better joined. Somewhat longer ones are too, unless
-/// that would pack an operand that is better left in place. Only long rows can be streamed.
+/// Whether `rows` rows are better joined into one. The shortest always are, and any are if that packs
+/// nothing more. Those between may repay packing what repeats. Only long rows can be streamed.
 #[inline]
 pub(in crate::backends::cpu) fn should_join<const N: usize>(
     shape: &Shape<N>,
@@ -71,7 +71,10 @@ pub(super) fn lodger<const N: usize>(
         axes.all(|axis| axis.stride(track) == axis.stride(N - 1))
     };
     let mut inputs = (0..N).filter(|&track| operands[track].role == Role::Input);
-    let is_update = operands[0].at(0) == output.at(0);
+    let is_update = inputs
+        .clone()
+        .any(|track| operands[track].at(0) == output.at(0));
+    // The input that computing will read in place.
     let other = inputs.clone().find(follows_output).filter(|_| !is_update)?;
     inputs.find(|&track| {
         let (input, step) = (&operands[track], onwards.stride(track));

@@ -17,7 +17,7 @@ pub(super) const PACKED_BYTES: usize = 16 << 10;
 const NEAR_CROSSING: usize = 256;
 const WHOLE_CROSSING: usize = 2048;
 
-/// Rows up to this many times a short one may be joined, or twice as long if that lets them stream.
+/// Rows up to this many times a short one repay packing to be joined, or twice as long if they then stream.
 pub(super) const JOINED: usize = 4;
 
 /// From this cost on, packing short rows is cheaper than computing some elements twice at each end.
@@ -56,9 +56,9 @@ pub(super) fn fitted<const N: usize>(
 ) -> TileSize {
     let (mut size, is_far) = (usual(operands, cost), distance == Distance::Far);
     let row = *nest.axes.first().unwrap_or(&nest.unit());
-    let is_joined = row.len < JOINED * size.short_row;
-    // A lodger and the output take their room in the cache together.
-    let room = 1 + usize::from(has_lodger && is_joined);
+    let is_short = row.len < JOINED * size.short_row;
+    // A lodger and the output share their room in the cache. Tiles of long rows are large already.
+    let room = 1 + usize::from(has_lodger && is_short);
     if row.len < size.short_row {
         size.usual *= room;
         return size;
@@ -73,7 +73,7 @@ pub(super) fn fitted<const N: usize>(
         }
     }
     // Where rows are joined, an operand that repeats is packed too.
-    if is_joined {
+    if is_short {
         packed = packed.max(size_of::<f32>());
     }
     size.usual = match packed {

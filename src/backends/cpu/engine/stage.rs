@@ -117,8 +117,11 @@ impl<'a, const N: usize> Stages<'a, N> {
         self.tile.streams = distance == Distance::Far && !stages_output && !is_update;
     }
 
-    /// Takes the track that [`lodger`](super::packing::lodger) found, if it is packed, and the output is written in place.
-    pub(super) fn lodge(&mut self, lodger: Option<usize>) {
+    /// Has an input packed into the output's tile, if it is packed at all and that tile suits.
+    ///
+    /// # Safety
+    /// [`lodger`](super::packing::lodger) gave it for these operands, and the inner loop can update it.
+    pub(super) unsafe fn lodge(&mut self, lodger: Option<usize>) {
         let is_staged = |track| self.stages.iter().any(|stage| stage.track == track);
         // Scattered rows are slow to transpose into, if they may come from memory.
         let suits =
@@ -130,7 +133,8 @@ impl<'a, const N: usize> Stages<'a, N> {
     }
 
     /// Lends `inner` the tile that starts at `offsets`. It must write all of each output. It may
-    /// use the strips of unused operands, and the inputs' stay good until the next call, but for a lodger's.
+    /// use the strips of unused operands, and the inputs' stay good until the next call, except
+    /// the lodger's, which the results overwrite.
     ///
     /// # Safety
     /// The operands are valid, and the tile is within them. `extent` is at most the shape's. The
@@ -202,7 +206,7 @@ impl<'a, const N: usize> Stages<'a, N> {
         }
     }
 
-    /// Moves an input's tile into the scratch memory, or an output's out of it.
+    /// Packs an input's tile into its strip, or unpacks an output's.
     ///
     /// # Safety
     /// As for [`with_tile`](Self::with_tile), and an output's stage holds the tile.
