@@ -1,7 +1,7 @@
 //! Which operands are packed, and where.
 
 use super::operand::{Operand, Role};
-use super::sizing::{JOINED, PACKED_BYTES};
+use super::sizing::{JOINED, PACKED_BYTES, WHOLE_CROSSING};
 use crate::layout::nest::Nest;
 use crate::layout::tiles::TileShape;
 use crate::simd::is_aliased;
@@ -82,10 +82,15 @@ pub(super) fn lodger<const N: usize>(
         let is_futile = step == 0
             || step == onwards.stride(other)
                 && (operands[other].at(0)..operands[other].at(step)).contains(&input.at(0));
-        let is_crowded = nest
+        // The rows that it is transposed into must be joined.
+        let are_apart = |rows: usize| {
+            let pitch = nest.axes[rows].stride(N - 1);
+            pitch > WHOLE_CROSSING as isize || is_aliased(pitch * output.size as isize)
+        };
+        let is_scattered = nest
             .closer_than(&nest.axes[0], track)
-            .is_some_and(|rows| is_aliased(nest.axes[rows].stride(N - 1) * output.size as isize));
-        input.size == output.size && !follows_output(&track) && !is_futile && !is_crowded
+            .is_some_and(are_apart);
+        input.size == output.size && !follows_output(&track) && !is_futile && !is_scattered
     })
 }
 

@@ -15,7 +15,7 @@ pub(super) const PACKED_BYTES: usize = 16 << 10;
 
 /// The row of a tile that crosses an operand in a cache, and the longest that is ever left whole there.
 const NEAR_CROSSING: usize = 256;
-const WHOLE_CROSSING: usize = 2048;
+pub(super) const WHOLE_CROSSING: usize = 2048;
 
 /// Rows up to this many times a short one repay packing to be joined, or twice as long if they then stream.
 pub(super) const JOINED: usize = 4;

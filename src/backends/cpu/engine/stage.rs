@@ -117,19 +117,15 @@ impl<'a, const N: usize> Stages<'a, N> {
         self.tile.streams = distance == Distance::Far && !stages_output && !is_update;
     }
 
-    /// Has an input packed into the output's tile, if it is packed at all and that tile suits.
+    /// Has an input packed into the output's tile, if it is packed at all and that tile is one run.
     ///
     /// # Safety
     /// [`lodger`](super::packing::lodger) gave it for these operands, and the inner loop can update it.
     pub(super) unsafe fn lodge(&mut self, lodger: Option<usize>) {
         let is_staged = |track| self.stages.iter().any(|stage| stage.track == track);
-        // Scattered rows are slow to transpose into, if they may come from memory.
-        let suits =
-            !is_staged(N - 1) && (self.joins_rows || self.shape.rows.len == 1 || !self.prefetches);
-        if let Some(track) = lodger.filter(|&track| suits && is_staged(track)) {
-            self.lodger = lodger;
-            self.tile.strips[track].pitch = self.tile.strips[N - 1].pitch;
-        }
+        // Then both have the same pitch. Scattered rows would be slow to fill if they came from memory.
+        let is_one_run = !is_staged(N - 1) && (self.joins_rows || self.shape.rows.len == 1);
+        self.lodger = lodger.filter(|&track| is_one_run && is_staged(track));
     }
 
     /// Lends `inner` the tile that starts at `offsets`. It must write all of each output. It may
