@@ -43,7 +43,9 @@ impl Shuffle {
             (0, 0) if inner.len * *size > REPEATED_BYTES => true,
             (0, step) => step == word || is_word(*size) && step % word == 0,
             (1, 0) => is_word(*size) && inner.len < SHORT_ROW,
-            (1, step) if step == -word => is_word(*size) && inner.len <= MOST_REVERSED,
+            (1, step) if step == -word => {
+                is_word(*size) && inner.len <= MOST_REVERSED && along.source() == along.target()
+            }
             // A square of small words moves many more of them than a pick does.
             (1, _) if *size <= 2 && along.source() == word => {
                 inner.len.min(along.len) * *size >= LANE
