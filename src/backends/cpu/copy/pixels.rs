@@ -29,7 +29,7 @@ impl<T: Copy, const PACK: bool, const N: usize> Mover for Pixels<T, PACK, N> {
         let planar =
             |pixel: usize, channel: usize| channel as isize * pitch + (pixel * size) as isize;
         let packed = |pixel: usize, channel: usize| ((pixel * N + channel) * size) as isize;
-        // The compiler checks for overlaps at each step, which must take longer than that does.
+        // The compiler checks for overlaps at each step, which would be much of a short one of bytes.
         let bytes = if size == 1 { 2 * STEP } else { STEP };
         let step = if plane.prefetches {
             bytes / size
