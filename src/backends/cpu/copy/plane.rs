@@ -111,5 +111,15 @@ pub(super) fn cuts(len: usize, step: usize) -> impl Iterator<Item = Range<usize>
 /// The starts of whole steps that cover `0..len`. The last steps back over its neighbour to fit.
 #[inline(always)]
 pub(super) fn overlapping_steps(len: usize, step: usize) -> impl Iterator<Item = usize> {
-    (0..len.div_ceil(step)).map(move |index| (index * step).min(len - step))
+    overlapping_steps_from(0, len, step)
+}
+
+/// The same without the `first` steps, which `skip` would go through one by one.
+#[inline(always)]
+pub(super) fn overlapping_steps_from(
+    first: usize,
+    len: usize,
+    step: usize,
+) -> impl Iterator<Item = usize> {
+    (first..len.div_ceil(step)).map(move |index| (index * step).min(len - step))
 }

@@ -2,7 +2,7 @@
 
 use super::lines::{REPEATED_BYTES, SHORT_ROW};
 use super::loops::{MOST_REVERSED, is_word};
-use super::plane::{Plane, cuts};
+use super::plane::{Plane, cuts, overlapping_steps_from};
 use crate::layout::nest::{Axis, Nest, Pair};
 use crate::simd::{CACHE_LINE, Isa, LANE, Pick, Picker};
 
@@ -113,7 +113,7 @@ impl Shuffle {
                 cuts(runs_along, RUNS)
                     .for_each(|runs| repeat(row, runs.start * run, steps, runs.len()));
             }
-            for column in (runs_along..width.div_ceil(run)).map(|at| (at * run).min(width - run)) {
+            for column in overlapping_steps_from(runs_along, width, run) {
                 repeat(rows.start, column, plane.rows.strides, rows.len());
             }
         }
