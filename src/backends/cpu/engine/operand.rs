@@ -75,6 +75,14 @@ impl<'a> Operand<'a> {
     }
 }
 
+/// Whether the last operand is an output that is also an input.
+#[inline]
+pub(super) fn is_update<const N: usize>(operands: &[Operand<'_>; N]) -> bool {
+    let output = &operands[N - 1];
+    let is_output = |input: &Operand<'_>| input.role == Role::Input && input.at(0) == output.at(0);
+    output.is_output() && operands.iter().any(is_output)
+}
+
 /// The axes of `shape`, innermost first, with a track in elements for each operand.
 #[inline]
 pub(in crate::backends::cpu) fn axes_of<const N: usize>(

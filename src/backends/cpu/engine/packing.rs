@@ -1,6 +1,6 @@
 //! Which operands are packed, and where.
 
-use super::operand::{Operand, Role};
+use super::operand::{Operand, Role, is_update};
 use super::sizing::{JOINED, PACKED_BYTES, WHOLE_CROSSING};
 use crate::layout::nest::Nest;
 use crate::layout::tiles::TileShape;
@@ -60,6 +60,9 @@ pub(super) fn lodger<const N: usize>(
     nest: &Nest<[isize; N]>,
     operands: &[Operand<'_>; N],
 ) -> Option<usize> {
+    if is_update(operands) {
+        return None;
+    }
     let (output, mut bytes) = (&operands[N - 1], operands[N - 1].size);
     // The axis along which one tile follows another.
     let onwards = nest.axes.iter().find(|axis| {
@@ -71,11 +74,8 @@ pub(super) fn lodger<const N: usize>(
         axes.all(|axis| axis.stride(track) == axis.stride(N - 1))
     };
     let mut inputs = (0..N).filter(|&track| operands[track].role == Role::Input);
-    let is_update = inputs
-        .clone()
-        .any(|track| operands[track].at(0) == output.at(0));
     // The input that computing will read in place.
-    let other = inputs.clone().find(follows_output).filter(|_| !is_update)?;
+    let other = inputs.clone().find(follows_output)?;
     inputs.find(|&track| {
         let (input, step) = (&operands[track], onwards.stride(track));
         // It would be packed again for each tile, or leave nothing for computing to read.

@@ -1,6 +1,6 @@
 //! Brings a tile of each operand to the inner loop, and takes its results away.
 
-use super::operand::{Operand, Role};
+use super::operand::{Operand, Role, is_update};
 use super::packing::{Shape, has_repeats_in_place, has_runs_in_place};
 use super::scratch::Scratch;
 use super::sizing::ahead;
@@ -111,10 +111,9 @@ impl<'a, const N: usize> Stages<'a, N> {
             .stages
             .iter()
             .any(|stage| operands[stage.track].is_output());
-        let is_update = operands[N - 1].is_output() && operands[N - 1].at(0) == operands[0].at(0);
         self.scratch = scratch;
         self.prefetches = distance != Distance::Near;
-        self.tile.streams = distance == Distance::Far && !stages_output && !is_update;
+        self.tile.streams = distance == Distance::Far && !stages_output && !is_update(operands);
     }
 
     /// Has an input packed into the output's tile, if it is packed at all and that tile is one run.
