@@ -280,7 +280,8 @@ fn every_small_step_is_gathered_and_every_short_row_repeated_or_reversed() {
         let rows = (2..=17)
             .chain([32, 33, 64, 65, 128, 129, 257])
             .flat_map(|len| {
-                [(0, 0), (-1, 0), (-1, 1)].map(|inner| (vec![2 + 1400 / len, len], [inner, (1, 0)]))
+                let height = if len <= 17 { 203 } else { 2 + 1400 / len };
+                [(0, 0), (-1, 0), (-1, 1)].map(|inner| (vec![height, len], [inner, (1, 0)]))
             });
         for (shape, spacing) in steps.chain(rows) {
             let dst = Side::dense(&shape, size, &[1, 0], 0);
