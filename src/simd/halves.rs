@@ -48,11 +48,9 @@ unsafe fn in_steps<A: Pod, B: Pod>(
 pub(crate) unsafe fn widen<S: Simd>(format: Format, from: *const u16, to: *mut f32, len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
-        if format == Format::F16 {
-            return in_steps(from.cast(), to, len, S::widen);
-        }
-        for at in 0..len {
-            *to.add(at) = f32::from_bits(u32::from(*from.add(at)) << 16);
+        match format {
+            Format::F16 => in_steps(from.cast(), to, len, S::widen),
+            Format::BF16 => in_steps(from, to.cast(), len, S::widen_bf16),
         }
     }
 }

@@ -125,6 +125,12 @@ pub(crate) trait Simd {
         singles
     }
 
+    /// Left to itself, the compiler reads these one by one if much is then done with them.
+    #[inline(always)]
+    fn widen_bf16(halves: [u16; 16]) -> [u32; 16] {
+        halves.map(|bits| u32::from(bits) << 16)
+    }
+
     /// Rounds to the nearest, ties to even.
     #[inline(always)]
     fn narrow(singles: [f32; 16]) -> [f16; 16] {

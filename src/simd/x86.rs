@@ -326,6 +326,18 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    fn widen_bf16(halves: [u16; 16]) -> [u32; 16] {
+        let [low, high]: [__m128i; 2] = cast(halves);
+        // SAFETY: the processor has AVX2.
+        unsafe {
+            cast([
+                _mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(low)),
+                _mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(high)),
+            ])
+        }
+    }
+
+    #[inline(always)]
     fn narrow(singles: [f32; 16]) -> [f16; 16] {
         let [low, high]: [__m256; 2] = cast(singles);
         // SAFETY: the processor has F16C.
@@ -453,6 +465,12 @@ impl Simd for Avx512 {
     fn widen(halves: [f16; 16]) -> [f32; 16] {
         // SAFETY: the processor has AVX-512.
         unsafe { cast(_mm512_cvtph_ps(cast(halves))) }
+    }
+
+    #[inline(always)]
+    fn widen_bf16(halves: [u16; 16]) -> [u32; 16] {
+        // SAFETY: the processor has AVX-512.
+        unsafe { cast(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(cast(halves)))) }
     }
 
     #[inline(always)]
