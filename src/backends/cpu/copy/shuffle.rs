@@ -42,7 +42,7 @@ impl Shuffle {
         let has_vector_loop = match (depth, inner.source()) {
             (0, 0) if inner.len * *size > REPEATED_BYTES => true,
             (0, step) => step == word || is_word(*size) && step % word == 0,
-            (1, 0) => is_word(*size) && inner.len < SHORT_ROW,
+            (1, 0) => is_word(*size) && inner.len < SHORT_ROW && along.source() == word,
             (1, step) if step == -word => {
                 is_word(*size) && inner.len <= MOST_REVERSED && along.source() == along.target()
             }
