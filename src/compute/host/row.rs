@@ -70,6 +70,17 @@ impl Row {
         }
     }
 
+    /// Moves `steps` along an axis with these strides, in elements. No input may be spread.
+    #[inline(always)]
+    pub(crate) fn advance(&mut self, strides: &[isize; OPERANDS], steps: usize) {
+        let mut slot = 0;
+        while slot < OUTPUT {
+            let bytes = strides[slot].wrapping_mul((steps * self.sizes[slot]) as isize);
+            self.firsts[slot] = self.firsts[slot].wrapping_offset(bytes);
+            slot += 1;
+        }
+    }
+
     /// Makes a group of `len` copies of an input's first element, which then stands for every group.
     ///
     /// # Safety

@@ -98,10 +98,10 @@ fn check_broadcast_products<T: Number>(value: fn(u32) -> f64) -> Result<()> {
         let last = shape.len() - 1;
         let x = filled::<T>(&shape, value)?;
         let column = [&shape[..last], &[1]].concat();
-        for factor in [&shape[last..], &column, &[1]] {
+        for factor in [&shape[last..], &column, &[1], &shape] {
             let factor = filled::<T>(factor, value)?;
             let products = x.zip_map(&factor, |x, factor| x * factor)?;
-            for axis in [0, last] {
+            for axis in 0..=last {
                 let expected = products.sum_axis(axis)?.to_vec()?;
                 for_each_layout(&x, |x| {
                     let factor = Buffer::from_slice(x.device(), &factor.to_vec()?)?
@@ -128,7 +128,7 @@ fn check_broadcast_products<T: Number>(value: fn(u32) -> f64) -> Result<()> {
 }
 
 #[test]
-fn sums_with_a_repeated_factor_have_the_bits_of_sums_of_the_products() -> Result<()> {
+fn sums_with_a_factor_have_the_bits_of_sums_of_the_products() -> Result<()> {
     let near_one = |bits| 1.0 + f64::from(bits as i32) / 2e11;
     check_broadcast_products::<f32>(near_one)?;
     check_broadcast_products::<f64>(near_one)?;

@@ -22,6 +22,7 @@ fn for_each_layout<T: Number>(
             (&orders[0], 1, 3),
             (&orders[0], 2, 0),
             (&orders[last], 1, 1),
+            (&orders[0], 1, 2),
         ])
         .enumerate()
     {
@@ -35,8 +36,10 @@ fn for_each_layout<T: Number>(
         shape[last] = len + padding;
         let mut parent = Buffer::full(&cpu, &shape, T::lit(99.0))?;
         let mut view = parent.view_mut().slice(last, ..len)?.step_by(last, step)?;
-        if padding == 1 {
-            view = view.reverse(0)?;
+        match padding {
+            1 => view = view.reverse(0)?,
+            2 => view = view.reverse(last)?,
+            _ => {}
         }
         let back: Vec<usize> = (0..rank)
             .map(|axis| order.iter().position(|&at| at == axis).unwrap())
@@ -60,7 +63,7 @@ fn shapes() -> impl Iterator<Item = Vec<usize>> {
         1, 2, 3, 4, 5, 7, 8, 9, 11, 12, 16, 17, 31, 32, 33, 47, 48, 63, 64, 70,
     ]
     .map(|len| [vec![150, len], vec![len, 41]]);
-    let others: [&[usize]; 36] = [
+    let others: [&[usize]; 40] = [
         &[1, 1],
         &[3, 3],
         &[4, 40],
@@ -97,6 +100,10 @@ fn shapes() -> impl Iterator<Item = Vec<usize>> {
         &[2, 3, 9, 70],
         &[3, 19, 70],
         &[3, 18, 9, 8],
+        &[9, 43, 4],
+        &[6, 66, 7],
+        &[3, 33, 20],
+        &[14, 140],
     ];
     short.into_iter().flatten().chain(others.map(<[_]>::to_vec))
 }

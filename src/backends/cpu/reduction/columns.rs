@@ -29,6 +29,14 @@ pub(super) const PASS: usize = 8;
 
 pub(super) const NO_INPUT: usize = usize::MAX;
 
+/// The bytes of a column in the wider of the two arrays.
+pub(super) const fn column_bytes<F: Fold>() -> usize {
+    match size_of::<F::Tag>() > size_of::<F::Partial>() {
+        true => size_of::<F::Tag>(),
+        false => size_of::<F::Partial>(),
+    }
+}
+
 /// Row `r` of the tile goes to lane `r % lanes`, and the height is a multiple of those. The input that
 /// repeats is a constant, so that its elements stay in registers.
 pub(super) struct DownColumns<'a, F: Fold, I, const REPEATED: usize> {
@@ -84,11 +92,7 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> Vectorise
 }
 
 impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> DownColumns<'_, F, I, REPEATED> {
-    /// The bytes of a column in the wider of the two arrays.
-    const SIZE: usize = match size_of::<F::Tag>() > size_of::<F::Partial>() {
-        true => size_of::<F::Tag>(),
-        false => size_of::<F::Partial>(),
-    };
+    const SIZE: usize = column_bytes::<F>();
     const WIDEST_HALF: usize = if Self::SIZE < 4 { 32 } else { 16 };
 
     /// The columns in each half of a group, for rows of `len`. They are never more than `len`.
@@ -190,24 +194,26 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> DownColumns<'_
     }
 }
 
-/// The partial results of one block, for each lane in turn.
-pub(super) struct Lanes<'a, F: Fold> {
+/// Combines the lanes of one block, and adds that to the totals, or starts them if it is the first.
+pub(super) struct AddBlock<'a, F: Fold> {
+    /// The partial results of each lane in turn.
     pub(super) values: &'a mut [F::Partial],
     pub(super) tags: &'a mut [F::Tag],
-    pub(super) position: usize,
+    pub(super) batch: Batch,
 }
 
-impl<F: Fold> Lanes<'_, F> {
-    /// Combines the lanes, and calls `take` with each place in `out` and the total for it.
+impl<F: Fold> Vectorise for AddBlock<'_, F> {
+    type Item = F::Total;
+
     #[inline(always)]
-    fn join<T>(self, out: &mut [T], take: impl Fn(&mut T, F::Total)) {
+    fn run<S: Simd>(self, totals: &mut [MaybeUninit<F::Total>]) {
         let Self {
             values,
             tags,
-            position,
+            batch,
         } = self;
         let mut half = values.len() / 2;
-        while half >= out.len() {
+        while half >= totals.len() {
             let (values, upper_values) = values.split_at_mut(half);
             let (tags, upper_tags) = tags.split_at_mut(half);
             // With a bounds check in the loop, the compiler leaves its last turn scalar.
@@ -218,49 +224,14 @@ impl<F: Fold> Lanes<'_, F> {
             }
             half /= 2;
         }
-        let (values, tags) = (&values[..out.len()], &tags[..out.len()]);
-        for at in 0..out.len() {
-            take(&mut out[at], F::widen((values[at], tags[at]), position));
+        let (values, tags) = (&values[..totals.len()], &tags[..totals.len()]);
+        for at in 0..totals.len() {
+            let next = F::widen((values[at], tags[at]), batch.position);
+            totals[at] = MaybeUninit::new(match batch.is_first {
+                true => next,
+                // SAFETY: an earlier block wrote the total.
+                false => F::merge(unsafe { totals[at].assume_init() }, next),
+            });
         }
-    }
-}
-
-/// Adds a block to the totals, or starts them if it is the first.
-pub(super) struct AddBlock<'a, F: Fold>(pub(super) Lanes<'a, F>, pub(super) bool);
-
-impl<F: Fold> Vectorise for AddBlock<'_, F> {
-    type Item = F::Total;
-
-    #[inline(always)]
-    fn run<S: Simd>(self, totals: &mut [MaybeUninit<F::Total>]) {
-        let Self(lanes, is_first) = self;
-        lanes.join(
-            totals,
-            #[inline(always)]
-            |total, next| {
-                total.write(if is_first {
-                    next
-                } else {
-                    // SAFETY: an earlier block wrote the total.
-                    F::merge(unsafe { total.assume_init() }, next)
-                });
-            },
-        );
-    }
-}
-
-/// Gives the outputs of a reduction that is one block.
-pub(super) struct FinishBlock<'a, F: Fold>(pub(super) Lanes<'a, F>);
-
-impl<F: Fold> Vectorise for FinishBlock<'_, F> {
-    type Item = F::Output;
-
-    #[inline(always)]
-    fn run<S: Simd>(self, outputs: &mut [MaybeUninit<F::Output>]) {
-        self.0.join(
-            outputs,
-            #[inline(always)]
-            |output, total| _ = output.write(F::finish(total)),
-        );
     }
 }

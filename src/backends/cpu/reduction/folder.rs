@@ -4,13 +4,16 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::slice;
 
-use super::columns::{AddBlock, DownColumns, FinishBlock, Lanes, NO_INPUT, Partials};
+use super::columns::{AddBlock, DownColumns, NO_INPUT, Partials, column_bytes};
 use super::fold::{CompensatedSum, Exact, Fold, Position, ScaledProduct, WideSum};
+use super::grouping::Strides;
 use super::lanes::Batch;
+use super::planes::Planes;
 use super::rows::AlongRows;
 use crate::compute::Reduction;
 use crate::compute::host::{OPERANDS, Register, Source};
 use crate::compute::ir::{ReduceOp, Type};
+use crate::layout::nest::Axis;
 use crate::layout::strip::Tile;
 use crate::simd::{Isa, Simd, Vectorise};
 
@@ -47,16 +50,9 @@ pub(in crate::backends::cpu) struct Traits {
     pub(super) value: usize,
     pub(super) partial: usize,
     pub(super) tag: usize,
+    /// The wider of those two.
+    pub(super) column: usize,
     pub(super) total: usize,
-}
-
-/// Where a block's results go.
-#[derive(Clone, Copy)]
-pub(in crate::backends::cpu) enum Joined {
-    /// Into totals, which the first block starts.
-    Totals { totals: *mut u8, is_first: bool },
-    /// Straight to the outputs, if it is the only block.
-    Outputs(*mut u8),
 }
 
 /// # Safety
@@ -88,17 +84,27 @@ pub(in crate::backends::cpu) trait Folder: Sync {
         partials: Partials,
     );
 
+    /// Gives the outputs of the tile's columns, which fill a lane of a vector, and then those of each
+    /// later layer, which is read as the tile is. They have one lane, or few and as many values.
+    unsafe fn planes(
+        &self,
+        isa: Isa,
+        tile: &Tile<OPERANDS>,
+        layers: &Axis<Strides>,
+        lanes: usize,
+        outputs: *mut u8,
+    );
+
     /// Starts `len` partial results with no values.
     unsafe fn clear(&self, partials: Partials, len: usize);
 
-    /// Combines the partial results of a block at `position`, `len` for each lane, which it overwrites.
-    unsafe fn join_lanes(
+    /// Adds a block to `len` totals. It has as many partial results for each lane, which are overwritten.
+    unsafe fn add_block(
         &self,
         isa: Isa,
         partials: Partials,
-        lanes: usize,
-        position: usize,
-        into: Joined,
+        batch: Batch,
+        totals: *mut u8,
         len: usize,
     );
 
@@ -122,6 +128,22 @@ unsafe fn uninit<'a, T>(first: *mut u8, len: usize) -> &'a mut [MaybeUninit<T>] 
     unsafe { slice::from_raw_parts_mut(first.cast(), len) }
 }
 
+/// Runs `$work` with the slot of the input that repeats as a constant.
+macro_rules! for_repeated {
+    ($tile:ident, $slot:ident => $work:block) => {
+        if const { I::TAKES_REPEATS } && $tile.strips[0].repeats {
+            const $slot: usize = 0;
+            $work
+        } else if const { I::TAKES_REPEATS } && $tile.strips[1].repeats {
+            const $slot: usize = 1;
+            $work
+        } else {
+            const $slot: usize = NO_INPUT;
+            $work
+        }
+    };
+}
+
 impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
     fn traits(&self) -> &'static Traits {
         &const {
@@ -134,6 +156,7 @@ impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
                 value: size_of::<F::Value>(),
                 partial: size_of::<F::Partial>(),
                 tag: size_of::<F::Tag>(),
+                column: column_bytes::<F>(),
                 total: size_of::<F::Total>(),
             }
         }
@@ -166,26 +189,39 @@ impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
         batch: &Batch,
         partials: Partials,
     ) {
-        macro_rules! repeating {
-            ($slot:expr) => {{
-                let work = DownColumns::<F, I, $slot> {
-                    source: &self.0,
-                    tile,
-                    batch,
-                    tags: partials.tags.cast(),
-                };
-                // SAFETY: the trait's contract.
-                let partials = unsafe { uninit(partials.values, batch.lanes * tile.len) };
-                work.isa(isa).run(work, partials)
-            }};
-        }
-        if const { I::TAKES_REPEATS } && tile.strips[0].repeats {
-            repeating!(0)
-        } else if const { I::TAKES_REPEATS } && tile.strips[1].repeats {
-            repeating!(1)
-        } else {
-            repeating!(NO_INPUT)
-        }
+        for_repeated!(tile, REPEATED => {
+            let work = DownColumns::<F, I, REPEATED> {
+                source: &self.0,
+                tile,
+                batch,
+                tags: partials.tags.cast(),
+            };
+            // SAFETY: the trait's contract.
+            let partials = unsafe { uninit(partials.values, batch.lanes * tile.len) };
+            work.isa(isa).run(work, partials)
+        })
+    }
+
+    unsafe fn planes(
+        &self,
+        isa: Isa,
+        tile: &Tile<OPERANDS>,
+        layers: &Axis<Strides>,
+        lanes: usize,
+        outputs: *mut u8,
+    ) {
+        for_repeated!(tile, REPEATED => {
+            let work = Planes::<F, I, REPEATED> {
+                source: &self.0,
+                tile,
+                layers,
+                lanes,
+                fold: PhantomData,
+            };
+            // SAFETY: the trait's contract.
+            let outputs = unsafe { uninit(outputs, layers.len * tile.len) };
+            work.isa(isa).run(work, outputs)
+        })
     }
 
     unsafe fn clear(&self, partials: Partials, len: usize) {
@@ -197,28 +233,22 @@ impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
         }
     }
 
-    unsafe fn join_lanes(
+    unsafe fn add_block(
         &self,
         isa: Isa,
         partials: Partials,
-        lanes: usize,
-        position: usize,
-        into: Joined,
+        batch: Batch,
+        totals: *mut u8,
         len: usize,
     ) {
         // SAFETY: the trait's contract.
         unsafe {
-            let lanes = Lanes::<F> {
-                values: slice::from_raw_parts_mut(partials.values.cast(), lanes * len),
-                tags: slice::from_raw_parts_mut(partials.tags.cast(), lanes * len),
-                position,
+            let block = AddBlock::<F> {
+                values: slice::from_raw_parts_mut(partials.values.cast(), batch.lanes * len),
+                tags: slice::from_raw_parts_mut(partials.tags.cast(), batch.lanes * len),
+                batch,
             };
-            match into {
-                Joined::Totals { totals, is_first } => {
-                    isa.run(AddBlock(lanes, is_first), uninit(totals, len))
-                }
-                Joined::Outputs(outputs) => isa.run(FinishBlock(lanes), uninit(outputs, len)),
-            }
+            isa.run(block, uninit(totals, len))
         }
     }
 

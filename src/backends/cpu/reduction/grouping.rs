@@ -142,6 +142,15 @@ impl Grouping {
         }
     }
 
+    /// The fewest lanes that give the same results down columns.
+    pub(super) fn lanes_of_columns(&self, traits: &Traits) -> usize {
+        if traits.any_order || traits.finds_position {
+            1
+        } else {
+            self.lanes
+        }
+    }
+
     /// How many values take as long as the whole reduction does, for threads to be weighed against.
     #[inline]
     pub(super) fn effort(&self) -> usize {

@@ -6,6 +6,7 @@ mod folder;
 mod folding;
 mod grouping;
 mod lanes;
+mod planes;
 mod rows;
 mod sweep;
 mod walker;

@@ -9,7 +9,7 @@ use crate::backends::cpu::threads;
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::layout::nest::{Axis, Nest};
 use crate::layout::tiles::{TileShape, TileSize, Tiling};
-use crate::simd::Distance;
+use crate::simd::{Distance, LANE};
 
 /// How many blocks of a row that is read in place go to one call, and how many such rows.
 const BLOCKS_IN_PLACE: usize = 64;
@@ -23,6 +23,10 @@ const PACKED_BLOCKS: usize = 64;
 
 /// Fewer columns than this are too short a run for one lane at a time.
 const NARROW: usize = 128;
+
+/// A plane with fewer columns and fewer values than these is too little work for a call of its own.
+const LAYER_COLUMNS: usize = 256;
+const LAYER_VALUES: usize = 16 * BLOCK;
 
 /// The most columns that are taken together. Memory is read faster the less a row is cut.
 const MOST_COLUMNS: usize = 3 * BLOCK;
@@ -42,6 +46,18 @@ pub(super) struct Columns {
     pub(super) lanes: usize,
     /// The lanes that a tile has the turns of: one, or all.
     pub(super) together: usize,
+    pub(super) reach: Reach,
+}
+
+/// How much of a group's values a tile has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// Some, so that partial results are stored.
+    Part,
+    /// All, so that the results are finished in registers, unless they are too few for a vector.
+    Whole,
+    /// All those of one step along the group's cut axis. They are read in place, as are the other steps'.
+    Layer,
 }
 
 pub(super) struct Sweep<'a> {
@@ -65,15 +81,20 @@ struct Survey<'a> {
     /// The innermost kept axis, and the innermost axis of a block.
     first: Axis<Strides>,
     step: Axis<Strides>,
+    /// Whether results could be finished from one tile, in lanes that registers hold.
+    may_be_whole: bool,
 }
 
 impl<'a> Sweep<'a> {
+    /// To `finish`, there is one piece, whose results are wanted instead of its totals.
     #[inline]
     pub(super) fn new(
         folding: &'a Folding<'a>,
         inputs: &[Operand<'a>; OPERANDS],
         grouping: &'a Grouping,
+        finish: bool,
     ) -> Self {
+        let traits = folding.folder.traits();
         let (engine, blocks) = (folding.engine, &grouping.blocks.shape);
         let mut kept = Nest::new(grouping.kept.origin, grouping.kept.axes.iter().copied());
         let mut block = Nest::new(
@@ -90,6 +111,7 @@ impl<'a> Sweep<'a> {
         let leader = (0..OUTPUT).rev().max_by_key(distinct).unwrap_or(0);
         let is_read_once = kept.distinct(leader) == kept.len();
         if is_read_once {
+            kept.run_forwards(leader);
             kept.follow(leader);
         }
         let has_few_rows = kept.axes.first().is_some_and(|first| match is_read_once {
@@ -106,7 +128,7 @@ impl<'a> Sweep<'a> {
         let crosses = first.spacing(leader) < step.spacing(leader);
         let mut operands = *inputs;
         if folding.evaluator.is_some() {
-            operands[OUTPUT].size = folding.folder.traits().value;
+            operands[OUTPUT].size = traits.value;
         }
         let mut survey = Survey {
             folding,
@@ -115,17 +137,28 @@ impl<'a> Sweep<'a> {
             size: engine.tile_size(&operands),
             first,
             step,
+            may_be_whole: finish
+                && grouping.blocks.count() == 1
+                && grouping.lanes_of_columns(traits) < MANY_LANES,
         };
+        let suits_layers = crosses && survey.suits_layers(&kept);
+        let is_along_rows =
+            |track| first.stride(track) != 0 && step.spacing(track) < first.spacing(track);
         let has_columns = match grouping.lanes {
             1 => kept.len() >= COLUMNS,
+            // Each lane of that input would be gathered element by element.
+            _ if first.len >= NARROW && (0..OUTPUT).any(is_along_rows) => false,
             // Positions are not tracked across lanes, which narrow columns need.
-            _ => {
-                crosses && (!folding.folder.traits().finds_position || survey.first.len >= COLUMNS)
+            _ if traits.finds_position && first.len < COLUMNS => {
+                crosses && kept.len() >= COLUMNS && (suits_layers || is_small(first.len, grouping))
             }
+            _ => crosses,
         };
         let goes_down = has_columns && block.axes.is_empty();
-        survey.limit_repeats(goes_down);
+        let stacks = goes_down && suits_layers;
+        survey.limit_repeats(goes_down, stacks);
         let mut sweep = match goes_down {
+            true if stacks && survey.is_in_place(&survey.layer(&kept)) => survey.in_layers(kept),
             true => survey.down_columns(kept, !crosses),
             false => survey.along_rows(kept),
         };
@@ -134,6 +167,12 @@ impl<'a> Sweep<'a> {
         sweep.joins_rows |= folding.evaluator.is_some()
             && should_join(&sweep.tile, inputs, survey.size.short_row, rows, false);
         sweep
+    }
+
+    /// How many partial results are stored.
+    pub(super) fn partials(&self) -> usize {
+        let stored = self.columns.filter(|columns| columns.reach != Reach::Layer);
+        stored.map_or(0, |columns| columns.lanes * self.groups.shape.run())
     }
 }
 
@@ -153,9 +192,9 @@ fn row_of_inputs(kept: &Nest<Strides>) -> usize {
 
 impl<'a> Survey<'a> {
     /// Has the inputs packed whose repeats the folder would not take.
-    fn limit_repeats(&mut self, goes_down: bool) {
+    fn limit_repeats(&mut self, goes_down: bool, stacks: bool) {
         let repeated = (0..2).find(|&track| match goes_down {
-            true => self.first.stride(track) == 0 && self.first.len >= FEW_COLUMNS,
+            true => self.first.stride(track) == 0 && (stacks || self.first.len >= FEW_COLUMNS),
             false => self.step.stride(track) == 0 && self.grouping.lanes > 1,
         });
         let takes_any = !goes_down && self.grouping.lanes == MANY_LANES;
@@ -176,8 +215,7 @@ impl<'a> Survey<'a> {
     /// How many groups to write together if their results lie across the output's memory.
     fn stacked_groups(&self, sweep: &Sweep<'_>) -> usize {
         let (traits, results) = (self.folding.folder.traits(), sweep.groups.shape.run());
-        let lanes = sweep.columns.map_or(0, |columns| columns.lanes);
-        let room = STACKED_BYTES.saturating_sub(lanes * results * (traits.partial + traits.tag));
+        let room = STACKED_BYTES.saturating_sub(sweep.partials() * (traits.partial + traits.tag));
         let share = sweep.groups.count() / threads::parts(self.grouping.threads);
         (room / (results * traits.total))
             .min(STACKED_GROUPS)
@@ -188,6 +226,47 @@ impl<'a> Survey<'a> {
     fn share_of(&self, columns: usize) -> usize {
         let share = columns.div_ceil(self.grouping.threads.div_ceil(self.grouping.pieces));
         share.next_multiple_of(2 * COLUMNS).min(MOST_COLUMNS)
+    }
+
+    /// Whether the values are a stack of small planes, each as wide as a vector.
+    fn suits_layers(&self, kept: &Nest<Strides>) -> bool {
+        let (row, column) = (row_of_inputs(kept), self.folding.folder.traits().column);
+        self.may_be_whole
+            && row < kept.len()
+            && row * column >= LANE
+            && row < LAYER_COLUMNS
+            && row * self.step.len < LAYER_VALUES
+    }
+
+    /// The values of one row of results.
+    fn layer(&self, kept: &Nest<Strides>) -> TileShape<Strides> {
+        TileShape {
+            whole: Nest::new([0; _], []),
+            cut: Axis {
+                len: row_of_inputs(kept),
+                ..self.first
+            },
+            rows: self.step,
+        }
+    }
+
+    #[inline]
+    fn in_layers(&self, kept: Nest<Strides>) -> Sweep<'a> {
+        let (tile, width) = (self.layer(&kept), self.share_of(kept.len()));
+        let lanes = self.grouping.lanes_of_columns(self.folding.folder.traits());
+        Sweep {
+            inputs: self.inputs,
+            columns: Some(Columns {
+                step: self.step.strides,
+                lanes,
+                together: lanes,
+                reach: Reach::Layer,
+            }),
+            span: 1,
+            groups: Tiling::in_order(kept, tile.cut.len, width),
+            tile,
+            joins_rows: false,
+        }
     }
 
     /// With `transposes`, the columns are short rows of the input.
@@ -248,10 +327,21 @@ impl<'a> Survey<'a> {
             len: together * turns.min(step.len / lanes),
             strides: step.strides.map(|stride| stride.wrapping_mul(apart)),
         };
+        let are_whole = self.may_be_whole
+            && together == lanes
+            && tile.rows.len + lanes > step.len
+            && match is_in_place {
+                true => !is_narrow && step.len < MANY_LANES && (lanes > 1 || traits.tag > 0),
+                false => lanes == self.grouping.lanes_of_columns(traits),
+            };
+        if are_whole {
+            tile.rows.len = step.len;
+        }
         let columns = Some(Columns {
             step: step.strides,
             lanes,
             together,
+            reach: if are_whole { Reach::Whole } else { Reach::Part },
         });
         Sweep {
             inputs: self.inputs,

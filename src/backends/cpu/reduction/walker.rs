@@ -3,19 +3,18 @@
 use std::ops::Range;
 
 use super::columns::Partials;
-use super::folder::Joined;
 use super::folding::Folding;
 use super::grouping::{Grouping, Strides};
 use super::lanes::Batch;
-use super::sweep::{Columns, Sweep};
+use super::sweep::{Columns, Reach, Sweep};
 use crate::backends::cpu::engine::{Operand, Scratch, Stages};
 use crate::backends::cpu::threads::Parts;
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::error::Result;
-use crate::layout::nest::{Tracks, passes};
+use crate::layout::nest::{Axis, Tracks, passes};
 use crate::layout::strip::{Strip, Tile};
 use crate::layout::tiles::Extent;
-use crate::simd::Distance;
+use crate::simd::{Distance, LANE, halves};
 
 /// Writes the totals of each piece after those of the last, or with `finish` the results.
 ///
@@ -30,11 +29,9 @@ pub(super) unsafe fn run(
     output: Operand<'_>,
     finish: bool,
 ) -> Result<()> {
-    let sweep = &Sweep::new(folding, inputs, grouping);
+    let sweep = &Sweep::new(folding, inputs, grouping, finish);
     let groups = &sweep.groups;
     let (results, count) = (grouping.kept.len(), groups.count());
-    let skips_totals =
-        finish && sweep.columns.is_some() && grouping.blocks.count() == 1 && folding.half.is_none();
     let mut outputs = [Operand::UNUSED; OPERANDS];
     outputs[OUTPUT] = output;
 
@@ -56,13 +53,11 @@ pub(super) unsafe fn run(
                 place[OUTPUT] += (piece * results) as isize;
                 let fill = |tile: &mut Tile<OPERANDS>| {
                     for out in (0..tile.height).map(|row| tile.strips[OUTPUT].row(row)) {
-                        let totals = if finish { walker.totals } else { out };
-                        let outputs = skips_totals.then_some(out);
-                        // SAFETY: the caller's promise. `reduce` writes the totals that are then read.
+                        // SAFETY: the caller's promise.
                         unsafe {
-                            walker.reduce(group, extent.width, blocks.clone(), totals, outputs);
-                            if finish && !skips_totals {
-                                folding.finish(totals, out, tile.len);
+                            match finish {
+                                true => walker.finish(group, extent.width, out),
+                                false => walker.reduce(group, extent.width, blocks.clone(), out),
                             }
                         }
                         group.advance(&groups.shape.rows.strides, 1);
@@ -106,7 +101,7 @@ impl<'a> Walker<'a> {
         let values = folding.evaluator.map_or(0, |_| tile.run() * tile.rows.len);
         let mut inputs = Stages::new(isa, tile, &sweep.inputs, sweep.joins_rows, scratch);
         let group = sweep.groups.shape.run();
-        let partials = sweep.columns.map_or(0, |columns| columns.lanes * group);
+        let partials = sweep.partials();
         let places = [
             values * traits.value,
             partials * traits.tag,
@@ -136,15 +131,56 @@ impl<'a> Walker<'a> {
         ))
     }
 
-    /// Works out the `totals` of some blocks, for the results at `group`. Going down columns, it can
-    /// instead write the `outputs` of the only block.
+    /// Works out the results at `group`.
+    #[inline]
+    unsafe fn finish(&mut self, group: Strides, width: usize, out: *mut u8) {
+        let (folding, sweep, totals) = (self.folding, self.sweep, self.totals);
+        let (folder, isa, shape) = (folding.folder, folding.engine.isa, &sweep.groups.shape);
+        let (blocks, height) = (self.grouping.blocks.count(), self.grouping.len);
+        let (traits, len) = (folder.traits(), shape.whole.len() * width);
+        let outputs = if folding.half.is_some() { totals } else { out };
+        // SAFETY: the tile is within these results, and the totals have room for as many outputs.
+        unsafe {
+            match &sweep.columns {
+                Some(columns) if columns.reach != Reach::Part && len * traits.column >= LANE => {
+                    let (width, layers) = match columns.reach {
+                        Reach::Layer => (sweep.tile.cut.len, width),
+                        _ => (width, 1),
+                    };
+                    let layers = &Axis {
+                        len: layers,
+                        ..shape.cut
+                    };
+                    self.with_values(&group, Extent { width, height }, |tile| {
+                        folder.planes(isa, tile, layers, columns.lanes, outputs)
+                    });
+                }
+                // One lane has nothing to join, and without tags its results are the outputs.
+                Some(columns) if columns.lanes == 1 && traits.tag == 0 && blocks == 1 => {
+                    let partials = Partials {
+                        values: outputs,
+                        ..self.partials
+                    };
+                    self.fill_lanes(columns, partials, group, width, height);
+                }
+                _ => {
+                    self.reduce(group, width, 0..blocks, totals);
+                    return folding.finish(totals, out, len);
+                }
+            }
+            if let Some(format) = folding.half {
+                halves::narrow_all(isa, format, outputs.cast(), out.cast(), len);
+            }
+        }
+    }
+
+    /// Works out the `totals` of some blocks, for the results at `group`.
     unsafe fn reduce(
         &mut self,
         group: Strides,
         width: usize,
         blocks: Range<usize>,
         totals: *mut u8,
-        outputs: Option<*mut u8>,
     ) {
         let Self {
             folding,
@@ -156,31 +192,30 @@ impl<'a> Walker<'a> {
         let (results, mut is_first) = (sweep.groups.shape.whole.len() * width, true);
         let (inside, block) = (tiling.shape.whole.len(), tiling.shape.run());
         tiling.for_each(blocks, sweep.span, |start, mut extent| {
-            let (position, mut offsets) = (start[OUTPUT] as usize, group);
+            let (mut offsets, position) = (group, start[OUTPUT] as usize);
             offsets.advance(start, 1);
+            let lanes = sweep
+                .columns
+                .map_or(grouping.lanes, |columns| columns.lanes);
+            let batch = Batch {
+                lanes,
+                position,
+                is_first,
+            };
             // SAFETY: the tiles are within these blocks of these results, and the scratch memory has
-            // room for a tile's values and a group's partial results. So do the outputs, for one lane's.
+            // room for a tile's values and a group's partial results.
             unsafe {
                 if let Some(columns) = &sweep.columns {
-                    // One lane has nothing to join, and without tags its results are the outputs.
-                    let direct = outputs.filter(|_| columns.lanes == 1 && folder.traits().tag == 0);
-                    let partials = Partials {
-                        values: direct.unwrap_or(self.partials.values),
-                        ..self.partials
-                    };
-                    self.fill_lanes(columns, partials, offsets, width, inside * extent.width);
-                    if direct.is_none() {
-                        let into =
-                            outputs.map_or(Joined::Totals { totals, is_first }, Joined::Outputs);
-                        folder.join_lanes(isa, partials, columns.lanes, position, into, results);
-                    }
+                    self.fill_lanes(
+                        columns,
+                        self.partials,
+                        offsets,
+                        width,
+                        inside * extent.width,
+                    );
+                    folder.add_block(isa, self.partials, batch, totals, results);
                 } else {
                     extent.height = width;
-                    let batch = Batch {
-                        lanes: grouping.lanes,
-                        position,
-                        is_first,
-                    };
                     self.with_values(&offsets, extent, |tile| {
                         folder.along_rows(isa, tile, batch, block, totals)
                     });
