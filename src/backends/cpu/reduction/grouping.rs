@@ -113,10 +113,11 @@ impl Grouping {
     /// `shape`, which has `len` elements.
     #[inline]
     pub(super) fn plain_block(shape: &[usize], axis: Option<usize>, len: usize) -> Option<usize> {
+        const { assert!(FEW * LONG_AXIS < 2 * MIN_PIECE) };
         match (axis, len) {
             (Some(axis), ..=FEW) => Some(shape[axis]),
-            (Some(axis), _) => Some(shape[axis])
-                .filter(|row| (LONG_AXIS..=BLOCK).contains(row) && len <= FEW * LONG_AXIS),
+            (Some(axis), _) => (shape[axis] >= LONG_AXIS && len <= FEW * LONG_AXIS)
+                .then(|| rounded(BLOCK, shape[axis])),
             (_, ..=BLOCK) => Some(len),
             _ => (len < 2 * MIN_PIECE && shape.contains(&len)).then(|| rounded(BLOCK, len)),
         }
