@@ -84,8 +84,9 @@ pub(in crate::backends::cpu) trait Folder: Sync {
         partials: Partials,
     );
 
-    /// Gives the outputs of the tile's columns, which fill a lane of a vector, and then those of each
-    /// later layer, which is read as the tile is. They have one lane, or few and as many values.
+    /// Gives an output for each column of the tile, and then of each later layer, which is read as the
+    /// tile is. A column is a whole reduction, with one lane, or few and at least as many values. The
+    /// partial results of a row take at least [`LANE`](crate::simd::LANE) bytes.
     unsafe fn planes(
         &self,
         isa: Isa,

@@ -1,7 +1,7 @@
 //! The loop that goes down whole columns with their lanes in registers, and gives their outputs. Only a
 //! folder makes it, so the contract of that trait holds.
 //!
-//! These are plain loops, since an iterator would be several calls for each element in a debug build.
+//! Its inner loops are plain, since an iterator would be several calls for each element in a debug build.
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
@@ -13,15 +13,15 @@ use super::lanes::FEW_LANES;
 use crate::compute::host::{OPERANDS, Room, Row, Source};
 use crate::layout::nest::Axis;
 use crate::layout::strip::Tile;
-use crate::simd::{Isa, LANE, Simd, Vectorise};
+use crate::simd::{Isa, LANE, READ_AHEAD, Simd, Vectorise};
 
 /// With one lane, this many vectors of columns are worked out together.
 const TOGETHER: usize = 4;
 
-/// How far along each row of a far plane is asked for. The processor does not follow so many.
+/// How far along each row of a far plane is asked for. The processor follows only a few rows.
 const AHEAD: isize = 512;
 
-/// A stack of planes, of which the tile is the first. Its rows have at least a [`LANE`] of columns.
+/// A stack of planes, of which the tile is the first. A row's columns take at least [`LANE`] bytes.
 pub(super) struct Planes<'a, F, I, const REPEATED: usize> {
     pub(super) source: &'a I,
     pub(super) tile: &'a Tile<OPERANDS>,
@@ -39,8 +39,11 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> Vectorise
     fn run<S: Simd>(self, outputs: &mut [MaybeUninit<F::Output>]) {
         // Copies, which the compiler knows that no store changes.
         let (source, tile, layers) = (&{ *self.source }, &mut { *self.tile }, &{ *self.layers });
+        // Any other distance leads to a later row or tile.
         for strip in &mut tile.strips {
-            strip.ahead = strip.ahead.min(AHEAD);
+            if strip.ahead == READ_AHEAD as isize {
+                strip.ahead = AHEAD;
+            }
         }
         let this = Planes::<F, I, REPEATED> {
             source,
@@ -66,7 +69,7 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> Vectorise
 impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> Planes<'_, F, I, REPEATED> {
     const NEEDS_LANES: bool = F::HAS_FEW_LANES && !F::ANY_ORDER && !F::FINDS_POSITION;
 
-    /// The narrowest rows take half a vector, since the portable instruction set may lack conversions.
+    /// The narrowest rows take half a vector of a wider instruction set, for its conversions and FMA.
     const fn is_compiled<S: Simd>(width: usize) -> bool {
         let bytes = width * column_bytes::<F>();
         bytes == S::BYTES || bytes == LANE && S::BYTES == 2 * LANE
@@ -78,7 +81,7 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> Planes<'_, F, 
     }
 
     /// Takes `N` vectors of `W` columns at a time, each in `L` lanes. They are side by side if they fit,
-    /// and otherwise in neighbouring planes. The last steps back over the others.
+    /// or else in neighbouring planes, or failing that all the same. The last steps back over the others.
     #[inline(always)]
     fn reduce<S: Simd, const W: usize, const L: usize, const N: usize>(
         &self,

@@ -54,7 +54,7 @@ pub(super) struct Columns {
 pub(super) enum Reach {
     /// Some, so that partial results are stored.
     Part,
-    /// All, so that the results are finished in registers, unless they are too few for a vector.
+    /// All, so that the results are finished in registers, unless they fill no [`LANE`].
     Whole,
     /// All those of one step along the group's cut axis. They are read in place, as are the other steps'.
     Layer,
@@ -148,7 +148,7 @@ impl<'a> Sweep<'a> {
             1 => kept.len() >= COLUMNS,
             // Each lane of that input would be gathered element by element.
             _ if first.len >= NARROW && (0..OUTPUT).any(is_along_rows) => false,
-            // Positions are not tracked across lanes, which narrow columns need.
+            // A search has one lane, so its narrow columns fill vectors only if several planes are taken.
             _ if traits.finds_position && first.len < COLUMNS => {
                 crosses && kept.len() >= COLUMNS && (suits_layers || is_small(first.len, grouping))
             }
@@ -228,7 +228,7 @@ impl<'a> Survey<'a> {
         share.next_multiple_of(2 * COLUMNS).min(MOST_COLUMNS)
     }
 
-    /// Whether the values are a stack of small planes, each as wide as a vector.
+    /// Whether the values are a stack of small planes, whose rows each fill a [`LANE`].
     fn suits_layers(&self, kept: &Nest<Strides>) -> bool {
         let (row, column) = (row_of_inputs(kept), self.folding.folder.traits().column);
         self.may_be_whole

@@ -139,7 +139,8 @@ impl<'a> Walker<'a> {
         let (blocks, height) = (self.grouping.blocks.count(), self.grouping.len);
         let (traits, len) = (folder.traits(), shape.whole.len() * width);
         let outputs = if folding.half.is_some() { totals } else { out };
-        // SAFETY: the tile is within these results, and the totals have room for as many outputs.
+        // SAFETY: the tile and its later layers are within these results, and the totals have room for
+        // as many outputs. There are such layers only if the inputs are read where they lie.
         unsafe {
             match &sweep.columns {
                 Some(columns) if columns.reach != Reach::Part && len * traits.column >= LANE => {
