@@ -133,6 +133,9 @@ pub fn products_leave_the_range_only_at_the_end<D: Backend>(device: &D) -> Resul
         if !may_flush::<T, D>() {
             check_product(device, &[subnormal, subnormal, huge, huge], T::lit(0.0625))?;
             check_product(device, &[tiny, tiny, huge, half, half], subnormal)?;
+            let least = tiny * T::epsilon();
+            let cancelled = [least, huge, T::epsilon().recip()];
+            check_product(device, &cancelled.repeat(400), one)?;
         }
         check_product(device, &[T::max_value(), two, half], T::max_value())?;
         check_product(device, &[huge; 70], T::infinity())?;

@@ -254,18 +254,14 @@ fn power_of_two(exponent: i64) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
-/// Brings a magnitude that is not subnormal within 0.75 to 1.5, of which a whole block can be
-/// multiplied. Zeros, infinities and NaN stay as they are.
+/// Brings a normal magnitude under 2¹⁰²² within 0.75 to 1.5, of which a whole block can be multiplied.
+/// Zeros, infinities and NaN stay as they are with no test, which the compiler would not vectorise.
 #[inline(always)]
 fn normalised((value, exponent): Scaled) -> Scaled {
-    let shift = (value.abs().to_bits() as i64 - 0.75f64.to_bits() as i64) >> 52;
-    let shift = if (value != 0.0) & (value.abs() < f64::INFINITY) {
-        shift
-    } else {
-        0
-    };
-    let bits = value.to_bits().wrapping_sub((shift << 52) as u64);
-    (f64::from_bits(bits), exponent.wrapping_add(shift))
+    const MIRROR: u64 = 1f64.to_bits() + 1.5f64.to_bits() - 1;
+    let scale = MIRROR.wrapping_sub(value.to_bits()) & f64::INFINITY.to_bits();
+    let shift = 1023 - (scale >> 52) as i64;
+    (value * f64::from_bits(scale), exponent.wrapping_add(shift))
 }
 
 impl<V: Register> Fold for ScaledProduct<V> {
@@ -285,12 +281,12 @@ impl<V: Register> Fold for ScaledProduct<V> {
     #[inline(always)]
     fn single(value: V, _: u32) -> Scaled {
         let value: f64 = value.convert();
-        let is_subnormal = size_of::<V>() == size_of::<f64>() && value.abs() < f64::MIN_POSITIVE;
-        normalised(if is_subnormal {
-            (value * power_of_two(64), -64)
-        } else {
-            (value, 0)
-        })
+        // The largest and smallest `f64`s are first moved towards 1.
+        let shift = match size_of::<V>() == size_of::<f64>() {
+            true => (value.to_bits() >> 55 & 128) as i64 - 64,
+            false => 0,
+        };
+        normalised((value * power_of_two(-shift), shift))
     }
 
     #[inline(always)]
@@ -320,7 +316,7 @@ impl<V: Register> Fold for ScaledProduct<V> {
     #[inline(always)]
     fn finish((value, exponent): Scaled) -> V {
         let exponent = exponent.clamp(-2000, 2000);
-        V::from_f64(value * power_of_two(exponent / 2) * power_of_two(exponent - exponent / 2))
+        V::from_f64(value * power_of_two(exponent >> 1) * power_of_two((exponent + 1) >> 1))
     }
 }
 

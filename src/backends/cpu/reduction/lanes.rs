@@ -132,24 +132,32 @@ impl<I: Source, const N: usize> RowBlocks<'_, I, N> {
         combine: impl Fn((A, B), (A, B)) -> (A, B),
     ) -> (A, B) {
         let (mut lanes, mut at) = (MANY_LANES, 0);
-        let (mut firsts, mut seconds) = ([neutral.0; MANY_LANES], [neutral.1; MANY_LANES]);
-        while at < self.len {
-            let (count, room) = (lanes.min(self.len - at), Room::new());
-            // SAFETY: these values are within the block, and within a group.
-            let group = unsafe { self.fetch::<S>(0, at, count, &room) };
-            let (firsts, seconds) = (
-                &mut firsts[lanes - count..lanes],
-                &mut seconds[lanes - count..lanes],
-            );
-            for lane in 0..count {
-                // SAFETY: it was fetched.
-                let next = single(
-                    unsafe { self.source.value::<S>(&group, lane) },
-                    (at + lane) as u32,
+        macro_rules! take_turn {
+            ($firsts:ident, $seconds:ident, $count:expr) => {{
+                let (count, room) = ($count, Room::new());
+                // SAFETY: these values are within the block, and within a group.
+                let group = unsafe { self.fetch::<S>(0, at, count, &room) };
+                let (firsts, seconds) = (
+                    &mut $firsts[lanes - count..lanes],
+                    &mut $seconds[lanes - count..lanes],
                 );
-                (firsts[lane], seconds[lane]) = combine((firsts[lane], seconds[lane]), next);
-            }
-            at += count;
+                for lane in 0..count {
+                    // SAFETY: it was fetched.
+                    let value = unsafe { self.source.value::<S>(&group, lane) };
+                    let next = single(value, (at + lane) as u32);
+                    (firsts[lane], seconds[lane]) = combine((firsts[lane], seconds[lane]), next);
+                }
+                at += count;
+            }};
+        }
+        let (mut firsts, mut seconds) = ([neutral.0; MANY_LANES], [neutral.1; MANY_LANES]);
+        while const { size_of::<B>() > 0 } && at + lanes <= self.len {
+            take_turn!(firsts, seconds, MANY_LANES);
+        }
+        // Copies, so that the pairs of whole turns can stay in registers.
+        let (mut firsts, mut seconds) = (firsts, seconds);
+        while at < self.len {
+            take_turn!(firsts, seconds, lanes.min(self.len - at));
         }
         while lanes > 1 {
             lanes /= 2;
