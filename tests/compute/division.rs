@@ -49,6 +49,27 @@ fn integer_quotients_and_remainders_are_exact() -> Result<()> {
     Ok(())
 }
 
+/// A reciprocal is most likely to be wrong where the quotient is about to change.
+#[test]
+fn quotients_change_exactly_at_each_multiple() -> Result<()> {
+    macro_rules! check {
+        ($($ty:ty)*) => {$(
+            let values = Vec::from_iter(integers().map(|x| x as $ty));
+            for &divisor in values.iter().filter(|&&divisor| divisor != 0) {
+                let multiples = values.iter().map(|x| x.wrapping_sub(x.wrapping_rem(divisor)));
+                let near = multiples.flat_map(|x| [x.wrapping_sub(1), x, x.wrapping_add(1)]);
+                let near = Vec::from_iter(near);
+                let found = Buffer::from_slice(&Cpu::new(), &near)?.map(|x| x / divisor)?;
+                for (found, x) in found.to_vec()?.into_iter().zip(near) {
+                    assert_eq!(found, x.wrapping_div(divisor), "{x} / {divisor}");
+                }
+            }
+        )*};
+    }
+    check!(u16 i16 u32 i32 u64 i64);
+    Ok(())
+}
+
 #[test]
 fn float_remainders_are_exact() -> Result<()> {
     macro_rules! check {

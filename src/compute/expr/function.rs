@@ -123,7 +123,7 @@ functions! { BinaryFn(a, b);
     Sub sub 1,
     Mul mul 1,
     Div vectorised_div 4,
-    Rem rem 4 or rem_shortcut,
+    Rem rem 8 or rem_shortcut,
     Min min 2,
     Max max 2,
     Pow pow 60 or pow_shortcut,

@@ -1,5 +1,6 @@
 //! What each operation of the IR does to single values on the host.
 
+mod division;
 mod maths;
 mod narrow;
 mod register;

@@ -1,6 +1,6 @@
 //! What every operation does to single values on the host.
 
-use super::{maths, narrow};
+use super::{division, maths, narrow};
 use crate::compute::ir::Type;
 
 /// Declares operations that only some registers have. The bounds on `Expr` keep the rest out.
@@ -147,16 +147,19 @@ macro_rules! integers {
                 narrow::integer_to_odd(self as u64, self as f32) as Self as f32
             }
 
-            // Vectors divide only floats. With so many more digits, none is rounded up to an integer.
             #[inline(always)]
             fn vectorised_div<const FMA: bool>(self, divisor: Self) -> Self {
-                let quotient = match size_of::<Self>() {
-                    ..=2 => Self::from_f32(self as f32 / divisor as f32),
-                    4 => Self::from_f64(self as f64 / divisor as f64),
-                    _ => return self.div::<FMA>(divisor),
-                };
-                let quotient = if divisor as i64 == -1 { self.wrapping_neg() } else { quotient };
-                if divisor == 0 { 0 } else { quotient }
+                match size_of::<Self>() {
+                    // SAFETY: they have at most 16 bits.
+                    ..=2 => unsafe { division::short(self as f32, divisor as f32) as Self },
+                    4 => division::medium::<FMA>(self as f64, divisor as f64) as Self,
+                    // Vectors of two do not repay so many steps.
+                    _ if !(FMA && cfg!(target_arch = "x86_64")) => self.div::<FMA>(divisor),
+                    _ => {
+                        let size = division::long::<FMA>($abs(self) as u64, $abs(divisor) as u64) as Self;
+                        if (self ^ divisor) < Self::default() { size.wrapping_neg() } else { size }
+                    }
+                }
             }
 
             #[inline(always)]
