@@ -11,12 +11,13 @@ pub(in crate::compute) const DROPPED_BITS: [(f32, u32); 3] = [
     ((1u64 << 52) as f32, 42),
 ];
 
+/// Keeps 16 digits, which `f32` holds even of half the least `bf16`.
 #[inline(always)]
 pub(super) fn float_to_odd(value: f64) -> f32 {
-    let nearest = value as f32;
-    let went_up = f64::from(nearest).abs() > value.abs();
-    let is_inexact = f64::from(nearest) != value;
-    f32::from_bits(nearest.to_bits().wrapping_sub(went_up.into()) | u32::from(is_inexact))
+    f64::from_bits(to_odd(
+        value.to_bits(),
+        (1 << (f64::MANTISSA_DIGITS - 16)) - 1,
+    )) as f32
 }
 
 /// Rounds the two's complement `bits` of an integer that is about `nearest`.
@@ -28,6 +29,12 @@ pub(super) fn integer_to_odd(bits: u64, nearest: f32) -> u64 {
             mask = (1 << dropped) - 1;
         }
     }
+    to_odd(bits, mask)
+}
+
+/// Clears the low bits of `mask`, and sets the next one if any was set.
+#[inline(always)]
+fn to_odd(bits: u64, mask: u64) -> u64 {
     (bits | ((bits & mask) + mask)) & !mask
 }
 
