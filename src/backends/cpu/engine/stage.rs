@@ -1,5 +1,8 @@
 //! Brings a tile of each operand to the inner loop, and takes its results away.
 
+use std::mem::MaybeUninit;
+use std::slice;
+
 use super::operand::{Operand, Role, is_update};
 use super::packing::{Shape, has_repeats_in_place, has_runs_in_place};
 use super::scratch::Scratch;
@@ -214,14 +217,16 @@ impl<'a, const N: usize> Stages<'a, N> {
                 [0, offset],
                 axes(self.shape, track, extent, strip, [operand.size, 1]),
             );
-            let run = nest.take(0);
+            let is_dense = nest.axes.first().is_some_and(|axis| axis.target() == 8);
+            let run = if is_dense { nest.take(0) } else { nest.unit() };
             return nest.for_each(0..nest.len(), |&[at, first]| {
-                for step in 0..run.len as isize {
-                    // SAFETY: the place is within the stage.
-                    unsafe {
-                        *strip.first.offset(at + step * run.target()).cast() =
-                            (first + step * run.source()) as i64
-                    };
+                // SAFETY: the run is within the stage, which is aligned.
+                let places =
+                    unsafe { slice::from_raw_parts_mut(strip.first.offset(at).cast(), run.len) };
+                let mut index = first;
+                for place in places {
+                    *place = MaybeUninit::new(index as i64);
+                    index = index.wrapping_add(run.source());
                 }
             });
         }
