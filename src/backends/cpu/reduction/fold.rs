@@ -369,12 +369,17 @@ impl<R: Reduction, V: Register> Fold for Position<R, V> {
         rows: &RowBlocks<'_, impl Source<Value = V>, N>,
         before: Option<Self::Total>,
     ) -> [(V, u32); N] {
+        if before.is_some_and(|before| is_nan(V::from_raw(before.0))) {
+            return [Self::single(Self::neutral(), 0); N];
+        }
         let best = Exact::<R, V>::block::<S, N>(rows, None).map(|(best, ())| best);
         if before.is_some_and(|before| Self::matches(V::from_raw(before.0), best[0])) {
             return [(best[0], 0); N];
         }
         if best.into_iter().any(is_nan) {
-            return Self::serially::<S, N>(rows);
+            let stretch = rows.stretch_with::<S>(is_nan);
+            let skipped = (stretch.start - rows.start) as u32;
+            return Self::serially::<S, N>(&stretch).map(|(value, at)| (value, skipped + at));
         }
         // Within a short stretch, a minimum over all the matches beats a search that stops early.
         let stretch = rows.stretch_with::<S>(|value| value == best[0]);
