@@ -212,6 +212,40 @@ fn whole_powers_and_their_logarithms_are_exact() -> Result<()> {
     Ok(())
 }
 
+/// They have a loop of their own, which the first of some neighbouring exponents chooses.
+#[test]
+fn small_powers_are_products_whatever_their_neighbours() -> Result<()> {
+    fn check<T: Float>(cpu: Cpu) -> Result<()> {
+        let bases = Vec::from_iter((0..2000).map(|i| T::lit(f64::from(noise(i)) / 1e9)));
+        let x = Buffer::from_slice(&cpu, &bases)?;
+        // Those from 1000 on have neighbours that no product gives, and from 1500 on they are negative.
+        let exponents = (0..2000).map(|i| if i > 1000 && i % 7 == 0 { 5 } else { 2 });
+        let exponents = Vec::from_iter(exponents);
+        let n = Buffer::from_slice(&cpu, &exponents)?;
+        let sign = (0..2000).map(|i| T::lit(if i < 1500 { 1.0 } else { -1.0 }));
+        let x = x.zip_map(
+            &Buffer::from_slice(&cpu, &Vec::from_iter(sign))?,
+            |x, sign| x * sign,
+        )?;
+        let whole = x.zip_map(&n, |x, n| x.powi(n))?.to_vec()?;
+        let real = x.zip_map(&n, |x, n| x.pow(n.cast::<T>()))?.to_vec()?;
+        for (at, x) in x.to_vec()?.into_iter().enumerate() {
+            for found in [whole[at], real[at]] {
+                match exponents[at] {
+                    2 => assert!(found == x * x, "{x}² is not {found}"),
+                    n => assert!(ulps(found, x.to_f64().unwrap().powi(n)) <= 4.0, "{x}^{n}"),
+                }
+            }
+        }
+        Ok(())
+    }
+    for cpu in [Cpu::new(), Cpu::new().portable()] {
+        check::<f32>(cpu)?;
+        check::<f64>(cpu)?;
+    }
+    Ok(())
+}
+
 /// An operand that a shortcut cannot take has its neighbours computed again in full.
 #[test]
 fn unusual_operands_do_not_change_the_bits_of_their_neighbours() -> Result<()> {

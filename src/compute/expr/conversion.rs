@@ -23,7 +23,7 @@ impl<V: Register, A, F: UnaryFn> Cast<V, A, F> {
 impl<V: Register, A: Tree, F: UnaryFn> Tree for Cast<V, A, F> {
     const COST: usize = A::COST.saturating_add(if Self::NEEDS_CARE { 10 } else { 1 });
     const READS: Reads = A::READS;
-    const HAS_SHORTCUT: bool = A::HAS_SHORTCUT;
+    const SHORTCUTS: u8 = A::SHORTCUTS;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
@@ -54,7 +54,7 @@ pub struct ToBits<T, A>(pub(super) PhantomData<T>, pub(super) A);
 impl<T: Float, A: Tree> Tree for ToBits<T, A> {
     const COST: usize = A::COST.saturating_add(T::DevbufRounding::COST);
     const READS: Reads = A::READS;
-    const HAS_SHORTCUT: bool = A::HAS_SHORTCUT;
+    const SHORTCUTS: u8 = A::SHORTCUTS;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
@@ -76,7 +76,7 @@ type BitsRegister<T> = <<T as Float>::DevbufBits as Stored>::DevbufRegister;
 impl<T: Float, A: Tree> Tree for FromBits<T, A> {
     const COST: usize = ToBits::<T, A>::COST;
     const READS: Reads = A::READS;
-    const HAS_SHORTCUT: bool = A::HAS_SHORTCUT;
+    const SHORTCUTS: u8 = A::SHORTCUTS;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {

@@ -1,6 +1,6 @@
 //! A marker type for each operation, which ties its IR code to its code on the host.
 
-use super::scope::Scope;
+use super::scope::{SMALL_POWERS, Scope, USUAL_OPERANDS};
 use crate::compute::ir::{BinaryOp, CompareOp, UnaryOp};
 use crate::compute::scalar::Register;
 
@@ -10,8 +10,8 @@ pub trait UnaryFn: Default + Copy + Send + Sync + 'static {
     const OP: Option<UnaryOp>;
     /// Roughly how much code the function is, in simple operations.
     const COST: usize;
-    /// Whether there is a quicker way for usual operands, which a scope may ask for.
-    const HAS_SHORTCUT: bool;
+    /// The kinds of shortcut that a scope may ask for.
+    const SHORTCUTS: u8;
 
     fn apply<R: Register, const FMA: bool, S: Scope>(scope: &S, a: R) -> R;
 }
@@ -21,8 +21,8 @@ pub trait BinaryFn: Copy + Send + Sync + 'static {
     const OP: BinaryOp;
     /// As [`UnaryFn::COST`].
     const COST: usize;
-    /// As [`UnaryFn::HAS_SHORTCUT`].
-    const HAS_SHORTCUT: bool;
+    /// As [`UnaryFn::SHORTCUTS`].
+    const SHORTCUTS: u8;
 
     fn apply<R: Register, const FMA: bool, S: Scope>(scope: &S, a: R, b: R) -> R;
 }
@@ -40,7 +40,7 @@ pub struct Keep;
 impl UnaryFn for Keep {
     const OP: Option<UnaryOp> = None;
     const COST: usize = 0;
-    const HAS_SHORTCUT: bool = false;
+    const SHORTCUTS: u8 = 0;
 
     #[inline(always)]
     fn apply<R: Register, const FMA: bool, S: Scope>(_: &S, a: R) -> R {
@@ -63,7 +63,7 @@ macro_rules! functions {
     (@op UnaryFn $name:ident) => { const OP: Option<UnaryOp> = Some(UnaryOp::$name); };
     (@op BinaryFn $name:ident) => { const OP: BinaryOp = BinaryOp::$name; };
     (@apply ($($operand:ident),+) $method:ident) => {
-        const HAS_SHORTCUT: bool = false;
+        const SHORTCUTS: u8 = 0;
 
         #[inline(always)]
         fn apply<R: Register, const FMA: bool, S: Scope>(_: &S, $($operand: R),+) -> R {
@@ -71,11 +71,11 @@ macro_rules! functions {
         }
     };
     (@apply ($($operand:ident),+) $method:ident $shortcut:ident) => {
-        const HAS_SHORTCUT: bool = true;
+        const SHORTCUTS: u8 = USUAL_OPERANDS;
 
         #[inline(always)]
         fn apply<R: Register, const FMA: bool, S: Scope>(scope: &S, $($operand: R),+) -> R {
-            if S::TAKES_SHORTCUTS {
+            if const { S::SHORTCUTS & USUAL_OPERANDS != 0 } {
                 scope.accept(R::$shortcut::<FMA>($($operand),+))
             } else {
                 R::$method::<FMA>($($operand),+)
@@ -126,7 +126,6 @@ functions! { BinaryFn(a, b);
     Rem rem 8 or rem_shortcut,
     Min min 2,
     Max max 2,
-    Pow pow 60 or pow_shortcut,
     Atan2 atan2 30,
     Hypot hypot 20,
     Copysign copysign 1,
@@ -138,10 +137,32 @@ functions! { BinaryFn(a, b);
     RotateLeft rotate_left 3,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Pow;
+
+impl BinaryFn for Pow {
+    const OP: BinaryOp = BinaryOp::Pow;
+    const COST: usize = 60;
+    const SHORTCUTS: u8 = USUAL_OPERANDS | SMALL_POWERS;
+
+    #[inline(always)]
+    fn apply<R: Register, const FMA: bool, S: Scope>(scope: &S, a: R, b: R) -> R {
+        if const { S::SHORTCUTS & SMALL_POWERS != 0 } {
+            scope.accept(a.small_pow::<FMA>(b))
+        } else if const { S::SHORTCUTS & USUAL_OPERANDS != 0 } {
+            scope.accept(a.pow_shortcut::<FMA>(b))
+        } else {
+            a.pow::<FMA>(b)
+        }
+    }
+}
+
 /// Has no marker, as its operands differ in type.
 #[inline(always)]
 pub(super) fn powi<R: Register, const FMA: bool, S: Scope>(scope: &S, a: R, n: i32) -> R {
-    if S::TAKES_SHORTCUTS {
+    if const { S::SHORTCUTS & SMALL_POWERS != 0 } {
+        scope.accept(a.small_powi::<FMA>(n))
+    } else if const { S::SHORTCUTS & USUAL_OPERANDS != 0 } {
         scope.accept(a.powi_shortcut::<FMA>(n))
     } else {
         a.powi::<FMA>(n)

@@ -27,7 +27,7 @@ pub(super) use node::Input;
 use node::{Literal, Slot, Tree};
 use primitive::Primitive;
 pub(crate) use reads::{INDEX_SLOT, MAX_INPUTS, Reads};
-pub(super) use scope::Scope;
+pub(super) use scope::{SMALL_POWERS, Scope, USUAL_OPERANDS};
 
 use super::ir::{Constant, Program, Type};
 

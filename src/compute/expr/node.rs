@@ -19,8 +19,8 @@ pub trait Tree: Copy + Send + Sync + 'static {
     const COST: usize;
     /// The inputs that the tree reads, and as which types.
     const READS: Reads;
-    /// Whether any function in it has a shortcut.
-    const HAS_SHORTCUT: bool = false;
+    /// The kinds of shortcut that its functions have.
+    const SHORTCUTS: u8 = 0;
     /// Whether this is just the first input.
     const IS_FIRST_INPUT: bool = false;
 
@@ -112,7 +112,7 @@ pub struct Unary<F, A>(pub(super) F, pub(super) A);
 impl<F: UnaryFn, A: Tree> Tree for Unary<F, A> {
     const COST: usize = A::COST.saturating_add(F::COST);
     const READS: Reads = A::READS;
-    const HAS_SHORTCUT: bool = A::HAS_SHORTCUT | F::HAS_SHORTCUT;
+    const SHORTCUTS: u8 = A::SHORTCUTS | F::SHORTCUTS;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
@@ -141,7 +141,7 @@ pub struct Binary<F, A, B>(pub(super) F, pub(super) A, pub(super) B);
 impl<F: BinaryFn, A: Tree, B: Tree> Tree for Binary<F, A, B> {
     const COST: usize = A::COST.saturating_add(B::COST).saturating_add(F::COST);
     const READS: Reads = A::READS.and(B::READS);
-    const HAS_SHORTCUT: bool = A::HAS_SHORTCUT | B::HAS_SHORTCUT | F::HAS_SHORTCUT;
+    const SHORTCUTS: u8 = A::SHORTCUTS | B::SHORTCUTS | F::SHORTCUTS;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
@@ -171,7 +171,7 @@ pub struct Compare<F, V, A, B>(
 impl<F: CompareFn, V: Register, A: Tree, B: Tree> Tree for Compare<F, V, A, B> {
     const COST: usize = A::COST.saturating_add(B::COST).saturating_add(1);
     const READS: Reads = A::READS.and(B::READS);
-    const HAS_SHORTCUT: bool = A::HAS_SHORTCUT | B::HAS_SHORTCUT;
+    const SHORTCUTS: u8 = A::SHORTCUTS | B::SHORTCUTS;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
@@ -194,7 +194,7 @@ impl<C: Tree, A: Tree, B: Tree> Tree for Select<C, A, B> {
         .saturating_add(B::COST)
         .saturating_add(1);
     const READS: Reads = C::READS.and(A::READS).and(B::READS);
-    const HAS_SHORTCUT: bool = C::HAS_SHORTCUT | A::HAS_SHORTCUT | B::HAS_SHORTCUT;
+    const SHORTCUTS: u8 = C::SHORTCUTS | A::SHORTCUTS | B::SHORTCUTS;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
@@ -222,7 +222,7 @@ pub struct MulAdd<A, B, C>(pub(super) A, pub(super) B, pub(super) C);
 impl<A: Tree, B: Tree, C: Tree> Tree for MulAdd<A, B, C> {
     const COST: usize = Select::<A, B, C>::COST;
     const READS: Reads = Select::<A, B, C>::READS;
-    const HAS_SHORTCUT: bool = Select::<A, B, C>::HAS_SHORTCUT;
+    const SHORTCUTS: u8 = Select::<A, B, C>::SHORTCUTS;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
@@ -244,7 +244,7 @@ pub struct Powi<A, B>(pub(super) A, pub(super) B);
 impl<A: Tree, B: Tree> Tree for Powi<A, B> {
     const COST: usize = Binary::<Pow, A, B>::COST;
     const READS: Reads = A::READS.and(B::READS);
-    const HAS_SHORTCUT: bool = true;
+    const SHORTCUTS: u8 = Binary::<Pow, A, B>::SHORTCUTS;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {
@@ -270,7 +270,7 @@ pub struct Let<V, A, B> {
 impl<V: Register, A: Tree, B: Tree> Tree for Let<V, A, B> {
     const COST: usize = A::COST.saturating_add(B::COST);
     const READS: Reads = A::READS.and(B::READS);
-    const HAS_SHORTCUT: bool = A::HAS_SHORTCUT | B::HAS_SHORTCUT;
+    const SHORTCUTS: u8 = A::SHORTCUTS | B::SHORTCUTS;
 
     #[inline(always)]
     fn eval<R: Register, const FMA: bool>(&self, scope: &impl Scope) -> R {

@@ -3,12 +3,16 @@
 use super::identity::Identity;
 use crate::compute::scalar::Register;
 
+/// The kinds of shortcut, one bit each. The second only multiplies, for the powers that allow it.
+pub(in crate::compute) const USUAL_OPERANDS: u8 = 1;
+pub(in crate::compute) const SMALL_POWERS: u8 = 2;
+
 /// The inputs and variables that a node can see.
 pub trait Scope: Copy {
     /// The types that have a variable here, one bit each.
     const BOUND_TYPES: u32;
-    /// Whether functions take their shortcuts, and pass the outcomes to [`Self::accept`].
-    const TAKES_SHORTCUTS: bool;
+    /// The kinds of shortcut that functions take. They pass the outcomes to [`Self::accept`].
+    const SHORTCUTS: u8;
 
     /// Gives back a shortcut's result, and remembers if it was not right.
     fn accept<R>(&self, outcome: (R, bool)) -> R;
@@ -31,7 +35,7 @@ pub struct Binding<V, S> {
 
 impl<V: Register, S: Scope> Scope for Binding<V, S> {
     const BOUND_TYPES: u32 = S::BOUND_TYPES | 1 << V::TYPE as u32;
-    const TAKES_SHORTCUTS: bool = S::TAKES_SHORTCUTS;
+    const SHORTCUTS: u8 = S::SHORTCUTS;
 
     #[inline(always)]
     fn accept<R>(&self, outcome: (R, bool)) -> R {

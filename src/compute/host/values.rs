@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::slice;
 
 use crate::compute::expr::node::Tree;
-use crate::compute::expr::{INDEX_SLOT, Identity, Scope};
+use crate::compute::expr::{INDEX_SLOT, Identity, SMALL_POWERS, Scope, USUAL_OPERANDS};
 use crate::compute::scalar::Register;
 use crate::simd::{Isa, Simd, Vectorise};
 
@@ -24,16 +24,16 @@ pub(super) type Loop = unsafe fn(*const (), Isa, &Inputs, *mut u8, usize);
 
 /// One position in the input arrays.
 #[derive(Clone, Copy)]
-struct Element<'a, const SHORTCUTS: bool> {
+struct Element<'a, const SHORTCUTS: u8> {
     /// Whichever input is asked for has an element at `index`, of the type asked for.
     inputs: &'a Inputs,
     index: usize,
     all_right: &'a Cell<bool>,
 }
 
-impl<const SHORTCUTS: bool> Scope for Element<'_, SHORTCUTS> {
+impl<const SHORTCUTS: u8> Scope for Element<'_, SHORTCUTS> {
     const BOUND_TYPES: u32 = 0;
-    const TAKES_SHORTCUTS: bool = SHORTCUTS;
+    const SHORTCUTS: u8 = SHORTCUTS;
 
     #[inline(always)]
     fn accept<R>(&self, (result, is_right): (R, bool)) -> R {
@@ -65,7 +65,7 @@ pub(super) unsafe fn value_at<R: Register, const FMA: bool>(
     index: usize,
 ) -> R {
     let all_right = &Cell::new(true);
-    node.eval::<R, FMA>(&Element::<false> {
+    node.eval::<R, FMA>(&Element::<0> {
         inputs,
         index,
         all_right,
@@ -84,11 +84,11 @@ pub(super) unsafe fn fill<R: Register, N: Tree, T, const FMA: bool>(
     out: &mut [MaybeUninit<R>],
 ) {
     macro_rules! is_right_with {
-        ($shortcuts:literal) => {{
+        ($shortcuts:expr) => {{
             let (all_right, mut index) = (&Cell::new(true), 0);
             // Not an iterator, which would be several calls for each element in a debug build.
             while index < out.len() {
-                let element = &Element::<$shortcuts> {
+                let element = &Element::<{ $shortcuts }> {
                     inputs,
                     index,
                     all_right,
@@ -103,11 +103,23 @@ pub(super) unsafe fn fill<R: Register, N: Tree, T, const FMA: bool>(
             all_right.get()
         }};
     }
+    // An exponent is usually the same throughout, so the first one decides. Only its test is compiled.
+    if const { N::SHORTCUTS & SMALL_POWERS != 0 } && !out.is_empty() {
+        let are_small = &Cell::new(true);
+        node.eval::<R, FMA>(&Element::<SMALL_POWERS> {
+            inputs,
+            index: 0,
+            all_right: are_small,
+        });
+        if are_small.get() && is_right_with!(SMALL_POWERS | USUAL_OPERANDS) {
+            return;
+        }
+    }
     // If any operand is too unusual for a function's shortcut, all are done again in full.
-    if const { N::HAS_SHORTCUT } && is_right_with!(true) {
+    if const { N::SHORTCUTS != 0 } && is_right_with!(USUAL_OPERANDS) {
         return;
     }
-    is_right_with!(false);
+    is_right_with!(0);
 }
 
 /// The [`Loop`] for the tree `N`. Unless `EVERY_ISA`, it is compiled only for the build's own target.

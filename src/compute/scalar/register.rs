@@ -89,7 +89,7 @@ pub trait Register: Copy + PartialOrd + Send + Sync + 'static {
     // that. If so, its result has the same bits as the full operation's.
     optional! { (Self, bool):
         ln_shortcut() log2_shortcut() log10_shortcut() sin_shortcut() cos_shortcut() tan_shortcut()
-        pow_shortcut(Self) powi_shortcut(i32) rem_shortcut(Self)
+        pow_shortcut(Self) powi_shortcut(i32) small_pow(Self) small_powi(i32) rem_shortcut(Self)
     }
 }
 
@@ -240,7 +240,7 @@ macro_rules! floats {
                 logarithm { ln_shortcut() log2_shortcut() log10_shortcut() }
                 trigonometric { sin_shortcut() cos_shortcut() tan_shortcut() }
                 rounding { rem_shortcut(b: Self) }
-                power { pow_shortcut(b: Self) powi_shortcut(n: i32) }
+                power { pow_shortcut(b: Self) powi_shortcut(n: i32) small_pow(b: Self) small_powi(n: i32) }
             }
 
             define! { FMA;

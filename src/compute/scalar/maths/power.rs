@@ -5,9 +5,14 @@ use super::rounding::round_ties_even;
 use super::{Real, raise};
 
 #[inline(always)]
+pub fn small_pow<const FMA: bool>(x: Real, y: Real) -> (Real, bool) {
+    (x * x, y == 2.0)
+}
+
+#[inline(always)]
 pub fn pow_shortcut<const FMA: bool>(x: Real, y: Real) -> (Real, bool) {
     let (result, is_right) = raise::<FMA, true>(x, y as f64);
-    (result, is_right & (y.abs() < Real::INFINITY))
+    (select(y == 2.0, x * x, result), is_right & (y.abs() < Real::INFINITY))
 }
 
 #[inline(always)]
@@ -19,16 +24,21 @@ pub fn pow<const FMA: bool>(x: Real, y: Real) -> Real {
     let is_odd = is_whole & (round_ties_even::<FMA>(0.5 * y) != 0.5 * y);
     let is_negative = (-x).to_bits().wrapping_sub(1) < Real::MAX.to_bits();
     let signed = select(is_odd, size.copysign(x), size);
-    select(is_negative & !is_whole, Real::NAN, signed)
+    select(y == 2.0, x * x, select(is_negative & !is_whole, Real::NAN, signed))
 }
 
-/// Multiplies, which suits small powers. `n` is usually the same throughout a loop, so the compiler
-/// can move this branch out of it.
+#[inline(always)]
+pub fn small_powi<const FMA: bool>(x: Real, n: i32) -> (Real, bool) {
+    let square = select(n > 1, x * x, 1.0);
+    let power = square * select(n == 4, square, select(n & 1 == 1, x, 1.0));
+    (power, matches!(n, 0..=4))
+}
+
+/// Multiplies, which suits powers from -15 to 15.
 #[inline(always)]
 pub fn powi_shortcut<const FMA: bool>(x: Real, n: i32) -> (Real, bool) {
-    if matches!(n, 0..=4) {
-        let square = select(n > 1, x * x, 1.0);
-        return (square * select(n == 4, square, select(n & 1 == 1, x, 1.0)), true);
+    if let small @ (_, true) = small_powi::<FMA>(x, n) {
+        return small;
     }
     // More products would add up to too large an error, so keep what each one loses.
     let count = n.unsigned_abs();
