@@ -1,45 +1,70 @@
 //! Integer division for vectors, which divide only floats.
 //!
-//! Each multiplies by a reciprocal, which the compiler takes out of a loop whose divisor does not
-//! change. A quotient is 0 where the divisor is, and has the low bits of the true one otherwise.
+//! It multiplies by a reciprocal, which the compiler takes out of a loop whose divisor does not change.
 
 use super::maths::double::basic::{mul_add, nearest, select};
 use super::maths::double::rounding::trunc;
 
-/// The reciprocal is raised by more than rounding can take from a whole quotient, and by too little to
-/// lift any other to the next integer.
-///
-/// # Safety
-/// Both are integers of up to 16 bits.
-#[inline(always)]
-pub(super) unsafe fn short(dividend: f32, divisor: f32) -> i32 {
-    let reciprocal = select(divisor == 0.0, 0.0, (1.0 + 2.0 * f32::EPSILON) / divisor);
-    // SAFETY: the product is finite, and at most barely larger than the dividend.
-    unsafe { (dividend * reciprocal).to_int_unchecked() }
+pub(super) trait Divide: Sized {
+    /// The wrapped quotient and the remainder, which are 0 if the divisor is.
+    fn divide<const FMA: bool>(self, divisor: Self) -> (Self, Self);
 }
 
-/// The same for integers of 32 bits.
-#[inline(always)]
-pub(super) fn medium<const FMA: bool>(dividend: f64, divisor: f64) -> u32 {
-    let reciprocal = select(divisor == 0.0, 0.0, (1.0 + 2.0 * f64::EPSILON) / divisor);
-    rounded(trunc::<FMA>(dividend * reciprocal)) as u32
+/// For integers that a float holds with digits to spare. The reciprocal is raised by more than rounding
+/// can take from a whole quotient, and by too little to lift any other to the next integer.
+macro_rules! in_one_step {
+    ($float:ident, |$real:ident| $whole:expr; $($ty:ty)*) => {$(
+        impl Divide for $ty {
+            #[inline(always)]
+            fn divide<const FMA: bool>(self, divisor: Self) -> (Self, Self) {
+                let reciprocal = (1.0 + 2.0 * $float::EPSILON) / divisor as $float;
+                let $real = self as $float * select(divisor == 0, 0.0, reciprocal);
+                let quotient = $whole as Self;
+                let rest = self.wrapping_sub(quotient.wrapping_mul(divisor));
+                (quotient, select(divisor == 0, 0, rest))
+            }
+        }
+    )*};
 }
 
-/// Long division with two digits. The reciprocal is lowered, so that neither is ever too large, and
-/// their sum is at most 1 too small.
-#[inline(always)]
-pub(super) fn long<const FMA: bool>(dividend: u64, divisor: u64) -> u64 {
-    const BASE: u64 = 1 << 32;
-    let reciprocal = select(
-        divisor == 0,
-        0.0,
-        (1.0 - 4.0 * f64::EPSILON) / divisor as f64,
-    );
-    let digit = |rest: u64, factor| rounded(mul_add::<FMA>(rest as f64, factor, -0.5));
-    let high = digit(dividend, reciprocal / BASE as f64).wrapping_mul(BASE);
-    let rest = dividend - high * divisor;
-    let low = digit(rest, reciprocal) % (2 * BASE);
-    high + low + u64::from((rest - low * divisor >= divisor) & (divisor != 0))
+// SAFETY: the quotient is finite, and at most barely larger than a 16-bit dividend.
+in_one_step!(f32, |real| unsafe { real.to_int_unchecked::<i32>() }; u8 i8 u16 i16);
+in_one_step!(f64, |real| rounded(trunc::<FMA>(real)); u32 i32);
+
+impl Divide for u64 {
+    /// Long division with two digits. The reciprocal is lowered, so that neither is ever too large, and
+    /// their sum is at most 1 too small.
+    #[inline(always)]
+    fn divide<const FMA: bool>(self, divisor: Self) -> (Self, Self) {
+        const BASE: u64 = 1 << 32;
+        // Vectors of two do not repay so many steps.
+        if !(FMA && cfg!(target_arch = "x86_64")) {
+            return self
+                .checked_div(divisor)
+                .map_or((0, 0), |whole| (whole, self % divisor));
+        }
+        let reciprocal = (1.0 - 4.0 * f64::EPSILON) / divisor as f64;
+        let reciprocal = select(divisor == 0, 0.0, reciprocal);
+        let digit = |rest: u64, factor| rounded(mul_add::<FMA>(rest as f64, factor, -0.5));
+        let high = digit(self, reciprocal / BASE as f64).wrapping_mul(BASE);
+        let rest = self - high * divisor;
+        let low = digit(rest, reciprocal) % (2 * BASE);
+        let rest = select(divisor == 0, 0, rest - low * divisor);
+        let is_short = rest > divisor.wrapping_sub(1);
+        (
+            high + low + u64::from(is_short),
+            rest - select(is_short, divisor, 0),
+        )
+    }
+}
+
+impl Divide for i64 {
+    #[inline(always)]
+    fn divide<const FMA: bool>(self, divisor: Self) -> (Self, Self) {
+        let (quotient, rest) = self.unsigned_abs().divide::<FMA>(divisor.unsigned_abs());
+        let signed = |size: u64, sign: i64| select(sign < 0, size.wrapping_neg(), size) as i64;
+        (signed(quotient, self ^ divisor), signed(rest, self))
+    }
 }
 
 /// Bits that end in those of the nearest integer. Only AVX-512 converts floats to 64-bit integers.

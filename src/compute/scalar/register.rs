@@ -1,6 +1,7 @@
 //! What every operation does to single values on the host.
 
-use super::{division, maths, narrow};
+use super::division::Divide;
+use super::{maths, narrow};
 use crate::compute::ir::Type;
 
 /// Declares operations that only some registers have. The bounds on `Expr` keep the rest out.
@@ -116,6 +117,13 @@ macro_rules! saturating_casts {
         #[inline(always)]
         fn $name(value: $source) -> Self {
             let (least, end) = (Self::MIN as $source, (Self::MAX / 2 + 1) as $source * 2.0);
+            if const { size_of::<Self>() < size_of::<$source>() } {
+                // Both ends are floats, so all is done before the vector is narrowed.
+                let number = if least < 0.0 && value.is_nan() { 0.0 } else { value };
+                let raised = if number > least { number } else { least };
+                // SAFETY: it is from `MIN` to `MAX`, and a NaN is not over anything.
+                return unsafe { (if raised < end - 1.0 { raised } else { end - 1.0 }).to_int_unchecked() };
+            }
             let raised = if value < least { least } else { value };
             // SAFETY: it is from `MIN` to under `MAX + 1`, and a NaN is not under anything.
             let whole = unsafe { (if raised < end { raised } else { 0.0 }).to_int_unchecked() };
@@ -149,23 +157,12 @@ macro_rules! integers {
 
             #[inline(always)]
             fn vectorised_div<const FMA: bool>(self, divisor: Self) -> Self {
-                match size_of::<Self>() {
-                    // SAFETY: they have at most 16 bits.
-                    ..=2 => unsafe { division::short(self as f32, divisor as f32) as Self },
-                    4 => division::medium::<FMA>(self as f64, divisor as f64) as Self,
-                    // Vectors of two do not repay so many steps.
-                    _ if !(FMA && cfg!(target_arch = "x86_64")) => self.div::<FMA>(divisor),
-                    _ => {
-                        let size = division::long::<FMA>($abs(self) as u64, $abs(divisor) as u64) as Self;
-                        if (self ^ divisor) < Self::default() { size.wrapping_neg() } else { size }
-                    }
-                }
+                self.divide::<FMA>(divisor).0
             }
 
             #[inline(always)]
             fn rem_shortcut<const FMA: bool>(self, divisor: Self) -> (Self, bool) {
-                let whole = self.vectorised_div::<FMA>(divisor).wrapping_mul(divisor);
-                (if divisor == 0 { 0 } else { self.wrapping_sub(whole) }, true)
+                (self.divide::<FMA>(divisor).1, true)
             }
 
             define! { FMA;
