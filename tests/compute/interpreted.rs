@@ -82,7 +82,7 @@ fn float_operations_are_the_same_interpreted() -> Result<()> {
         compare! { values, T, |a, b|
             a.floor(), a.ceil(), a.trunc(), a.round(), a.round_ties_even(), a.sqrt(),
             a.copysign(b), a.mul_add(b, a), a.powi(b.cast::<i32>()), a.to_bits().from_bits::<T>(),
-            a.cast::<f16>(), a.cast::<bf16>(),
+            a.cast::<f16>(), a.cast::<bf16>(), (a - b).powi(2) + (a - b),
         }
         numbers(values)
     }

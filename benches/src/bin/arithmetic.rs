@@ -85,6 +85,9 @@ fn functions<T: Float>(contest: &Contest) -> Result<()> {
         "$a ** 2.0" => a.map(|a| a.pow(T::lit(2.0))),
         "$a ** 3" => a.map(|a| a.powi(3)),
         "$a ** -2" => a.map(|a| a.powi(-2)),
+        "(($a - $b) ** 2).sum(1)" => {
+            a.zip_map_reduce_axis(&b, reduce::Sum, 1, |a, b| (a - b).powi(2))
+        },
         "$.log1p($a)" => a.map(|a| a.ln_1p()),
         "$.tanh($a)" => a.map(|a| a.tanh()),
         "$.arctan2($a, $b)" => a.zip_map(&b, |a, b| a.atan2(b)),

@@ -242,7 +242,8 @@ impl<A: Tree, B: Tree, C: Tree> Tree for MulAdd<A, B, C> {
 pub struct Powi<A, B>(pub(super) A, pub(super) B);
 
 impl<A: Tree, B: Tree> Tree for Powi<A, B> {
-    const COST: usize = Binary::<Pow, A, B>::COST;
+    // Less than its code, so that a formula with several squares is still inlined.
+    const COST: usize = A::COST.saturating_add(B::COST).saturating_add(30);
     const READS: Reads = A::READS.and(B::READS);
     const SHORTCUTS: u8 = Binary::<Pow, A, B>::SHORTCUTS;
 

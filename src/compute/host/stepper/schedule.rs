@@ -47,12 +47,13 @@ pub(super) fn schedule(program: &Program, constants: &[Constant]) -> (Vec<Step>,
         free: Vec::new(),
         scratch_arrays: 0,
     };
+    let instructions = Vec::from_iter(instructions.iter().map(|&step| scheduler.simplified(step)));
     for id in instructions.iter().flat_map(|step| step.op.operands()) {
         scheduler.uses_left[id.index()] += 1;
     }
     scheduler.uses_left[result.index()] += 1;
 
-    for (id, &instruction) in (0..).map(Id).zip(instructions) {
+    for (id, instruction) in (0..).map(Id).zip(instructions) {
         match instruction.op {
             Op::Input(slot) => scheduler.places[id.index()] = Some(Place::start_of(slot)),
             Op::Index => scheduler.places[id.index()] = Some(Place::start_of(INDEX_SLOT)),
@@ -79,6 +80,15 @@ struct Scheduler<'a> {
 }
 
 impl Scheduler<'_> {
+    /// A square becomes a product, which a chain can take.
+    fn simplified(&self, Instruction { ty, op }: Instruction) -> Instruction {
+        let op = match op {
+            Op::Powi(a, n) if self.scalar(n) == Some(2) => Op::Binary(BinaryOp::Mul, a, a),
+            op => op,
+        };
+        Instruction { ty, op }
+    }
+
     fn compute(&mut self, id: Id, Instruction { ty, op }: Instruction) {
         match op {
             Op::Binary(op @ (BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul), a, b)
