@@ -13,13 +13,17 @@ pub(super) trait Divide: Sized {
 /// For integers that a float holds with digits to spare. The reciprocal is raised by more than rounding
 /// can take from a whole quotient, and by too little to lift any other to the next integer.
 macro_rules! in_one_step {
-    ($float:ident, |$real:ident| $whole:expr; $($ty:ty)*) => {$(
+    ($float:ident: $($ty:ty)*) => {$(
         impl Divide for $ty {
             #[inline(always)]
             fn divide<const FMA: bool>(self, divisor: Self) -> (Self, Self) {
                 let reciprocal = (1.0 + 2.0 * $float::EPSILON) / divisor as $float;
-                let $real = self as $float * select(divisor == 0, 0.0, reciprocal);
-                let quotient = $whole as Self;
+                let real = self as $float * select(divisor == 0, 0.0, reciprocal);
+                let quotient = match size_of::<Self>() {
+                    // SAFETY: it is finite, and at most barely larger than the dividend.
+                    ..=2 => unsafe { real.to_int_unchecked::<i32>() as Self },
+                    _ => rounded(trunc::<FMA>(real.into())) as Self,
+                };
                 let rest = self.wrapping_sub(quotient.wrapping_mul(divisor));
                 (quotient, select(divisor == 0, 0, rest))
             }
@@ -27,9 +31,8 @@ macro_rules! in_one_step {
     )*};
 }
 
-// SAFETY: the quotient is finite, and at most barely larger than a 16-bit dividend.
-in_one_step!(f32, |real| unsafe { real.to_int_unchecked::<i32>() }; u8 i8 u16 i16);
-in_one_step!(f64, |real| rounded(trunc::<FMA>(real)); u32 i32);
+in_one_step!(f32: u8 i8 u16 i16);
+in_one_step!(f64: u32 i32);
 
 impl Divide for u64 {
     /// Long division with two digits. The reciprocal is lowered, so that neither is ever too large, and

@@ -6,7 +6,6 @@ use std::slice;
 
 use super::columns::{AddBlock, DownColumns, NO_INPUT, Partials, column_bytes};
 use super::fold::{CompensatedSum, Exact, Fold, Position, ScaledProduct, WideSum};
-use super::grouping::Strides;
 use super::lanes::Batch;
 use super::planes::Planes;
 use super::rows::AlongRows;
@@ -91,7 +90,7 @@ pub(in crate::backends::cpu) trait Folder: Sync {
         &self,
         isa: Isa,
         tile: &Tile<OPERANDS>,
-        layers: &Axis<Strides>,
+        layers: &Axis<[isize; OPERANDS]>,
         lanes: usize,
         outputs: *mut u8,
     );
@@ -207,7 +206,7 @@ impl<F: Fold, I: Source<Value = F::Value>> Folder for Loops<F, I> {
         &self,
         isa: Isa,
         tile: &Tile<OPERANDS>,
-        layers: &Axis<Strides>,
+        layers: &Axis<[isize; OPERANDS]>,
         lanes: usize,
         outputs: *mut u8,
     ) {

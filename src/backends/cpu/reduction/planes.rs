@@ -8,7 +8,6 @@ use std::mem::MaybeUninit;
 
 use super::columns::{NO_INPUT, column_bytes};
 use super::fold::Fold;
-use super::grouping::Strides;
 use super::lanes::FEW_LANES;
 use crate::compute::host::{OPERANDS, Room, Row, Source};
 use crate::layout::nest::Axis;
@@ -25,7 +24,7 @@ const AHEAD: isize = 512;
 pub(super) struct Planes<'a, F, I, const REPEATED: usize> {
     pub(super) source: &'a I,
     pub(super) tile: &'a Tile<OPERANDS>,
-    pub(super) layers: &'a Axis<Strides>,
+    pub(super) layers: &'a Axis<[isize; OPERANDS]>,
     pub(super) lanes: usize,
     pub(super) fold: PhantomData<F>,
 }
