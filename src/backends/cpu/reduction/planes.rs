@@ -136,14 +136,12 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> Planes<'_, F, 
                         top += 1;
                     }};
                 }
-                while top + L <= tile.height {
+                while top < tile.height {
+                    let unused = (top + L).saturating_sub(tile.height);
                     for lane in 0..L {
-                        absorb!(lane);
-                    }
-                }
-                for lane in 1..L {
-                    if lane + tile.height % L >= L {
-                        absorb!(lane);
+                        if lane >= unused {
+                            absorb!(lane);
+                        }
                     }
                 }
                 for (index, lanes) in vectors.iter().enumerate() {
