@@ -103,7 +103,7 @@ pub(super) unsafe fn fill<R: Register, N: Tree, T, const FMA: bool>(
             all_right.get()
         }};
     }
-    // An exponent is usually the same throughout, so the first one decides. Only its test is compiled.
+    // An exponent is usually the same throughout, so the first one decides. The optimiser keeps only its test.
     if const { N::SHORTCUTS & SMALL_POWERS != 0 } && !out.is_empty() {
         let are_small = &Cell::new(true);
         node.eval::<R, FMA>(&Element::<SMALL_POWERS> {

@@ -70,7 +70,7 @@ impl Divide for i64 {
     }
 }
 
-/// Bits that end in those of the nearest integer. Only AVX-512 converts floats to 64-bit integers.
+/// Bits that end in those of the nearest integer, if that is under 2⁵¹. Only AVX-512 has a conversion.
 #[inline(always)]
 fn rounded(value: f64) -> u64 {
     nearest::<false>(value, 1.0, 0).1 as u64

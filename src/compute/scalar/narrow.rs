@@ -11,7 +11,7 @@ pub(in crate::compute) const DROPPED_BITS: [(f32, u32); 3] = [
     ((1u64 << 52) as f32, 42),
 ];
 
-/// Keeps 16 digits, which `f32` holds even of half the least `bf16`.
+/// Keeps 16 digits. From half the least `bf16`, those end at the last bit that `f32` has.
 #[inline(always)]
 pub(super) fn float_to_odd(value: f64) -> f32 {
     f64::from_bits(to_odd(

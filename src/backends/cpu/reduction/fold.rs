@@ -255,7 +255,7 @@ fn power_of_two(exponent: i64) -> f64 {
 }
 
 /// Brings a normal magnitude under 2¹⁰²² within 0.75 to 1.5, of which a whole block can be multiplied.
-/// Zeros, infinities and NaN stay as they are with no test, which the compiler would not vectorise.
+/// The scaling leaves zeros, infinities and NaN as they are. A test for those would not vectorise.
 #[inline(always)]
 fn normalised((value, exponent): Scaled) -> Scaled {
     const MIRROR: u64 = 1f64.to_bits() + 1.5f64.to_bits() - 1;
@@ -281,7 +281,7 @@ impl<V: Register> Fold for ScaledProduct<V> {
     #[inline(always)]
     fn single(value: V, _: u32) -> Scaled {
         let value: f64 = value.convert();
-        // The largest and smallest `f64`s are first moved towards 1.
+        // An `f64` is first scaled towards 1, in case it is subnormal or among the largest.
         let shift = match size_of::<V>() == size_of::<f64>() {
             true => (value.to_bits() >> 55 & 128) as i64 - 64,
             false => 0,

@@ -12,7 +12,8 @@ pub fn small_pow<const FMA: bool>(x: Real, y: Real) -> (Real, bool) {
 #[inline(always)]
 pub fn pow_shortcut<const FMA: bool>(x: Real, y: Real) -> (Real, bool) {
     let (result, is_right) = raise::<FMA, true>(x, y as f64);
-    (select(y == 2.0, x * x, result), is_right & (y.abs() < Real::INFINITY))
+    let is_right = is_right & (y.abs() < Real::INFINITY);
+    (select(y == 2.0, x * x, result), is_right | (y == 2.0))
 }
 
 #[inline(always)]
