@@ -217,8 +217,10 @@ impl<'a, const N: usize> Stages<'a, N> {
                 [0, offset],
                 axes(self.shape, track, extent, strip, [operand.size, 1]),
             );
-            let is_dense = nest.axes.first().is_some_and(|axis| axis.target() == 8);
-            let run = if is_dense { nest.take(0) } else { nest.unit() };
+            let run = match nest.axes.first() {
+                Some(axis) if axis.target() == operand.size as isize => nest.take(0),
+                _ => nest.unit(),
+            };
             return nest.for_each(0..nest.len(), |&[at, first]| {
                 // SAFETY: the run is within the stage, which is aligned.
                 let places =
