@@ -38,9 +38,9 @@ impl<F: Fold, I: Source<Value = F::Value>, const REPEATED: usize> Vectorise
     fn run<S: Simd>(self, outputs: &mut [MaybeUninit<F::Output>]) {
         // Copies, which the compiler knows that no store changes.
         let (source, tile, layers) = (&{ *self.source }, &mut { *self.tile }, &{ *self.layers });
-        // Any other distance leads to a later row or tile.
+        // Only from rows that are close together does looking down lead to a later tile.
         for strip in &mut tile.strips {
-            if strip.ahead == READ_AHEAD as isize {
+            if strip.ahead != 0 && strip.pitch.unsigned_abs() >= READ_AHEAD {
                 strip.ahead = AHEAD;
             }
         }
