@@ -1,5 +1,6 @@
 //! Reductions, in every layout.
 
+use devbuf::BufferRef;
 use devbuf::prelude::*;
 
 use super::{filled, for_each_layout, shapes};
@@ -267,6 +268,34 @@ fn distances_to_a_few_centres_are_those_to_each_alone() -> Result<()> {
             let alone = distances(&centres.view().slice(0, centre..=centre)?)?;
             assert!(all[centre..].iter().step_by(5).eq(&alone), "{len}");
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn two_inputs_in_different_layouts_give_the_bits_of_row_major_ones() -> Result<()> {
+    let shapes: [&[usize]; 4] = [&[18, 33, 20], &[350, 22, 3], &[130, 2, 2, 8], &[3, 17, 260]];
+    for shape in shapes {
+        let x = filled::<f32>(shape, |bits| f64::from(bits as i32))?;
+        let y = filled::<f32>(shape, |bits| f64::from(bits % 1000) / 7.0)?;
+        let along_each_axis = |x: &BufferRef<f32, Cpu>, y: &BufferRef<f32, Cpu>| {
+            let along = |axis| {
+                let nearest = x.zip_map_reduce_axis(y, reduce::ArgMin, axis, |x, y| x - y)?;
+                Ok((x.dot_axis(y, axis)?.to_vec()?, nearest.to_vec()?))
+            };
+            (0..shape.len()).map(along).collect::<Result<Vec<_>>>()
+        };
+        let expected = along_each_axis(&x, &y)?;
+        for_each_layout(&x, |x| {
+            for_each_layout(&y, |y| {
+                let strides = [x.strides(), y.strides()];
+                assert!(
+                    along_each_axis(&x, &y)? == expected,
+                    "{shape:?} {strides:?}"
+                );
+                Ok(())
+            })
+        })?;
     }
     Ok(())
 }

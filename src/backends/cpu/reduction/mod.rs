@@ -7,6 +7,7 @@ mod folding;
 mod grouping;
 mod lanes;
 mod planes;
+mod results;
 mod rows;
 mod sweep;
 mod walker;

@@ -4,12 +4,13 @@ use super::columns::{COLUMNS, FEW_COLUMNS, PASS};
 use super::folding::Folding;
 use super::grouping::{BLOCK, Grouping, Strides, lies_inside};
 use super::lanes::{MANY_LANES, short_group};
+use super::results::{arrange, crossing, is_small, row_of_inputs};
 use crate::backends::cpu::engine::{Operand, Role, needs_no_packing, should_join};
 use crate::backends::cpu::threads;
 use crate::compute::host::{OPERANDS, OUTPUT};
 use crate::layout::nest::{Axis, Nest};
 use crate::layout::tiles::{TileShape, TileSize, Tiling};
-use crate::simd::{Distance, LANE};
+use crate::simd::{CACHE_LINE, Distance, LANE};
 
 /// How many blocks of a row that is read in place go to one call, and how many such rows.
 const BLOCKS_IN_PLACE: usize = 64;
@@ -27,6 +28,8 @@ const NARROW: usize = 128;
 /// A plane with fewer columns and fewer values than these is too little work for a call of its own.
 const LAYER_COLUMNS: usize = 256;
 const LAYER_VALUES: usize = 16 * BLOCK;
+/// So is a whole stack of planes with fewer values than this.
+const STACK_VALUES: usize = 256;
 
 /// The most columns that are taken together. Memory is read faster the less a row is cut.
 const MOST_COLUMNS: usize = 3 * BLOCK;
@@ -103,26 +106,7 @@ impl<'a> Sweep<'a> {
         );
         let step = block.take(0);
 
-        // The input that is repeated least has the most to read, so the results go in its order.
-        let distinct = |&track: &usize| match step.stride(track) {
-            0 => kept.distinct(track),
-            _ => kept.distinct(track) * step.len,
-        };
-        let leader = (0..OUTPUT).rev().max_by_key(distinct).unwrap_or(0);
-        let is_read_once = kept.distinct(leader) == kept.len();
-        if is_read_once {
-            kept.run_forwards(leader);
-            kept.follow(leader);
-        }
-        let has_few_rows = kept.axes.first().is_some_and(|first| match is_read_once {
-            true => is_small(first.len, grouping) && first.spacing(leader) >= step.spacing(leader),
-            // Everything is read again and again anyway.
-            false => first.len < COLUMNS,
-        });
-        if has_few_rows && grouping.lanes > 1 {
-            let longest = kept.longest();
-            kept.axes.swap(0, longest);
-        }
+        let leader = arrange(&mut kept, &step, grouping);
         let first = *kept.axes.first().unwrap_or(&kept.unit());
         // Whether neighbouring results are closer together than one result's values.
         let crosses = first.spacing(leader) < step.spacing(leader);
@@ -176,20 +160,6 @@ impl<'a> Sweep<'a> {
     }
 }
 
-/// Whether so few results have too few values to repay a call of their own.
-fn is_small(results: usize, grouping: &Grouping) -> bool {
-    results * grouping.len < BLOCK
-}
-
-/// How many results follow each other in every input, wherever they go in the output.
-fn row_of_inputs(kept: &Nest<Strides>) -> usize {
-    let of_inputs = kept.axes.iter().copied().map(|mut axis| {
-        axis.strides[OUTPUT] = 0;
-        axis
-    });
-    Nest::new([0; _], of_inputs).take(0).len
-}
-
 impl<'a> Survey<'a> {
     /// Has the inputs packed whose repeats the folder would not take.
     fn limit_repeats(&mut self, goes_down: bool, stacks: bool) {
@@ -231,11 +201,23 @@ impl<'a> Survey<'a> {
     /// Whether the values are a stack of small planes, whose rows each fill a [`LANE`].
     fn suits_layers(&self, kept: &Nest<Strides>) -> bool {
         let (row, column) = (row_of_inputs(kept), self.folding.folder.traits().column);
+        let is_tiny = |layers: &Axis<Strides>| row * layers.len * self.step.len < STACK_VALUES;
         self.may_be_whole
             && row < kept.len()
             && row * column >= LANE
             && row < LAYER_COLUMNS
             && row * self.step.len < LAYER_VALUES
+            && !matches!(&kept.axes[..], [_, layers, _, ..] if is_tiny(layers))
+    }
+
+    /// Whether the results are many short rows that all lie between one value and the next.
+    fn has_gaps(&self, kept: &Nest<Strides>, row: usize) -> bool {
+        let between = kept
+            .axes
+            .iter()
+            .take_while(|axis| !lies_inside(&self.step, axis));
+        row * self.folding.folder.traits().value < 2 * CACHE_LINE
+            && between.map(|axis| axis.len).product::<usize>() >= (4 * row).max(2 * COLUMNS)
     }
 
     /// The values of one row of results.
@@ -275,8 +257,12 @@ impl<'a> Survey<'a> {
         let (traits, step, usual) = (self.folding.folder.traits(), self.step, self.size.usual);
         let row = row_of_inputs(&kept);
         // Rows of results that are too small for a call are packed side by side.
-        let folds = row < kept.len() && is_small(row, self.grouping);
-        let is_narrow = row < NARROW && !folds;
+        let is_tiny = row < kept.len() && is_small(row, self.grouping);
+        // So are rows that share cache lines, in groups that are as wide as one long row's.
+        let is_crossed = !transposes && crossing(&kept, &step) == Some(1);
+        let joins = is_crossed && row <= 2 * NARROW || !is_tiny && self.has_gaps(&kept, row);
+        let folds = is_tiny && !joins;
+        let is_narrow = row < NARROW && !folds && !joins;
         let lanes = match self.grouping.lanes {
             _ if traits.finds_position || traits.any_order && !is_narrow => 1,
             // Then lanes only serve to make a row long.
@@ -295,8 +281,13 @@ impl<'a> Survey<'a> {
                 (true, _) if (0..OUTPUT).any(is_shared) => (usual / step.len).max(2 * COLUMNS),
                 (true, _) => (usual / 2 / step.len).max(2 * COLUMNS),
             };
-            let fold = if folds { row } else { NARROW.min(row - 1) };
             let width = widest.min(self.share_of(kept.len()));
+            let fold = match (folds || joins, is_crossed) {
+                (true, true) => row,
+                // The axis that is cut may be short too, and would then leave a group small.
+                (true, false) => row.max(width / 4),
+                (false, _) => NARROW.min(row - 1),
+            };
             Tiling::in_order(kept, fold.max(COLUMNS - 1), width)
         };
 
