@@ -20,7 +20,8 @@ macro_rules! suite {
                 numbers: long_running_totals_stay_accurate
                     a_running_product_survives_what_its_parts_would_not
                     extreme_floats_give_what_numpy_does
-                    any_element_type_moves_whole;
+                    any_element_type_moves_whole
+                    long_rows_sort_by_every_byte_and_keep_ties_in_order;
                 random: draws_have_the_same_bits_as_on_one_thread;
             }
 

@@ -86,3 +86,31 @@ fn threads_change_no_bits() -> Result<()> {
     assert!(pool.install(|| results(Cpu::new()))? == results(Cpu::new().with_threads(1))?);
     Ok(())
 }
+
+pub fn long_rows_sort_by_every_byte_and_keep_ties_in_order<D: Backend>(device: &D) -> Result<()> {
+    fn check<T: Integer + Ord, D: Backend>(x: &Buffer<T, D>) -> Result<()> {
+        let (values, len) = (x.to_vec()?, x.shape()[1]);
+        let (mut sorted, mut order) = (Vec::new(), Vec::new());
+        for row in values.chunks(len) {
+            let mut places = Vec::from_iter(0..len as i64);
+            places.sort_by_key(|&at| row[at as usize]);
+            sorted.extend(places.iter().map(|&at| row[at as usize]));
+            order.extend(places);
+        }
+        assert!(ops::sort(x, 1)?.to_vec()? == sorted, "{:?}", x.shape());
+        assert!(ops::argsort(x, 1)?.to_vec()? == order, "{:?}", x.shape());
+        Ok(())
+    }
+    // On a GPU these end within a tile, and with one.
+    for shape in [
+        [2, scaled::<D>(100_003, 4099)],
+        [1, scaled::<D>(24_576, 8192)],
+    ] {
+        let wide = ops::Random::new(3).integers(device, i64::MIN..i64::MAX, &shape)?;
+        check(&wide.map(|x| x.lt(0).select(x, i64::MAX).cast::<i32>())?)?;
+        if shape[0] > 1 {
+            check(&wide)?;
+        }
+    }
+    Ok(())
+}
