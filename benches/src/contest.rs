@@ -6,7 +6,7 @@ use std::time::Duration;
 use devbuf::prelude::*;
 
 use crate::{Contender, Python, Target, Timing, fastest, measure_within};
-use crate::{report, report_ratio, threads_label};
+use crate::{python_dtype, report, report_ratio, threads_label};
 
 /// The least ratio for any case, and for the geometric mean of the everyday ones.
 const LEAST: f64 = 0.9;
@@ -42,18 +42,7 @@ impl Contest {
 
     /// Makes an array on every side. Floats are from 0.25 to 2.7, and integers from 0 to 250.
     pub fn array<T: Number>(&self, name: char, shape: &[usize]) -> Result<Buffer<T, Cpu>> {
-        let dtype = match std::any::type_name::<T>()
-            .rsplit("::")
-            .next()
-            .unwrap_or_default()
-            .split_at(1)
-        {
-            ("u", bits) => format!("uint{bits}"),
-            ("i", bits) => format!("int{bits}"),
-            ("f", bits) => format!("float{bits}"),
-            _ => "bfloat16".into(),
-        };
-        let seed = name as usize;
+        let (seed, dtype) = (name as usize, python_dtype::<T>());
         self.python.run(&format!(
             "np_{name}, torch_{name}, jax_{name} = arrays(jax, {shape:?}, '{dtype}', {seed})"
         ));

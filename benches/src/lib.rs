@@ -24,7 +24,7 @@ mod timing;
 
 pub use contest::Contest;
 pub use peak::report_peak;
-pub use python::Python;
+pub use python::{Python, python_dtype};
 pub use rows::{Target, report, report_limit, report_ratio, report_skip};
 pub use timing::{Contender, Timing, fastest, measure, measure_within};
 

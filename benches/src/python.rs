@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
+use devbuf::prelude::Number;
 use serde_json::json;
 
 use crate::Contender;
@@ -98,5 +99,15 @@ impl Drop for Python {
     fn drop(&mut self) {
         // Waiting closes the child's input first, which ends its loop.
         let _ = self.child.get_mut().wait();
+    }
+}
+
+/// What NumPy and PyTorch call `T`.
+pub fn python_dtype<T: Number>() -> String {
+    match T::DTYPE.to_string().split_at(1) {
+        ("u", bits) => format!("uint{bits}"),
+        ("i", bits) => format!("int{bits}"),
+        ("f", bits) => format!("float{bits}"),
+        _ => "bfloat16".into(),
     }
 }
