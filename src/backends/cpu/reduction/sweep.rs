@@ -37,9 +37,14 @@ const MOST_COLUMNS: usize = 3 * BLOCK;
 /// The most bytes of partial results.
 const PARTIALS: usize = 384 << 10;
 
-/// The most groups of results that are written together, and the most bytes of them and their partials.
+/// So many groups of results are enough to write together. They and their partials have at most these bytes.
 const STACKED_GROUPS: usize = 32;
 const STACKED_BYTES: usize = 256 << 10;
+
+/// Threads keep off each other's cache lines only if a result has fewer values than this, so that writing
+/// it is much of its cost. Rows are cut no shorter than these bytes to that end.
+const INTERLEAVED_VALUES: usize = 128;
+const INTERLEAVED_BYTES: usize = 2 << 10;
 
 /// How to go down columns. A tile's runs are results, and its rows are values.
 #[derive(Clone, Copy)]
@@ -86,6 +91,9 @@ struct Survey<'a> {
     step: Axis<Strides>,
     /// Whether results could be finished from one tile, in lanes that registers hold.
     may_be_whole: bool,
+    /// How many groups write to the same cache lines, since their results lie across the output's memory.
+    /// They should fall to one thread.
+    interleaved: usize,
 }
 
 impl<'a> Sweep<'a> {
@@ -114,6 +122,9 @@ impl<'a> Sweep<'a> {
         if folding.evaluator.is_some() {
             operands[OUTPUT].size = traits.value;
         }
+        let across = kept
+            .closer_than(&first, OUTPUT)
+            .filter(|_| grouping.len < INTERLEAVED_VALUES);
         let mut survey = Survey {
             folding,
             inputs: *inputs,
@@ -124,6 +135,8 @@ impl<'a> Sweep<'a> {
             may_be_whole: finish
                 && grouping.blocks.count() == 1
                 && grouping.lanes_of_columns(traits) < MANY_LANES,
+            interleaved: across
+                .map_or(1, |axis| kept.axes[axis].len.min(CACHE_LINE / traits.total)),
         };
         let suits_layers = crosses && survey.suits_layers(&kept);
         let is_along_rows =
@@ -187,14 +200,17 @@ impl<'a> Survey<'a> {
         let (traits, results) = (self.folding.folder.traits(), sweep.groups.shape.run());
         let room = STACKED_BYTES.saturating_sub(sweep.partials() * (traits.partial + traits.tag));
         let share = sweep.groups.count() / threads::parts(self.grouping.threads);
-        (room / (results * traits.total))
-            .min(STACKED_GROUPS)
-            .min(share)
+        (room / (results * traits.total)).min(share.min(STACKED_GROUPS).max(self.interleaved))
     }
 
     /// The most of these columns to take together. Threads share them if the pieces are too few for that.
-    fn share_of(&self, columns: usize) -> usize {
-        let share = columns.div_ceil(self.grouping.threads.div_ceil(self.grouping.pieces));
+    fn share_of(&self, columns: usize, interleaved: usize) -> usize {
+        let sharers = self.grouping.threads.div_ceil(self.grouping.pieces);
+        let mut share = columns.div_ceil(sharers);
+        if sharers > 1 {
+            let fewest = share.min(INTERLEAVED_BYTES / self.folding.folder.traits().value);
+            share = share.div_ceil(interleaved).max(fewest);
+        }
         share.next_multiple_of(2 * COLUMNS).min(MOST_COLUMNS)
     }
 
@@ -234,7 +250,7 @@ impl<'a> Survey<'a> {
 
     #[inline]
     fn in_layers(&self, kept: Nest<Strides>) -> Sweep<'a> {
-        let (tile, width) = (self.layer(&kept), self.share_of(kept.len()));
+        let (tile, width) = (self.layer(&kept), self.share_of(kept.len(), 1));
         let lanes = self.grouping.lanes_of_columns(self.folding.folder.traits());
         Sweep {
             inputs: self.inputs,
@@ -281,7 +297,8 @@ impl<'a> Survey<'a> {
                 (true, _) if (0..OUTPUT).any(is_shared) => (usual / step.len).max(2 * COLUMNS),
                 (true, _) => (usual / 2 / step.len).max(2 * COLUMNS),
             };
-            let width = widest.min(self.share_of(kept.len()));
+            let interleaved = if folds || joins { 1 } else { self.interleaved };
+            let width = widest.min(self.share_of(kept.len(), interleaved));
             let fold = match (folds || joins, is_crossed) {
                 (true, true) => row,
                 // The axis that is cut may be short too, and would then leave a group small.
