@@ -137,8 +137,8 @@ impl Grouping {
         {
             self.pieces = blocks;
         }
-        // No order changes a position, and each piece starts its search again.
-        if traits.finds_position {
+        // No order changes these results, and each piece has to start and finish them again.
+        if traits.any_order || traits.finds_position {
             self.pieces = self.pieces.min(threads::parts(threads));
         }
     }

@@ -392,8 +392,8 @@ impl<'a> Survey<'a> {
             true => SHARED_BYTES / BLOCK / value,
             false => BLOCKS_IN_PLACE,
         };
-        let share = results / threads::parts(self.grouping.threads);
-        (span, share.min(ROWS_IN_PLACE))
+        let parts = threads::parts(self.grouping.threads).div_ceil(self.grouping.pieces);
+        (span, (results / parts).min(ROWS_IN_PLACE))
     }
 
     /// The same if an input is packed. The tile is long in the direction of that input's memory.
