@@ -299,3 +299,22 @@ fn two_inputs_in_different_layouts_give_the_bits_of_row_major_ones() -> Result<(
     }
     Ok(())
 }
+
+#[test]
+fn threads_share_results_that_lie_across_the_output_and_a_few_long_rows() -> Result<()> {
+    for shape in [&[5, 2500, 70][..], &[110_000, 30]] {
+        let x = filled::<u8>(shape, |bits| f64::from(bits % 256))?;
+        let sum = |group: Vec<u8>| group.into_iter().fold(0, u8::wrapping_add);
+        let expected = Vec::from_iter(groups(&x.to_vec()?, shape, Some(0)).into_iter().map(sum));
+        let mut order = Vec::from_iter(0..shape.len());
+        order[shape.len() - 2..].reverse();
+        let stored = x.view().permute(&order)?.to_contiguous()?;
+        for threads in [1, 2, 7] {
+            let cpu = Cpu::new().with_threads(threads);
+            let stored = shaped(&cpu, &stored.to_vec()?, stored.shape())?;
+            let found = stored.view().permute(&order)?.sum_axis(0)?.to_vec()?;
+            assert!(found == expected, "{shape:?} on {threads} threads");
+        }
+    }
+    Ok(())
+}
