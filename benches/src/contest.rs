@@ -6,7 +6,7 @@ use std::time::Duration;
 use devbuf::prelude::*;
 
 use crate::{Contender, Python, Target, Timing, fastest, measure_within};
-use crate::{python_dtype, report, report_ratio, threads_label};
+use crate::{geometric_mean, python_dtype, report, report_ratio, threads_label};
 
 /// The least ratio for any case, and for the geometric mean of the everyday ones.
 const LEAST: f64 = 0.9;
@@ -109,9 +109,8 @@ impl Contest {
         let Some((name, worst)) = ratios.iter().min_by(|a, b| a.1.total_cmp(&b.1)) else {
             return;
         };
-        let logarithms: f64 = ratios.iter().map(|(_, ratio)| ratio.ln()).sum();
         let (count, label) = (ratios.len(), &self.label);
-        let mean = (logarithms / count as f64).exp();
+        let mean = geometric_mean(&Vec::from_iter(ratios.iter().map(|&(_, ratio)| ratio)));
         report_ratio(
             &format!("{subject}: mean of {count}, {label}"),
             mean,

@@ -42,3 +42,14 @@ pub fn thread_counts() -> Vec<usize> {
 pub fn threads_label(threads: usize) -> String {
     format!("{threads} thread{}", if threads == 1 { "" } else { "s" })
 }
+
+/// The mean of some ratios, in which twice as fast cancels half as fast.
+pub fn geometric_mean(ratios: &[f64]) -> f64 {
+    let logarithms: f64 = ratios.iter().map(|ratio| ratio.ln()).sum();
+    (logarithms / ratios.len() as f64).exp()
+}
+
+/// Whether the CUDA driver is a card's. The stand-in has no speed to report.
+pub fn is_on_hardware() -> bool {
+    std::env::var_os("DEVBUF_CUDA_STAND_IN").is_none()
+}

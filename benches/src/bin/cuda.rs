@@ -11,7 +11,9 @@ use cudarc::driver::{CudaContext, CudaStream, LaunchConfig, PushKernelArg, sys};
 use cudarc::nvrtc::Ptx;
 use devbuf::cuda::{Compiler, CudaDevice};
 use devbuf::prelude::*;
-use devbuf_benches::{Contender, Python, Target, Timing, fastest, measure, report, report_skip};
+use devbuf_benches::{
+    Contender, Python, Target, Timing, fastest, is_on_hardware, measure, report, report_skip,
+};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
@@ -418,7 +420,7 @@ fn main() -> Outcome {
     let context = CudaContext::new(0)?;
     let bench = Bench {
         gpu: gpu.clone(),
-        is_on_hardware: std::env::var_os("DEVBUF_CUDA_STAND_IN").is_none(),
+        is_on_hardware: is_on_hardware(),
     };
     bench.copy("pinned to device", &gpu.pinned(), &gpu)?;
     bench.copy("device to pinned", &gpu, &gpu.pinned())?;

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use devbuf::prelude::*;
-use devbuf_benches::{Contender, Python, Target, measure_within};
-use devbuf_benches::{report, report_ratio, report_skip};
+use devbuf_benches::{Contender, Python, Target, is_on_hardware, measure_within};
+use devbuf_benches::{geometric_mean, report, report_ratio, report_skip};
 
 const BUDGET: Duration = Duration::from_millis(100);
 
@@ -34,7 +34,7 @@ pub struct Contest {
 impl Contest {
     /// `None` on a card that PyTorch cannot reach.
     pub fn new(gpu: Cuda) -> Option<Self> {
-        let is_on_hardware = std::env::var_os("DEVBUF_CUDA_STAND_IN").is_none();
+        let is_on_hardware = is_on_hardware();
         let python = Python::start(1);
         if is_on_hardware && python.evaluate("torch.cuda.is_available()") != 1.0 {
             return None;
@@ -121,8 +121,7 @@ impl Contest {
     pub fn summarise(&self, subject: &str) {
         let ratios = self.ratios.take();
         if !ratios.is_empty() {
-            let logarithms: f64 = ratios.iter().map(|ratio| ratio.ln()).sum();
-            let mean = (logarithms / ratios.len() as f64).exp();
+            let mean = geometric_mean(&ratios);
             report_ratio(&format!("{subject}: mean of {}", ratios.len()), mean, None);
         }
     }

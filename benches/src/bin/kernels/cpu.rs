@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use devbuf::kernel::kernel;
 use devbuf::prelude::*;
 use devbuf_benches::{
-    Contender, Python, Target, measure_within, report, report_limit, report_ratio, threads_label,
+    Contender, Python, Target, geometric_mean, measure_within, report, report_limit, report_ratio,
+    threads_label,
 };
 
 use crate::work::{Recipe, Work, recipes};
@@ -32,10 +33,7 @@ pub fn run(threads: usize) -> Outcome {
             .into_iter()
             .map(|recipe| compare(&cpu, &pool, &python, recipe));
         let ratios = ratios.collect::<Outcome<Vec<_>>>()?;
-        let mean = ratios
-            .iter()
-            .product::<f64>()
-            .powf(1.0 / ratios.len() as f64);
+        let mean = geometric_mean(&ratios);
         report_ratio(
             &format!("CPU: mean of {} against Numba, {label}", ratios.len()),
             mean,

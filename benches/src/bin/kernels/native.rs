@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use devbuf::opencl::DeviceKind;
 use devbuf::prelude::*;
-use devbuf_benches::{Contender, Python, Target, measure_within, report, report_skip};
+use devbuf_benches::{
+    Contender, Python, Target, is_on_hardware, measure_within, report, report_skip,
+};
 
 use crate::work::{Work, recipes};
 use crate::{Outcome, is_wanted};
@@ -74,9 +76,7 @@ pub fn run_opencl() -> Outcome {
 pub fn run_cuda() -> Outcome {
     match Cuda::new(0) {
         Ok(device) => {
-            let elements = std::env::var_os("DEVBUF_CUDA_STAND_IN")
-                .is_none()
-                .then_some(16_000_000);
+            let elements = is_on_hardware().then_some(16_000_000);
             let compile = native!(device, true, |kernel, groups| kernel.launch(groups, BLOCK));
             compare(&device, "CUDA", elements, 0.9, compile)
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use devbuf::ops;
 use devbuf::prelude::*;
 use devbuf_benches::{Contender, Python, Target, fastest, measure_within};
-use devbuf_benches::{report, report_ratio, thread_counts, threads_label};
+use devbuf_benches::{geometric_mean, report, report_ratio, thread_counts, threads_label};
 
 use crate::case::{Case, assert_agrees, start_python};
 
@@ -91,10 +91,7 @@ pub fn run(wanted: &str) -> Result<()> {
         };
         let ratios = bench.time_all::<f32>(&USUAL)?;
         if ratios.len() == USUAL.len() {
-            let mean = ratios
-                .iter()
-                .product::<f64>()
-                .powf(1.0 / USUAL.len() as f64);
+            let mean = geometric_mean(&ratios);
             let work = format!("CPU, mean of the above, {}", threads_label(threads));
             report_ratio(&work, mean, Some(MEAN));
         }

@@ -8,7 +8,9 @@ use std::time::Duration;
 use devbuf::compute::kernel::trace;
 use devbuf::ops;
 use devbuf::prelude::*;
-use devbuf_benches::{Contender, Python, Target, measure_within, report, report_skip};
+use devbuf_benches::{
+    Contender, Python, Target, is_on_hardware, measure_within, report, report_skip,
+};
 
 use crate::case::{Case, assert_agrees, start_python};
 
@@ -39,7 +41,7 @@ impl Bench<'_> {
         let gpu = &self.gpu;
         let python = self.python.get_or_init(|| start_python(1));
         python.run(PRECISION);
-        let is_on_hardware = std::env::var_os("DEVBUF_CUDA_STAND_IN").is_none();
+        let is_on_hardware = is_on_hardware();
         if !is_on_hardware {
             (case.count, case.sizes) = (case.count.min(2), case.sizes.map(|size| size.min(16)));
         }

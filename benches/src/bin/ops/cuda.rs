@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use devbuf::ops::{self, Random};
 use devbuf::prelude::*;
-use devbuf_benches::{Contender, Python, Target, fastest, measure_within, report, report_skip};
+use devbuf_benches::{
+    Contender, Python, Target, fastest, is_on_hardware, measure_within, report, report_skip,
+};
 
 const BUDGET: Duration = Duration::from_millis(300);
 
@@ -24,7 +26,7 @@ pub fn run() -> Result<()> {
     let Ok(gpu) = Cuda::new(0).inspect_err(|error| report_skip("CUDA", &error.to_string())) else {
         return Ok(());
     };
-    let is_on_hardware = std::env::var_os("DEVBUF_CUDA_STAND_IN").is_none();
+    let is_on_hardware = is_on_hardware();
     let (len, mut random) = (
         if is_on_hardware { 1 << 24 } else { 3 << 10 },
         Random::new(0),
